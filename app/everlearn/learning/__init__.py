@@ -1,0 +1,1 @@
+"""How a model learns. Arrays in and out: no HTTP, SQL, threads or clock."""
