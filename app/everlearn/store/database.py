@@ -1,0 +1,105 @@
+"""What the service needs from a database, whichever kind it is."""
+
+import asyncio
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from sqlalchemy import Connection, Engine, exc
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Work = Callable[Concatenate[Connection, P], T]
+
+FAULT_SECONDS = 5.0
+BOUND_VARIABLES = 10_000  # some SQLite builds allow only 32,766 in one statement
+
+
+class Unavailable(Exception):
+    """The database cannot be used now: it is full, read-only, locked or out of reach."""
+
+
+class Database(ABC):
+    """Runs functions of a connection, each in a transaction."""
+
+    shared: bool
+    """Whether other replicas may be using it too."""
+
+    def __init__(self, readers: Engine) -> None:
+        self._readers = readers
+        self._read_pool = ThreadPoolExecutor(4, "read")
+        self._last_fault = ("", -FAULT_SECONDS)
+
+    @abstractmethod
+    def submit(self, work: Callable[[Connection], T]) -> Future[T]:
+        """Queue a write. It may be run more than once, but commits at most once."""
+
+    @abstractmethod
+    def scrub_if_due(self) -> None:
+        """Remove what has been erased from the database's files, as far as it allows."""
+
+    @abstractmethod
+    def shrink(self) -> None:
+        """Hand free space back to the file system, if that is cheap."""
+
+    def close(self) -> None:
+        self._read_pool.shutdown()
+        self._readers.dispose()
+
+    def read(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        with self._noting_faults(), self._readers.begin() as connection:
+            return work(connection, *args, **kwargs)
+
+    def write(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return self.submit(lambda connection: work(connection, *args, **kwargs)).result()
+
+    async def read_async(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        future = self._read_pool.submit(lambda: self.read(work, *args, **kwargs))
+        return await asyncio.wrap_future(future)
+
+    async def write_async(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        future = self.submit(lambda connection: work(connection, *args, **kwargs))
+        return await asyncio.wrap_future(future)
+
+    @property
+    def fault(self) -> str | None:
+        """Why the database failed, if it did so in the last few seconds."""
+        reason, when = self._last_fault
+        return reason if time.monotonic() - when < FAULT_SECONDS else None
+
+    @contextmanager
+    def _noting_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except (exc.IntegrityError, exc.ProgrammingError, exc.DataError):
+            raise  # our mistake, which trying again would not mend
+        except exc.DBAPIError as error:
+            reason = str(error.orig).partition("\n")[0]
+            self._last_fault = (reason, time.monotonic())
+            raise Unavailable(reason) from error
+
+
+def migrate(connection: Connection) -> None:
+    from alembic import command
+    from alembic.config import Config
+    from alembic.util import CommandError
+
+    package = Path(__file__).parents[1]
+    in_wheel, in_checkout = package / "migrations", package.parents[1] / "migrations"
+    config = Config(attributes={"connection": connection})
+    folder = in_wheel if in_wheel.exists() else in_checkout
+    config.set_main_option("script_location", str(folder).replace("%", "%%"))
+    try:
+        command.upgrade(config, "head")
+    except CommandError as error:
+        raise Unavailable(f"it was written by a newer Everlearn ({error})") from error
+
+
+def chunks(values: Sequence[Any]) -> Iterator[Sequence[Any]]:
+    """Pieces short enough for one `IN (...)`."""
+    for start in range(0, len(values), BOUND_VARIABLES):
+        yield values[start : start + BOUND_VARIABLES]

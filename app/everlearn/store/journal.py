@@ -1,0 +1,87 @@
+"""The ordered queue of what was accepted and is not yet in a checkpoint."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sqlalchemy import Connection, bindparam, delete, func, insert, select
+
+from everlearn.store import models
+from everlearn.store.models import ModelRow
+from everlearn.store.tables import journal
+
+
+class Draft(NamedTuple):
+    kind: str
+    payload: bytes
+    rows: int = 0
+
+
+class JournalRow(NamedTuple):
+    entry: int
+    kind: str
+    rows: int
+    stored: int
+    created_at: float
+    schema: str | None
+    payload: bytes
+
+
+_INSERT = insert(journal)
+_AFTER = (
+    select(*(journal.c[name] for name in JournalRow._fields))
+    .where(journal.c.model_id == bindparam("model_id"), journal.c.entry > bindparam("entry"))
+    .order_by(journal.c.entry)
+    .limit(bindparam("limit"))
+)
+
+
+def append(
+    connection: Connection, model: ModelRow, drafts: Sequence[Draft], schema: str, now: float
+) -> int:
+    """Append to a model whose row is locked, and return the last entry's number."""
+    entry, stored, rows = model.entries, model.stored, []
+    for draft in drafts:
+        entry, stored = entry + 1, stored + draft.rows
+        place = {"model_id": model.id, "entry": entry, "stored": stored, "created_at": now}
+        rows.append(place | draft._asdict() | {"schema": None})
+    if schema != model.schema:
+        rows[0]["schema"] = schema
+    connection.execute(_INSERT, rows)
+    models.change(
+        connection,
+        model.id,
+        schema=schema,
+        entries=entry,
+        stored=stored,
+        journal_rows=model.journal_rows + stored - model.stored,
+        journal_bytes=model.journal_bytes + sum(len(draft.payload) for draft in drafts),
+    )
+    return entry
+
+
+def after(connection: Connection, model_id: int, entry: int, limit: int) -> list[JournalRow]:
+    found = connection.execute(_AFTER, {"model_id": model_id, "entry": entry, "limit": limit})
+    return [JournalRow(*row) for row in found]
+
+
+def last_of_kind(connection: Connection, model_id: int, kind: str) -> int | None:
+    return connection.scalar(
+        select(func.max(journal.c.entry)).where(
+            journal.c.model_id == model_id, journal.c.kind == kind
+        )
+    )
+
+
+def trim(connection: Connection, model: ModelRow, entry: int) -> None:
+    """Drop the entries up to and including `entry` from a model whose row is locked."""
+    done = (journal.c.model_id == model.id, journal.c.entry <= entry)
+    sizes = select(func.sum(journal.c.rows), func.sum(func.length(journal.c.payload)))
+    rows, size = connection.execute(sizes.where(*done)).one()
+    connection.execute(delete(journal).where(*done))
+    models.change(
+        connection,
+        model.id,
+        checkpointed=entry,
+        journal_rows=model.journal_rows - (rows or 0),
+        journal_bytes=model.journal_bytes - (size or 0),
+    )

@@ -1,0 +1,27 @@
+"""Choosing the kind of database from the operator's options."""
+
+from contextlib import closing
+
+from everlearn.options import Options
+from everlearn.store import server
+from everlearn.store.database import Database, Unavailable
+from everlearn.store.sqlite import Sqlite, beside_server
+
+
+def open_database(options: Options) -> Database:
+    """Open it, creating and migrating it as needed."""
+    if path := options.sqlite_path:
+        try:
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            return Sqlite(path)
+        except OSError as error:
+            raise Unavailable(f"{path.parent} cannot be written to ({error.strerror})") from error
+    raise Unavailable("its URL must start with sqlite:/// or postgresql://")
+
+
+def read_api_key(options: Options) -> str | None:
+    if path := options.sqlite_path:
+        with beside_server(path) as connection:
+            return server.get(connection, server.API_KEY)
+    with closing(open_database(options)) as database:
+        return database.read(server.get, server.API_KEY)
