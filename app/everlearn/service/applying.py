@@ -1,0 +1,113 @@
+"""What each journal entry does to a model's state. No clock and no database enter here."""
+
+from collections.abc import Generator
+from typing import Any
+
+import numpy as np
+
+from everlearn.learning.batch import Batch
+from everlearn.learning.scores import score
+from everlearn.service.entries import (
+    Address,
+    Command,
+    Correct,
+    Erase,
+    Merge,
+    Rebuild,
+    Reconfigure,
+    Retire,
+    Teach,
+)
+from everlearn.service.spec import read_spec
+from everlearn.service.state import State
+
+Outcome = dict[str, Any]
+
+HISTORY_ROWS, HISTORY_SECONDS = 100, 1.0
+AUDIT_ROWS = 2000
+UNDONE_RUNS = 200
+
+
+def teach(state: State, entry: Teach, time: float) -> None:
+    progress, quality = state.progress, state.quality
+    positions = np.arange(progress.learned + 1, progress.learned + len(entry.targets) + 1)
+    features = entry.inputs().features(state.schema.fields)
+    forecast = state.learner.learn(Batch(features, entry.targets, positions, entry.ids, entry.raw))
+
+    quality.count(entry.targets)
+    if entry.withdrawn and len(entry.withdrawn.keys):
+        quality.withdraw(entry.withdrawn.scored, entry.withdrawn.keys)
+    if entry.served:
+        if len(entry.served.keys):
+            quality.add(entry.served.scored, entry.served.keys)
+    elif forecast is not None:
+        quality.add(score(forecast, entry.targets))
+
+    position = int(positions[-1])
+    last_position, last_time = quality.history[-1, :2] if len(quality.history) else (0, 0)
+    if position - last_position >= HISTORY_ROWS or time - last_time >= HISTORY_SECONDS:
+        quality.mark_history(position, time)
+    if position - progress.audited >= AUDIT_ROWS:
+        _audit(state, position)
+
+
+def rehearse(state: State) -> None:
+    if state.learner.owed:
+        state.learner.rehearse()
+        if not state.learner.owed:
+            _audit(state, state.progress.learned)
+
+
+def mend(state: State, command: Command) -> Generator[None, None, Outcome]:
+    """Apply a command, yielding between the slices of a long one."""
+    learner, size = state.learner, state.learner.size
+    match command:
+        case Correct(address, target):
+            if (slot := find(state, address)) is not None:
+                learner.correct(slot, target[0])
+            return {"found": slot is not None}
+        case Erase(address, was_pending):
+            if (slot := find(state, address)) is not None:
+                learner.erase(slot)
+            state.progress.erased_since_rebuild = True  # an evicted row has left its mark too
+            return {"found": slot is not None or was_pending}
+        case Merge(source, into):
+            learner.merge(source, into)
+            state.quality.move_class(source, into)
+        case Retire(number):
+            learner.retire(number)
+            state.quality.move_class(number, None)
+        case Reconfigure(spec):
+            state.spec = read_spec(spec)
+            learner.reconfigure(state.spec.settings())
+        case Rebuild() if size:
+            yield from learner.rebuild()
+            state.progress.erased_since_rebuild = False
+    return {"held": learner.size, "dropped": size - learner.size}
+
+
+def restore(now: State, then: State, position: int) -> Outcome:
+    """Make the snapshot `then` the successor of `now`. Positions, spec and history carry on."""
+    undone = [*then.progress.undone, (then.progress.learned, position)][-UNDONE_RUNS:]
+    in_both = sum(max(0, min(b, d) - max(a, c)) for a, b in undone for c, d in now.progress.undone)
+    then.progress.undone, then.progress.set_aside = undone, now.progress.set_aside
+    then.spec = now.spec
+    then.learner.reconfigure(now.spec.settings())
+    if len(now.quality.history):
+        then.quality.history = now.quality.history
+    return {
+        "undone": sum(end - start for start, end in undone) - in_both,
+        "brought_back": sum(end - start for start, end in now.progress.undone) - in_both,
+    }
+
+
+def find(state: State, address: Address) -> int | None:
+    if isinstance(address, str):
+        return state.learner.find(id=address)
+    return state.learner.find(position=address)
+
+
+def _audit(state: State, position: int) -> None:
+    state.progress.audited = position
+    if state.spec.task == "classification":
+        state.quality.note_audit(*state.learner.audit())

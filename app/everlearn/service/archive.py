@@ -1,0 +1,127 @@
+"""A whole model as named plain arrays, one of which is JSON, for moving between servers."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+
+import msgspec
+import numpy as np
+
+from everlearn.learning.batch import Array, Batch
+from everlearn.service import limits
+from everlearn.service.errors import Conflict, Damaged, Invalid, Problem, TooLarge
+from everlearn.service.lesson import Lesson
+from everlearn.service.live import Goal, LiveModel
+from everlearn.service.service import Service
+from everlearn.service.state import (
+    FORMAT,
+    Header,
+    State,
+    Stored,
+    columns_of,
+    read_stored,
+)
+from everlearn.store import checkpoints, models
+from everlearn.store.exemplars import ExemplarRow
+
+BYTE_COLUMNS = ("id", "marks", "y", "x")
+
+
+class Versioned(msgspec.Struct):
+    format: int
+
+
+async def export(model: LiveModel) -> dict[str, Array]:
+    """The model with everything stored so far. Snapshots and pending rows stay behind."""
+    row = await model.database.read_async(models.get, model.id)
+    await model.reach(Goal(row.entries, checkpointed=True), limits.WAIT_SECONDS)
+    saved = await model.database.read_async(checkpoints.load, model.id, with_memory=True)
+    arrays = await asyncio.to_thread(
+        model.guarded, lambda: _arrays(read_stored(saved.state), saved.memory)
+    )
+    if sum(array.nbytes for array in arrays.values()) > limits.ARCHIVE_BYTES - limits.MIB:
+        raise TooLarge("The model is too large for an archive. Back up its database instead.")
+    return arrays
+
+
+async def import_(service: Service, name: str, arrays: Mapping[str, Array]) -> LiveModel:
+    exists = Conflict(f"Model {name} exists. Import under another name, or delete it first.")
+    if await service.find(name):
+        raise exists
+    state = await asyncio.to_thread(_checked_state, arrays)
+    await service.with_revision(state.spec)
+    model, created = await service.add(name, state)
+    if not created:
+        raise exists
+    return model
+
+
+def _arrays(stored: Stored, memory: Sequence[ExemplarRow]) -> dict[str, Array]:
+    arrays = {"header": np.frombuffer(msgspec.json.encode(stored.header), np.uint8)}
+    arrays |= {f"learner/{name}": array for name, array in stored.learner.items()}
+    arrays |= {f"quality/{name}": array for name, array in stored.quality.items()}
+    arrays["memory/slot"] = np.array([row.slot for row in memory], np.int64)
+    arrays["memory/position"] = np.array([row.position for row in memory], np.int64)
+    for name in BYTE_COLUMNS:
+        values = [(row.id or "").encode() if name == "id" else getattr(row, name) for row in memory]
+        arrays[f"memory/{name}"] = np.frombuffer(b"".join(values), np.uint8)
+        arrays[f"memory/{name}_ends"] = np.cumsum([len(value) for value in values], dtype=np.int64)
+    return arrays
+
+
+def _memory(arrays: Mapping[str, Array]) -> list[ExemplarRow]:
+    def column(name: str) -> list[bytes]:
+        joined, ends = arrays[f"memory/{name}"].tobytes(), arrays[f"memory/{name}_ends"]
+        if len(ends) > limits.CAPACITY or (np.diff(ends, prepend=0) < 0).any():
+            raise ValueError(f"the memory's {name} column is inconsistent")
+        return [joined[start:end] for start, end in pairwise([0, *ends.tolist()])]
+
+    ids, *others = map(column, BYTE_COLUMNS)
+    numbers = (arrays[f"memory/{name}"].tolist() for name in ("slot", "position"))
+    rows = zip(*numbers, [id.decode() or None for id in ids], *others, strict=True)
+    return list(map(ExemplarRow._make, rows))
+
+
+def _checked_state(arrays: Mapping[str, Array]) -> State:
+    def part(prefix: str) -> dict[str, Array]:
+        names = [name for name in arrays if name.startswith(prefix)]
+        return {name.removeprefix(prefix): arrays[name].copy() for name in names}
+
+    try:
+        text = arrays["header"].tobytes()
+        if (version := msgspec.json.decode(text, type=Versioned).format) > FORMAT:
+            raise ValueError(f"its format is {version}, and this server reads {FORMAT}; upgrade it")
+        header, memory = msgspec.json.decode(text, type=Header), _memory(arrays)
+
+        def load() -> State:
+            return State.from_stored(Stored(header, part("learner/"), part("quality/")), memory)
+
+        _try_out(load(), memory)
+        return load()
+    except KeyError as error:
+        raise Invalid(f"This is not a whole Everlearn archive: it lacks {error}.") from None
+    except Exception as error:  # whatever stops it here would have stopped the trainer
+        reason = error if isinstance(error, Damaged | Problem | ValueError) else repr(error)
+        raise Invalid(f"The archive cannot be imported: {reason}") from None
+
+
+def _try_out(state: State, memory: Sequence[ExemplarRow]) -> None:
+    """Check that a state holds only what could have been taught, and that it works."""
+    schema, progress = state.schema, state.progress
+    if not (0 <= progress.entry < 2**53 and 0 <= progress.learned < 2**53):
+        raise ValueError("its position is out of range")
+    schema.check_capacity(state.spec)
+    if len(schema.labels) > limits.CLASSES or (schema.width or 0) > limits.WIDTH:
+        raise ValueError("it is over the limit on classes or width")
+    if memory:
+        inputs, targets, _ = columns_of(memory, schema)
+        if schema.admit(Lesson(inputs, schema.answers(targets)), state.spec)[0] != schema:
+            raise ValueError("its memory does not fit its schema")
+        if not all(row.id is None or row.id.isprintable() for row in memory):
+            raise ValueError("an id has a control character")
+        features = inputs[:1].features(schema.fields)
+        raw = [memory[0].x] if schema.takes_records else None
+        state.learner.learn(
+            Batch(features, targets[:1], np.array([progress.learned + 1]), None, raw)
+        )
+    state.view(progress.entry)

@@ -1,0 +1,149 @@
+"""What a journal entry can say. A model is its last checkpoint plus these, in order."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+import numpy as np
+from msgspec import Struct
+
+from everlearn.service import limits
+from everlearn.service.lesson import Inputs
+from everlearn.service.packing import decoder_for, pack, unpack
+from everlearn.store.journal import Draft
+
+ENTRY_ROWS = 2048
+ENTRY_BYTES = 4 * limits.MIB
+
+Address = str | int
+"""An exemplar's id, or the position of one that has none."""
+
+
+class Entry(Struct, tag=True, omit_defaults=True):
+    def draft(self) -> Draft:
+        rows = len(self.targets) if isinstance(self, Teach) else 0
+        return Draft(type(self).__name__, pack(self), rows)
+
+
+class Scores(Struct):
+    """Answers that were served, scored against late labels; see `learning.scores`."""
+
+    scored: np.ndarray
+    keys: np.ndarray
+
+
+class Teach(Entry):
+    targets: np.ndarray
+    vectors: np.ndarray | None = None
+    raw: list[bytes] | None = None
+    ids: list[str | None] | None = None
+    served: Scores | None = None
+    """For late labels: what to score in place of the model's answers at the time of learning."""
+    withdrawn: Scores | None = None
+
+    @classmethod
+    def of(cls, inputs: Inputs, targets: np.ndarray, ids: Sequence[str | None] | None) -> "Teach":
+        raw = inputs.stored() if inputs.vectors is None else None
+        return cls(targets, inputs.vectors, raw, None if ids is None else list(ids))
+
+    def inputs(self) -> Inputs:
+        return Inputs.from_stored(self.raw, are_records=True) if self.raw else Inputs(self.vectors)
+
+    def pieces(self) -> Iterator["Teach"]:
+        """Split into entries short enough that other models soon get their turn."""
+        rows = len(self.targets)
+        size = sum(map(len, self.raw or ())) if self.vectors is None else 4 * self.vectors.size
+        step = max(1, min(ENTRY_ROWS, rows * ENTRY_BYTES // size))
+        for start in range(0, rows, step):
+            part, is_first = slice(start, start + step), start == 0
+            yield Teach(
+                self.targets[part],
+                None if self.vectors is None else self.vectors[part],
+                self.raw and self.raw[part],
+                self.ids and self.ids[part],
+                self.served and Scores(self.served.scored[part], self.served.keys[part]),
+                self.withdrawn if is_first else None,
+            )
+
+    @classmethod
+    def joined(cls, parts: Sequence["Teach"]) -> "Teach":
+        if len(parts) == 1:
+            return parts[0]
+        whole = cls(np.concatenate([part.targets for part in parts]))
+        if vectors := [part.vectors for part in parts if part.vectors is not None]:
+            whole.vectors = np.concatenate(vectors)
+        else:
+            whole.raw = list(chain.from_iterable(part.raw or () for part in parts))
+        if any(part.ids for part in parts):
+            whole.ids = [id for part in parts for id in part.ids or [None] * len(part.targets)]
+        return whole
+
+
+class Rehearse(Entry):
+    """One slice of quiet-time rehearsal."""
+
+
+class Command(Entry):
+    """A barrier: it is applied and checkpointed before its request is answered."""
+
+
+class Correct(Command):
+    address: Address
+    target: np.ndarray
+
+
+class Erase(Command):
+    address: Address
+    was_pending: bool
+
+
+class Rename(Command):
+    """Changes only the schema, which travels beside the entry."""
+
+
+class Merge(Command):
+    source: int
+    into: int
+
+
+class Retire(Command):
+    number: int
+
+
+class Reconfigure(Command):
+    spec: str
+
+
+class Rebuild(Command):
+    pass
+
+
+class TakeSnapshot(Command):
+    note: str
+
+
+class Restore(Command):
+    snapshot: int
+
+
+class Recover(Restore):
+    """A restore of a damaged model: nothing before it, checkpoint or journal, is read."""
+
+
+_DECODER = decoder_for(
+    Teach
+    | Rehearse
+    | Correct
+    | Erase
+    | Rename
+    | Merge
+    | Retire
+    | Reconfigure
+    | Rebuild
+    | TakeSnapshot
+    | Restore
+    | Recover
+)
+
+
+def read_entry(payload: bytes) -> Entry:
+    return unpack(payload, _DECODER)

@@ -1,0 +1,77 @@
+"""Every way a request can be refused. `kind` is stable; the message says what to do."""
+
+
+class Problem(Exception):
+    status = 500
+    kind = "internal"
+    title = "Something went wrong in the server"
+
+    def __init__(self, detail: str, row: int | None = None) -> None:
+        """`row` is an index; people and the message count rows from 1."""
+        super().__init__(detail if row is None else f"Row {row + 1}: {detail}")
+        self.reason = detail
+        self.row = None if row is None else row + 1
+
+
+class Malformed(Problem):
+    status, kind, title = 400, "malformed", "The body cannot be read"
+
+
+class Unauthorised(Problem):
+    status, kind, title = 401, "unauthorised", "A valid key is needed"
+
+
+class Forbidden(Problem):
+    status, kind, title = 403, "forbidden", "This is not allowed"
+
+
+class NotFound(Problem):
+    status, kind, title = 404, "not-found", "There is no such thing"
+
+
+class Conflict(Problem):
+    status, kind, title = 409, "conflict", "This conflicts with the model as it is"
+
+
+class NotTaught(Problem):
+    status, kind, title = 409, "not-taught", "The model has learned nothing yet"
+
+
+class TooLarge(Problem):
+    status, kind, title = 413, "too-large", "A limit was passed"
+
+
+class UnsupportedType(Problem):
+    status, kind, title = 415, "unsupported-type", "The body's type is not supported"
+
+
+class Invalid(Problem):
+    status, kind, title = 422, "invalid", "The request is not valid"
+
+
+class KeyReused(Problem):
+    status, kind, title = 422, "key-reused", "The Idempotency-Key was used for another body"
+
+
+class JournalFull(Problem):
+    status, kind, title = 429, "journal-full", "Learning has fallen behind"
+
+
+class SetAside(Problem):
+    status, kind, title = 500, "set-aside", "The request was stored but could not be applied"
+
+
+class ModelFault(Problem):
+    status, kind, title = 503, "model-fault", "The model has a fault"
+
+
+class ServerFault(Problem):
+    status, kind, title = 503, "unavailable", "The server cannot do this now"
+
+
+class Damaged(Exception):
+    """Stored bytes are not what was written."""
+
+
+class OutOfTime(Exception):
+    """A wait ran out. The work is durable and will still be done."""

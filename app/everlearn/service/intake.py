@@ -1,0 +1,117 @@
+"""The way into the journal for exemplars: check, append, commit, and only then answer."""
+
+import asyncio
+import time
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from sqlalchemy import Connection
+
+from everlearn.service import limits
+from everlearn.service.entries import Teach
+from everlearn.service.errors import JournalFull, KeyReused, ModelFault, Problem
+from everlearn.service.lesson import Lesson
+from everlearn.service.live import LiveModel
+from everlearn.service.schema import Schema, read_schema
+from everlearn.service.spec import read_spec
+from everlearn.store import journal, models, receipts
+from everlearn.store.models import ModelRow
+from everlearn.store.receipts import Receipt
+
+
+class Delivery(NamedTuple):
+    lesson: Lesson
+    key: str | None = None
+    digest: bytes = b""
+    """Of the body that came with the key."""
+    created: bool = False
+    """Whether this request created the model."""
+
+
+class Intake:
+    """Requests that arrive during one commit share the next, and one journal entry."""
+
+    def __init__(self, model: LiveModel) -> None:
+        self._model = model
+        self._waiting: list[tuple[Delivery, asyncio.Future[Receipt]]] = []
+        self._committing: asyncio.Task[None] | None = None
+
+    def accept(self, delivery: Delivery) -> asyncio.Future[Receipt]:
+        future: asyncio.Future[Receipt] = asyncio.get_running_loop().create_future()
+        self._waiting.append((delivery, future))
+        if self._committing is None:
+            self._committing = asyncio.create_task(self._commit_all())
+        return future
+
+    async def _commit_all(self) -> None:
+        model = self._model
+        while group := self._waiting:
+            self._waiting = []
+            learned = model.view.summary.learned if model.view else 0
+            deliveries = [delivery for delivery, _ in group]
+            results: Iterable[Receipt | Exception]
+            try:
+                entry, results = await model.database.write_async(
+                    _append, model.id, deliveries, learned
+                )
+                model.wake(entry)
+            except Exception as error:
+                results = [error] * len(group)
+            for (_, future), result in zip(group, results, strict=True):
+                if future.done():
+                    continue
+                if isinstance(result, Exception):
+                    future.set_exception(result)
+                else:
+                    future.set_result(result)
+        self._committing = None
+
+
+def check_room(model: ModelRow) -> None:
+    if model.fault:
+        raise ModelFault(model.fault)
+    if (
+        model.journal_rows >= limits.JOURNAL_ROWS
+        or model.journal_bytes >= limits.JOURNAL_BYTES
+        or model.entries - model.checkpointed >= limits.JOURNAL_ENTRIES
+    ):
+        raise JournalFull(
+            f"The journal of {model.name} is full, and nothing in this request was stored. "
+            "Send it again in a moment."
+        )
+
+
+def append_teaching(connection: Connection, model: ModelRow, teach: Teach, schema: Schema) -> int:
+    drafts = [piece.draft() for piece in teach.pieces()]
+    return journal.append(connection, model, drafts, schema.text, time.time())
+
+
+def _append(
+    connection: Connection, model_id: int, deliveries: list[Delivery], learned: int
+) -> tuple[int, list[Receipt | Exception]]:
+    model = models.get(connection, model_id, lock=True)
+    spec, schema, stored = read_spec(model.spec), read_schema(model.schema), model.stored
+    earlier = receipts.find(connection, model_id, [each.key for each in deliveries if each.key])
+    fresh: dict[str, Receipt] = {}
+    parts: list[Teach] = []
+    results: list[Receipt | Exception] = []
+    for lesson, key, digest, created in deliveries:
+        try:
+            if key and (receipt := earlier.get(key) or fresh.get(key)):
+                if receipt.digest != digest:
+                    raise KeyReused("This Idempotency-Key came with another body. Use a new key.")
+            else:
+                check_room(model)
+                schema, targets = schema.admit(lesson, spec)
+                parts.append(Teach.of(lesson.inputs, targets, lesson.ids))
+                stored += len(lesson)
+                receipt = Receipt(digest, len(lesson), created, stored, learned)
+                if key:
+                    fresh[key] = receipt
+            results.append(receipt)
+        except Problem as problem:
+            results.append(problem)
+    if not parts:
+        return model.entries, results
+    receipts.add(connection, model_id, fresh, time.time())
+    return append_teaching(connection, model, Teach.joined(parts), schema), results

@@ -1,0 +1,35 @@
+"""Every stated limit. docs/reliability.md lists them, and a test keeps the two equal."""
+
+KIB, MIB = 2**10, 2**20
+DAY = 86_400
+
+# One request
+BODY_BYTES = 64 * MIB
+SMALL_BODY_BYTES = 64 * KIB  # on routes that take no rows
+NPZ_BYTES = 256 * MIB  # once expanded
+ARCHIVE_BYTES = 2048 * MIB
+ROWS = 100_000
+ROW_BYTES = 1 * MIB
+ANSWER_ITEMS = 1_000_000  # rows times (probabilities and similar exemplars a row)
+NAME_LENGTH = 256  # of an id, a label or an Idempotency-Key
+WAIT_SECONDS = 3600
+
+# One model
+WIDTH = 16_384
+CLASSES = 1000
+OUTPUTS = 256
+CAPACITY = 5_000_000
+MEMORY_NUMBERS = 2**30  # capacity times width
+HIDDEN_LAYERS = 4
+HIDDEN_UNITS = 2048
+JOURNAL_ROWS = 200_000
+JOURNAL_BYTES = 256 * MIB
+JOURNAL_ENTRIES = 20_000
+RECEIPTS = 100_000
+RECEIPT_SECONDS = 1 * DAY
+PENDING_ROWS = 10_000_000
+SNAPSHOTS = 50  # those kept by request
+SET_ASIDE_ENTRIES = 20
+
+# One server
+MODELS = 1000

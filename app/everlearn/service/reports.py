@@ -1,0 +1,175 @@
+"""What an owner sees of a model: its status, its quality and its snapshots."""
+
+import asyncio
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from everlearn.learning.quality import FEWEST_HELD_OUT, held_out_accuracy
+from everlearn.learning.scores import ClassTotals, NumberTotals
+from everlearn.service.errors import ModelFault, OutOfTime
+from everlearn.service.live import LiveModel
+from everlearn.service.schema import Label, read_schema
+from everlearn.service.service import Service
+from everlearn.service.spec import read_spec
+from everlearn.service.state import Failure, State, View, read_summary
+from everlearn.service.teaching import Position
+from everlearn.store import models, snapshots
+from everlearn.store.models import ModelRow
+
+
+class Memory(Struct):
+    size: int
+    capacity: int
+
+
+class Status(Struct):
+    name: str
+    spec: dict[str, Any]
+    created_at: float
+    position: Position
+    rows_per_second: float
+    """Learned over the last few seconds."""
+    settled: bool
+    memory: Memory
+    fingerprint: str | None
+    """A hash of the weights being served; null before the first are learned, and in lists."""
+    width: int | None
+    fields: list[Any]
+    classes: list[Label]
+    outputs: int | None
+    quality: dict[str, Any] | None
+    """The newest point of the quality history."""
+    retired: int
+    discarded_steps: int
+    erased_since_rebuild: bool
+    set_aside: list[Failure]
+    fault: str | None
+
+
+class Snapshot(Struct):
+    id: int
+    kind: str
+    """`requested`, `automatic` or `before-restore`."""
+    note: str
+    created_at: float
+    position: int
+    predates_erasure: bool
+    """Whether its weights still carry the influence of an exemplar that was erased."""
+
+
+async def status(model: LiveModel, timeout: float = 60) -> Status:
+    try:
+        predictor = (await model.current(timeout)).predictor
+    except (ModelFault, OutOfTime):
+        predictor = None
+    view = model.view  # taken before the row, so that learned is never ahead of stored
+    answer = _status(await model.database.read_async(models.get, model.id), model, view)
+    if predictor is not None:
+        answer.fingerprint = await asyncio.to_thread(lambda: predictor.fingerprint)
+    return answer
+
+
+async def statuses(service: Service) -> list[Status]:
+    """Of every model, loading none."""
+    seen = {model.id: (model, model.view) for model in service.models}
+    rows = await service.database.read_async(models.every)
+    return [_status(row, *seen.get(row.id, (None, None))) for row in rows]
+
+
+async def list_snapshots(model: LiveModel) -> list[Snapshot]:
+    """Newest first."""
+    rows = await model.database.read_async(snapshots.every, model.id)
+    return [Snapshot(*row) for row in reversed(rows)]
+
+
+def quality(state: State) -> dict[str, Any]:
+    totals, inside = state.quality.all_time, state.learner.report()
+    recent = state.quality.recent()
+    report = {
+        "task": state.spec.task,
+        "position": state.progress.learned,
+        "recent": recent.figures(),
+        "all_time": totals.figures(),
+        "history": state.quality.points(),
+        "memory": {
+            "size": state.learner.size,
+            "capacity": state.spec.memory.capacity,
+            "dormant": inside["dormant"],
+            "held_out": inside["held_out"],
+        },
+        "units": inside["units"],
+    }
+    if state.spec.task == "regression":
+        if isinstance(totals, NumberTotals):
+            return report | {"outputs": totals.by_output()}
+        untaught = NumberTotals(1).figures()
+        return report | {"recent": untaught, "all_time": untaught, "outputs": []}
+    assert isinstance(totals, ClassTotals) and isinstance(recent, ClassTotals)
+    names = state.schema.labels
+    return report | {
+        "classes": _classes(state, totals, inside["classes"]),
+        "thresholds": {"recent": recent.by_threshold(), "all_time": totals.by_threshold()},
+        "confusions": [
+            {"y": names[truth], "predicted": names[said], "count": count}
+            for truth, said, count in totals.confusions()
+        ],
+    }
+
+
+def _classes(state: State, totals: ClassTotals, counts: dict[str, list[int]]) -> list[Any]:
+    def for_every_class(values: Any, fill: float = 0) -> list[Any]:
+        return [*np.asarray(values).tolist(), *[fill] * len(state.schema.labels)]
+
+    right, total = state.learner.audit()
+    seen, held, retired, held_out = map(
+        for_every_class, (state.quality.seen, counts["held"], counts["retired"], total)
+    )
+    now = for_every_class(held_out_accuracy(right, total), np.nan)
+    best = for_every_class(state.quality.best, np.nan)
+    classes = []
+    for label, n in state.schema.numbers.items():
+        thresholds = totals.by_threshold(n) if n < len(totals.truths) else []
+        forgetting = {"held_out": held_out[n], "now": None, "best": None, "note": None}
+        if np.isnan(now[n]):
+            forgetting["note"] = f"Too few held-out exemplars to tell; it takes {FEWEST_HELD_OUT}."
+        else:
+            forgetting |= {"now": now[n], "best": float(np.fmax(now[n], best[n]))}
+        classes.append(
+            {"y": label, "seen": seen[n], "held": held[n], "retired": retired[n]}
+            | {
+                name: thresholds[0][name] if thresholds else None
+                for name in ("precision", "recall")
+            }
+            | {"forgetting": forgetting, "thresholds": thresholds}
+        )
+    return classes
+
+
+def _status(row: ModelRow, model: LiveModel | None, view: View | None) -> Status:
+    spec, schema = read_spec(row.spec), read_schema(row.schema)
+    if view and view.entry >= row.checkpointed:
+        summary, settled = view.summary, view.settled and view.entry == row.entries
+    else:
+        summary, settled = read_summary(row.summary), not row.has_work
+    return Status(
+        name=row.name,
+        spec=spec.model_dump(),
+        created_at=row.created_at,
+        position=Position(row.stored, summary.learned),
+        rows_per_second=round(model.rows_per_second(), 1) if model else 0,
+        settled=settled,
+        memory=Memory(summary.size, spec.memory.capacity),
+        fingerprint=None,
+        width=schema.width,
+        fields=schema.fields.to_json(),
+        classes=list(schema.numbers),
+        outputs=schema.outputs,
+        quality=summary.quality,
+        retired=summary.retired,
+        discarded_steps=summary.discarded_steps,
+        erased_since_rebuild=summary.erased_since_rebuild,
+        set_aside=summary.set_aside,
+        fault=row.fault or (model.fault if model else None),
+    )

@@ -1,0 +1,215 @@
+"""What a model's exemplars look like. It is learned from the stream, never declared."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from everlearn.learning.batch import Array
+from everlearn.learning.features import BadRecord, Fields
+from everlearn.service import limits
+from everlearn.service.errors import Invalid
+from everlearn.service.lesson import Inputs, Lesson
+from everlearn.service.spec import Spec
+
+Label = str | int | bool
+LARGEST_NUMBER = float(np.finfo(np.float32).max)
+DECIMALS = 8
+LABEL_KINDS = {str: "strings", int: "whole numbers", bool: "booleans"}
+
+
+@dataclass(frozen=True)
+class Schema:
+    width: int | None = None
+    """The length of `x`, for a model taught lists of numbers."""
+    fields: Fields = field(default_factory=Fields)
+    labels: tuple[Label | None, ...] = ()
+    """By class number; None where a class was merged or retired, so that the number is free."""
+    outputs: int | None = None
+    y_is_list: bool = False
+    numeric_ids: bool = False
+    """Whether an id of digits was ever sent, which makes a position ambiguous as an address."""
+
+    @cached_property
+    def numbers(self) -> dict[Label, int]:
+        return {label: number for number, label in enumerate(self.labels) if label is not None}
+
+    @cached_property
+    def live_numbers(self) -> Array:
+        return np.array(list(self.numbers.values()), np.intp)
+
+    @cached_property
+    def text(self) -> str:
+        plain = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return msgspec.json.encode(plain | {"fields": self.fields.to_json()}).decode()
+
+    @property
+    def takes_records(self) -> bool:
+        return self.width is None
+
+    def admit(self, lesson: Lesson, spec: Spec) -> tuple["Schema", Array]:
+        """Check a lesson, and return the schema that includes it with the lesson's targets."""
+        schema = self.with_inputs(lesson.inputs, spec).with_ids(lesson.ids or ())
+        return schema.with_answers(lesson.y, spec)
+
+    def with_inputs(self, inputs: Inputs, spec: Spec) -> "Schema":
+        self._check_form(inputs)
+        if inputs.vectors is None:
+            try:
+                fields = self.fields.extended(inputs.records)
+            except BadRecord as error:
+                raise Invalid(str(error), error.row) from None
+            return self if fields is self.fields else replace(self, fields=fields)
+        if self.width is not None:
+            return self
+        if spec.text.encoder:
+            raise Invalid("x is a list of numbers, but this model's encoder needs text.", 0)
+        schema = replace(self, width=inputs.vectors.shape[1])
+        schema.check_capacity(spec)
+        return schema
+
+    def with_ids(self, ids: Sequence[str | None]) -> "Schema":
+        if self.numeric_ids or not any(id and id.isdigit() for id in ids):
+            return self
+        return replace(self, numeric_ids=True)
+
+    def with_answers(self, y: Sequence[Any] | Array, spec: Spec) -> tuple["Schema", Array]:
+        return self._with_labels(y) if spec.task == "classification" else self._with_numbers(y)
+
+    def with_label(self, number: int, label: Label | None) -> "Schema":
+        return replace(self, labels=(*self.labels[:number], label, *self.labels[number + 1 :]))
+
+    def check_question(self, inputs: Inputs) -> None:
+        self._check_form(inputs)
+        if inputs.vectors is None:
+            try:
+                self.fields.check(inputs.records)
+            except BadRecord as error:
+                raise Invalid(str(error), error.row) from None
+
+    def check_capacity(self, spec: Spec) -> None:
+        if self.width and self.width * spec.memory.capacity > limits.MEMORY_NUMBERS:
+            raise Invalid(
+                f"A memory of {spec.memory.capacity:,} rows of {self.width:,} numbers is over the "
+                f"limit. Set memory.capacity to {limits.MEMORY_NUMBERS // self.width:,} or less."
+            )
+
+    def label(self, y: Any, row: int | None = None) -> Label:
+        """`y` as a label of this model's kind."""
+        if isinstance(y, float) and y.is_integer():
+            y = int(y)
+        if type(y) not in LABEL_KINDS:
+            raise Invalid(
+                "y must be a string, a whole number or a boolean, because this model classifies. "
+                "For amounts, create a model whose task is regression.",
+                row,
+            )
+        example = next(iter(self.numbers), y)
+        if type(y) is not type(example):
+            raise Invalid(
+                f"y is {shown(y)}, but this model's labels are {LABEL_KINDS[type(example)]}, "
+                f"such as {shown(example)}.",
+                row,
+            )
+        if isinstance(y, str) and not 0 < len(y) <= limits.NAME_LENGTH:
+            raise Invalid(f"y must have 1 to {limits.NAME_LENGTH} characters.", row)
+        if isinstance(y, int) and not -(2**63) <= y < 2**63:
+            raise Invalid("y is beyond 64 bits. Send such labels as strings.", row)
+        return y
+
+    def answers(self, targets: Array) -> list[Any]:
+        """Targets as the `y` they were sent as."""
+        if self.outputs is None:
+            return [self.labels[number] for number in targets.tolist()]
+        plain = np.where(np.isnan(targets), np.array(None), targets)
+        return (plain if self.y_is_list else plain[:, 0]).tolist()
+
+    def likeliest(self, probabilities: Array, count: int) -> tuple[Array, Array]:
+        """Each row's highest probabilities, and their class numbers."""
+        live = self.live_numbers
+        if has_gaps := len(live) < len(self.labels):
+            probabilities = probabilities[:, live[live < probabilities.shape[1]]]
+        if count == 1:
+            order = probabilities.argmax(axis=1)[:, None]
+        else:
+            order = (-probabilities).argsort(axis=1, kind="stable")[:, :count]
+        chances = probabilities[np.arange(len(order))[:, None], order]
+        return chances.astype(float).round(DECIMALS), live[order] if has_gaps else order
+
+    def _check_form(self, inputs: Inputs) -> None:
+        if inputs.vectors is None:
+            if self.width is not None:
+                raise Invalid(f"x must be a list of {self.width} numbers for this model.", 0)
+        elif self.fields.names:
+            names = shown(list(self.fields.names))
+            raise Invalid(f"x is a list, but this model takes records with the fields {names}.", 0)
+        elif self.width not in (None, sent := inputs.vectors.shape[1]):
+            raise Invalid(f"x has {sent} numbers, but this model takes {self.width}.", 0)
+
+    def _with_labels(self, y: Sequence[Any] | Array) -> tuple["Schema", Array]:
+        schema, targets = self, []
+        kind: Any = type(next(iter(self.numbers), None))
+        for row, value in enumerate(y):
+            # The type matters, because True and 1 are the same key.
+            number = schema.numbers.get(value) if type(value) is kind else None
+            if number is None:
+                label = schema.label(value, row)
+                kind, number = type(label), schema.numbers.get(label)
+                if number is None:
+                    number = (*schema.labels, None).index(None)
+                    if number == limits.CLASSES:
+                        raise Invalid(
+                            f"y {shown(label)} would be class {number + 1:,}, which is over the "
+                            "limit. Merge or retire some classes, or check that y is no amount.",
+                            row,
+                        )
+                    schema = schema.with_label(number, label)
+            targets.append(number)
+        return schema, np.array(targets, np.int32)
+
+    def _with_numbers(self, y: Sequence[Any] | Array) -> tuple["Schema", Array]:
+        schema = self
+        if self.outputs is None:
+            is_list = isinstance(y[0], list | np.ndarray)
+            schema = replace(self, outputs=len(y[0]) if is_list else 1, y_is_list=is_list)
+            if not 0 < (schema.outputs or 0) <= limits.OUTPUTS:
+                raise Invalid(f"y must have 1 to {limits.OUTPUTS} numbers.", 0)
+        for row, value in enumerate(y):
+            if schema.y_is_list:
+                if not isinstance(value, list | np.ndarray) or len(value) != schema.outputs:
+                    raise Invalid(f"y must be a list of {schema.outputs} numbers or nulls.", row)
+            elif type(value) not in (int, float):
+                raise Invalid("y must be one number, because this model's task is regression.", row)
+            elif abs(value) > LARGEST_NUMBER:  # a whole number can be too large even for float64
+                raise Invalid(f"y must be within ±{LARGEST_NUMBER:.2g}.", row)
+        targets = np.array(y, np.float64).reshape(len(y), -1)
+        largest = np.fmax.reduce(np.abs(targets), axis=1)  # NaN only if the whole row is
+        if not (fine := largest <= LARGEST_NUMBER).all():
+            problem = f"y needs at least one number, and each within ±{LARGEST_NUMBER:.2g}."
+            raise Invalid(problem, int(fine.argmin()))
+        return schema, targets
+
+
+class _Stored(msgspec.Struct, forbid_unknown_fields=True):
+    width: int | None
+    fields: list[Any]
+    labels: tuple[Label | None, ...]
+    outputs: int | None
+    y_is_list: bool
+    numeric_ids: bool
+
+
+@lru_cache(limits.MODELS)
+def read_schema(text: str) -> Schema:
+    stored = msgspec.json.decode(text, type=_Stored)
+    parts: dict[str, Any] = {"fields": Fields.from_json(stored.fields)}
+    return Schema(**msgspec.structs.asdict(stored) | parts)
+
+
+def shown(value: Any) -> str:
+    """A value as JSON, cut short for a message."""
+    text = msgspec.json.encode(value).decode()
+    return text if len(text) <= 200 else f"{text[:200]}…"

@@ -1,0 +1,198 @@
+"""The models of one server: finding, creating and deleting them, and starting and stopping."""
+
+import asyncio
+import logging
+import re
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+from sqlalchemy import Connection
+
+from everlearn.service import limits
+from everlearn.service.encoder import Encoder, EncoderError, Encoders
+from everlearn.service.errors import Conflict, Invalid, ModelFault, NotFound, OutOfTime
+from everlearn.service.intake import Intake
+from everlearn.service.live import LiveModel
+from everlearn.service.schema import shown
+from everlearn.service.spec import Spec, read_spec
+from everlearn.service.state import State
+from everlearn.service.trainer import Trainer
+from everlearn.store import checkpoints, models, outcomes, pending, receipts, server
+from everlearn.store.checkpoints import Checkpoint
+from everlearn.store.database import Database, Unavailable
+from everlearn.store.models import Gone, ModelRow
+
+log = logging.getLogger("everlearn")
+
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
+TIDY_SECONDS = 600
+
+
+@dataclass
+class Known:
+    model: LiveModel
+    intake: Intake
+
+
+class Service:
+    def __init__(self, database: Database, encoders: Encoders) -> None:
+        self.database, self._encoders = database, encoders
+        self._trainer = Trainer()
+        self._known: dict[int, Known] = {}
+        self._named: dict[str, LiveModel] = {}
+
+    async def start(self) -> None:
+        for row in await self.database.read_async(models.every):
+            model = self.track(row)
+            if row.has_work:
+                model.wake()
+        self._tidying = asyncio.create_task(self._tidy_for_ever())
+
+    def end_waits(self) -> None:
+        for model in self.models:
+            model.interrupt(OutOfTime())
+
+    async def stop(self) -> None:
+        self._tidying.cancel()
+        await asyncio.to_thread(self._trainer.stop)
+
+    @property
+    def fault(self) -> str | None:
+        """What is wrong with the whole server, if anything."""
+        if not self._trainer.is_alive:
+            return "The trainer has stopped. Restart the server."
+        return self.database.fault and f"The database cannot be used: {self.database.fault}."
+
+    @property
+    def models(self) -> list[LiveModel]:
+        return [known.model for known in self._known.values()]
+
+    def intake(self, model: LiveModel) -> Intake:
+        if model.id not in self._known:
+            raise Gone
+        return self._known[model.id].intake
+
+    async def find(self, name: str) -> LiveModel | None:
+        if not self.database.shared:
+            return self._named.get(name)
+        row = await self.database.read_async(models.named, name) if NAME.fullmatch(name) else None
+        return row and self.track(row)
+
+    async def model(self, name: str) -> LiveModel:
+        if model := await self.find(name):
+            return model
+        raise NotFound(f"There is no model named {shown(name)}. GET /v1/models lists them.")
+
+    def track(self, row: ModelRow) -> LiveModel:
+        """The live model for a row, brought up to date with what other replicas have done."""
+        if known := self._known.get(row.id):
+            if self.database.shared:
+                known.model.hear(row)
+            return known.model
+        model = self._named[row.name] = LiveModel(row, self.database, self._trainer.wake)
+        self._known[row.id] = Known(model, Intake(model))
+        self._trainer.add(model)
+        return model
+
+    def forget(self, model: LiveModel) -> None:
+        if self._known.pop(model.id, None):
+            if self._named.get(model.name) is model:
+                del self._named[model.name]
+            self._trainer.remove(model)
+            model.interrupt(Gone())
+
+    async def create(self, name: str, spec: Spec) -> tuple[LiveModel, bool]:
+        """The model with this spec, and whether it is new."""
+        model, created = await self.find(name), False
+        if model is None:
+            model, created = await self.add(name, State.blank(await self.with_revision(spec)))
+        wanted = spec.at_revision(spec.text.revision or model.spec.text.revision)
+        if wanted != model.spec:
+            differing = [part for part, value in wanted if value != getattr(model.spec, part)]
+            raise Conflict(
+                f"Model {name} exists with another {' and '.join(differing)}. PATCH changes a live "
+                "model's capacity and rehearsal; for anything else use another name, or DELETE it."
+            )
+        return model, created
+
+    async def add(self, name: str, state: State) -> tuple[LiveModel, bool]:
+        """Store a model, unless one of this name turns out to exist."""
+        if not NAME.fullmatch(name):
+            raise Invalid(
+                "A model's name is 1 to 64 letters, digits, dots, hyphens and underscores, "
+                "and starts with a letter or a digit."
+            )
+        checkpoint = await asyncio.to_thread(state.checkpoint, whole_memory=True)
+        # Shielded, so that a model that was stored is always tracked.
+        return await asyncio.shield(self._add(name, state, checkpoint))
+
+    async def delete(self, model: LiveModel) -> None:
+        await self.database.write_async(_remove, model.id)
+        self.forget(model)
+        log.info("Deleted model %s", model.name)
+        await asyncio.to_thread(self.database.scrub_if_due)
+
+    async def with_revision(self, spec: Spec) -> Spec:
+        """The spec with its encoder's revision recorded, once that encoder is known to load."""
+        if spec.text.encoder is None:
+            if spec.text.revision:
+                raise Invalid("text.revision needs a text.encoder.")
+            return spec
+        try:
+            return spec.at_revision((await self.encoder(spec)).revision)
+        except ModelFault as fault:
+            raise Invalid(f"text.encoder: {fault}") from None
+
+    async def encoder(self, spec: Spec) -> Encoder:
+        assert spec.text.encoder
+        try:
+            return await asyncio.to_thread(
+                self._encoders.open, spec.text.encoder, spec.text.revision
+            )
+        except EncoderError as error:
+            raise ModelFault(str(error)) from None
+
+    async def _add(self, name: str, state: State, checkpoint: Checkpoint) -> tuple[LiveModel, bool]:
+        row, created = await self.database.write_async(_insert, name, state, checkpoint)
+        if created:
+            log.info("Created model %s for %s", name, state.spec.task)
+        model = self.track(row)
+        if row.has_work:
+            model.wake()
+        return model, created
+
+    async def _tidy_for_ever(self) -> None:
+        while True:
+            with suppress(Unavailable):
+                await asyncio.to_thread(self.database.scrub_if_due)
+                await self.database.write_async(_expire, time.time())
+            await asyncio.sleep(TIDY_SECONDS)
+
+
+def _insert(
+    connection: Connection, name: str, state: State, checkpoint: Checkpoint
+) -> tuple[ModelRow, bool]:
+    server.lock(connection)
+    if row := models.named(connection, name):
+        return row, False
+    if models.count(connection) >= limits.MODELS:
+        raise Conflict(f"This server has {limits.MODELS:,} models, the limit. Delete one first.")
+    spec, schema = state.spec.model_dump_json(), state.schema.text
+    row = models.create(connection, name, spec, schema, time.time())
+    models.change(connection, row.id, entries=checkpoint.entry, stored=state.progress.learned)
+    checkpoints.save(connection, row, checkpoint)
+    return models.get(connection, row.id), True
+
+
+def _remove(connection: Connection, model_id: int) -> None:
+    models.remove(connection, model_id)
+    server.ask_for_scrub(connection)
+
+
+def _expire(connection: Connection, now: float) -> None:
+    receipts.expire(connection, now - limits.RECEIPT_SECONDS)
+    outcomes.expire(connection, now - 2 * limits.WAIT_SECONDS)
+    for row in models.every(connection):
+        kept = read_spec(row.spec).late_labels
+        pending.expire(connection, row.id, row.asked - kept.rows, now - kept.days * limits.DAY)

@@ -1,0 +1,133 @@
+"""A model's spec: what its owner chose, with the defaults filled in."""
+
+from functools import lru_cache
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from everlearn.learning.settings import Settings
+from everlearn.service import limits
+
+Task = Literal["classification", "regression"]
+Capacity = Annotated[int, Field(ge=0, le=limits.CAPACITY)]
+Replay = Annotated[float, Field(ge=0, le=16)]
+Days = Annotated[float, Field(gt=0, le=3650)]
+PendingRows = Annotated[int, Field(ge=1, le=limits.PENDING_ROWS)]
+Units = Annotated[int, Field(ge=1, le=limits.HIDDEN_UNITS)]
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        strict=True,
+        frozen=True,
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+    )
+
+
+class MemorySpec(Strict):
+    capacity: Capacity = 10_000
+    """The most exemplars kept; 0 turns replay off."""
+    policy: Literal["balanced", "reservoir"] = "balanced"
+    """`balanced` protects rare classes; `reservoir` is a uniform sample of the stream."""
+
+
+class RehearsalSpec(Strict):
+    idle: bool = True
+    """Whether to rehearse in quiet time."""
+    replay: Replay = 1.0
+    """Replay that each new exemplar buys, as a multiple of the usual amount."""
+
+
+class NetworkSpec(Strict):
+    hidden: Annotated[list[Units], Field(min_length=1, max_length=limits.HIDDEN_LAYERS)] | None = (
+        None
+    )
+    """Widths of the hidden layers; sized from the input when absent."""
+    activation: Literal["relu", "sigmoid"] = "relu"
+    init_scale: Annotated[float, Field(le=100)] = 1.0
+    """Size of the random starting weights, as a multiple of the usual."""
+
+    @field_validator("init_scale")
+    @classmethod
+    def _breaks_symmetry(cls, scale: float) -> float:
+        if scale < 1e-6:
+            raise ValueError(
+                "must be above 0 (at least 1e-6), because hidden units that start equal stay "
+                "equal, and a layer of them is worth one unit"
+            )
+        return scale
+
+
+class TextSpec(Strict):
+    encoder: Annotated[str, Field(min_length=1, max_length=1024)] | None = None
+    """A pretrained sentence encoder that the operator allows; hashed n-grams when absent."""
+    revision: Annotated[str, Field(min_length=1, max_length=256)] | None = None
+    """The encoder's revision; recorded when the model is created, and never changed."""
+
+
+class LateLabelSpec(Strict):
+    days: Days = 180
+    """How long a row predicted under an id waits for its label."""
+    rows: PendingRows = 1_000_000
+    """How many such rows are kept; the oldest go first."""
+
+
+class Spec(Strict):
+    task: Task
+    memory: MemorySpec = MemorySpec()
+    rehearsal: RehearsalSpec = RehearsalSpec()
+    network: NetworkSpec = NetworkSpec()
+    text: TextSpec = TextSpec()
+    late_labels: LateLabelSpec = LateLabelSpec()
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+
+    def settings(self) -> Settings:
+        return Settings(
+            task=self.task,
+            capacity=self.memory.capacity,
+            policy=self.memory.policy,
+            replay=self.rehearsal.replay,
+            idle=self.rehearsal.idle,
+            hidden=tuple(self.network.hidden) if self.network.hidden else None,
+            activation=self.network.activation,
+            init_scale=self.network.init_scale,
+            seed=self.seed,
+        )
+
+    def at_revision(self, revision: str | None) -> "Spec":
+        return self.model_copy(update={"text": self.text.model_copy(update={"revision": revision})})
+
+    def changed(self, change: "SpecChange") -> "Spec":
+        spec = self.model_dump()
+        for part, values in change.model_dump(exclude_none=True).items():
+            spec[part] |= values
+        return Spec.model_validate(spec)
+
+
+class MemoryChange(Strict):
+    capacity: Capacity | None = None
+
+
+class RehearsalChange(Strict):
+    idle: bool | None = None
+    replay: Replay | None = None
+
+
+class LateLabelChange(Strict):
+    days: Days | None = None
+    rows: PendingRows | None = None
+
+
+class SpecChange(Strict):
+    """The parts of a spec that can change on a live model."""
+
+    memory: MemoryChange | None = None
+    rehearsal: RehearsalChange | None = None
+    late_labels: LateLabelChange | None = None
+
+
+@lru_cache(limits.MODELS)
+def read_spec(stored: str) -> Spec:
+    return Spec.model_validate_json(stored)

@@ -1,0 +1,201 @@
+"""Everything that a checkpoint holds, and how it turns into stored bytes and back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+
+from everlearn.learning.batch import Array, Batch, Held
+from everlearn.learning.learner import Learner
+from everlearn.learning.memory import MARKS
+from everlearn.learning.predictor import Predictor
+from everlearn.learning.quality import Quality
+from everlearn.service.errors import Damaged
+from everlearn.service.lesson import Inputs
+from everlearn.service.packing import decoder_for, pack, unpack
+from everlearn.service.schema import Schema, read_schema
+from everlearn.service.spec import Spec, read_spec
+from everlearn.store.checkpoints import Checkpoint
+from everlearn.store.exemplars import ExemplarRow
+
+FORMAT = 1
+
+
+class Failure(Struct):
+    """A journal entry that was set aside."""
+
+    entry: int
+    first: int
+    last: int
+    error: str
+
+
+class Progress(Struct):
+    """How far through its journal a model is."""
+
+    entry: int = 0
+    learned: int = 0
+    undone: list[tuple[int, int]] = []
+    """Runs of positions, as (after, up to), whose learning a restore has undone."""
+    erased_since_rebuild: bool = False
+    set_aside: list[Failure] = []
+    audited: int = 0
+    """The position at which the held-out rows were last tested."""
+
+
+class Summary(Struct, frozen=True):
+    """The figures that can be listed without loading the model."""
+
+    learned: int = 0
+    size: int = 0
+    retired: int = 0
+    discarded_steps: int = 0
+    erased_since_rebuild: bool = False
+    set_aside: list[Failure] = []
+    quality: dict[str, Any] | None = None
+
+
+class Header(Struct):
+    format: int
+    spec: str
+    schema: str
+    progress: Progress
+
+
+class Stored(Struct):
+    header: Header
+    learner: dict[str, np.ndarray]
+    quality: dict[str, np.ndarray]
+
+
+_DECODER = decoder_for(Stored)
+
+
+def read_stored(packed: bytes) -> Stored:
+    return unpack(packed, _DECODER)
+
+
+@dataclass(frozen=True)
+class View:
+    """A model at one moment, as its readers see it."""
+
+    entry: int
+    checkpointed: int
+    settled: bool
+    schema: Schema
+    predictor: Predictor | None
+    summary: Summary
+
+
+@dataclass
+class State:
+    spec: Spec
+    schema: Schema
+    progress: Progress
+    learner: Learner
+    quality: Quality
+
+    @classmethod
+    def blank(cls, spec: Spec) -> "State":
+        return cls(spec, Schema(), Progress(), Learner(spec.settings()), Quality(None))
+
+    @classmethod
+    def load(cls, packed: bytes, memory: Sequence[ExemplarRow]) -> "State":
+        return cls.from_stored(read_stored(packed), memory)
+
+    @classmethod
+    def from_stored(cls, stored: Stored, memory: Sequence[ExemplarRow]) -> "State":
+        try:
+            spec, schema = read_spec(stored.header.spec), read_schema(stored.header.schema)
+            learner = Learner.load(spec.settings(), stored.learner, held_from(memory, schema))
+            quality = Quality.load(schema.outputs, len(schema.labels), stored.quality)
+        except (ValueError, KeyError, TypeError, IndexError) as error:
+            raise Damaged(str(error)) from error
+        return cls(spec, schema, stored.header.progress, learner, quality)
+
+    def use(self, new_schema: str | None) -> None:
+        """Take up the schema that came with a journal entry, if one did."""
+        if new_schema is not None:
+            self.schema = read_schema(new_schema)
+            if self.schema.outputs != self.quality.outputs:
+                self.quality = Quality(self.schema.outputs)
+
+    def stored(self) -> Stored:
+        header = Header(FORMAT, self.spec.model_dump_json(), self.schema.text, self.progress)
+        return Stored(header, self.learner.state(), self.quality.state())
+
+    def checkpoint(self, whole_memory: bool = False) -> Checkpoint:
+        changed, vacated = self.learner.take_changes()
+        return Checkpoint(
+            entry=self.progress.entry,
+            schema=self.schema.text,
+            state=pack(self.stored()),
+            summary=msgspec.json.encode(self.summary()).decode(),
+            settled=not self.learner.owed,
+            changed=rows_from(self.learner.held() if whole_memory else changed),
+            vacated=None if whole_memory else vacated.tolist(),
+        )
+
+    def summary(self) -> Summary:
+        return Summary(
+            learned=self.progress.learned,
+            size=self.learner.size,
+            retired=self.learner.retired,
+            discarded_steps=self.learner.discarded_steps,
+            erased_since_rebuild=self.progress.erased_since_rebuild,
+            set_aside=self.progress.set_aside,
+            quality=next(iter(self.quality.points(last=1)), None),
+        )
+
+    def view(self, checkpointed: int) -> View:
+        entry, settled = self.progress.entry, not self.learner.owed
+        predictor = self.learner.predictor()
+        return View(entry, checkpointed, settled, self.schema, predictor, self.summary())
+
+
+def read_summary(text: str) -> Summary:
+    return msgspec.json.decode(text, type=Summary)
+
+
+def stored_targets(targets: Array) -> list[bytes]:
+    return [row.tobytes() for row in targets.astype("<i4" if targets.ndim == 1 else "<f8")]
+
+
+def rows_from(held: Held | None) -> list[ExemplarRow]:
+    if held is None:
+        return []
+    batch = held.batch
+    columns = (
+        held.slots.tolist(),
+        batch.positions.tolist(),
+        batch.ids or [None] * len(batch),
+        [marks.tobytes() for marks in held.marks],
+        stored_targets(batch.targets),
+        batch.raw or Inputs(batch.features.dense).stored(),
+    )
+    return list(map(ExemplarRow._make, zip(*columns, strict=True)))
+
+
+def columns_of(rows: Sequence[ExemplarRow], schema: Schema) -> tuple[Inputs, Array, Array]:
+    """The inputs, targets and marks of some stored rows."""
+    y = bytearray().join(row.y for row in rows)
+    targets = np.frombuffer(y, ("<f8", (schema.outputs,)) if schema.outputs else "<i4")
+    marks = np.frombuffer(bytearray().join(row.marks for row in rows), MARKS)
+    return Inputs.from_stored([row.x for row in rows], schema.takes_records), targets, marks
+
+
+def held_from(rows: Sequence[ExemplarRow], schema: Schema) -> Held | None:
+    if not rows:
+        return None
+    inputs, targets, marks = columns_of(rows, schema)
+    batch = Batch(
+        inputs.features(schema.fields),
+        targets,
+        np.array([row.position for row in rows], np.int64),
+        [row.id for row in rows] if any(row.id for row in rows) else None,
+        [row.x for row in rows] if schema.takes_records else None,
+    )
+    return Held(np.array([row.slot for row in rows], np.int64), batch, marks)
