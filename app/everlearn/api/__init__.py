@@ -1,0 +1,1 @@
+"""HTTP: thin routes, the reading of bodies, one shape of error, and the guards."""

@@ -1,0 +1,83 @@
+"""The FastAPI application, and the service that lives as long as it does."""
+
+import logging
+import secrets
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
+from threadpoolctl import threadpool_limits
+
+from everlearn.api import problems
+from everlearn.api.guard import Guard, Keys, is_loopback
+from everlearn.api.metrics import Metrics, Timing
+from everlearn.api.routes import dashboard, mending, models, rows, server
+from everlearn.api.routing import SCHEMAS
+from everlearn.options import Options
+from everlearn.service.encoder import DEFAULT_ALLOWED, Encoders
+from everlearn.service.service import Service
+from everlearn.store import server as server_values
+from everlearn.store.database import Database
+from everlearn.store.opening import open_database
+
+log = logging.getLogger("everlearn")
+
+THREAD_SWITCH_SECONDS = 0.0002  # Python's 5 ms is how long a request would wait for the trainer
+
+
+def create_app(options: Options, database: Database | None = None) -> FastAPI:
+    """Without a `database`, the application opens one when it starts."""
+    keys, metrics = Keys(), Metrics()
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        threadpool_limits(1)  # faster at these sizes, and it keeps results repeatable
+        sys.setswitchinterval(THREAD_SWITCH_SECONDS)
+        opened = database or open_database(options)
+        keys.full, keys.read = _api_key(options, opened), options.read_key
+        allowed = DEFAULT_ALLOWED if options.encoders is None else options.encoders
+        app.state.service = service = Service(opened, Encoders(allowed))
+        await service.start()
+        yield
+        await service.stop()
+        opened.close()
+
+    app = FastAPIOffline(
+        title="Everlearn",
+        version=version("everlearn"),
+        summary="Teach a model over HTTP while it predicts.",
+        redoc_url=None,
+        swagger_ui_parameters={"validatorUrl": None},
+        lifespan=lifespan,
+    )
+    app.state.metrics = metrics
+    for module in (server, rows, models, mending, dashboard):
+        app.router.routes.extend(module.router.routes)  # matched faster than included routers
+    problems.install(app)
+    app.add_middleware(Guard, keys=keys)
+    app.add_middleware(Timing, metrics=metrics)
+    _complete_openapi(app)
+    return app
+
+
+def _api_key(options: Options, database: Database) -> str | None:
+    if options.api_key or (is_loopback(options.host) and not options.read_key):
+        return options.api_key
+    log.info("Requests need a key. To read it, run `everlearn key` with this server's options.")
+    made = secrets.token_urlsafe(32)
+    return database.write(server_values.set_default, server_values.API_KEY, made)
+
+
+def _complete_openapi(app: FastAPI) -> None:
+    generate = app.openapi
+
+    def openapi() -> dict[str, Any]:
+        bearer = {"key": {"type": "http", "scheme": "bearer"}}
+        components = {"schemas": SCHEMAS, "securitySchemes": bearer}
+        return generate() | {"components": components, "security": [{"key": []}, {}]}
+
+    app.openapi = openapi  # type: ignore[method-assign]

@@ -1,0 +1,225 @@
+"""Reading rows from JSON, NDJSON and npz bodies, with errors that name the row."""
+
+import asyncio
+from array import array
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
+from itertools import count
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+from fastapi import Request
+from msgspec import Raw, Struct
+from msgspec.json import Decoder
+
+from everlearn.api import npz
+from everlearn.learning.batch import Array
+from everlearn.service import limits
+from everlearn.service.errors import Invalid, Malformed, TooLarge, UnsupportedType
+from everlearn.service.lesson import Inputs
+from everlearn.service.schema import LARGEST_NUMBER, shown
+
+T = TypeVar("T")
+X = list[float] | str | dict[str, Any]
+Y = bool | int | float | str | list[float | None]
+Id = str | int | None
+
+JSON, NDJSON = "application/json", "application/x-ndjson"
+CURL_DEFAULT = "application/x-www-form-urlencoded"  # what `curl -d` calls any body
+INLINE_BYTES = 16 * limits.KIB  # larger bodies are read off the event loop
+EXPECTED = {
+    "x": "a list of numbers, a string or an object",
+    "y": "a string, a number, a boolean or a list of numbers",
+    "id": "a string or a whole number",
+}
+
+_rows_read: ContextVar[Iterator[int]] = ContextVar("rows_read")
+_DECODERS: dict[str, Decoder[Any]] = {"x": Decoder(X), "y": Decoder(Y), "id": Decoder(Id)}
+
+
+class _Row(Struct, forbid_unknown_fields=True, gc=False):
+    """Its parts stay undecoded until their sizes are known."""
+
+    x: Raw = Raw()
+    y: Raw = Raw()
+    id: Raw = Raw()
+
+    def __post_init__(self) -> None:
+        # Running Python for each row also lets other threads in during a long body.
+        if (row := next(_rows_read.get())) == limits.ROWS:
+            raise _too_many_rows()
+        if len(self.x) + len(self.y) + len(self.id) > limits.ROW_BYTES:
+            raise TooLarge(f"it is over the limit of {limits.ROW_BYTES // limits.MIB} MiB.", row)
+
+
+_ROWS, _LINES = Decoder(_Row | list[_Row]), Decoder(_Row)
+
+
+@dataclass(slots=True)
+class Rows:
+    inputs: Inputs
+    y: Sequence[Any] | Array
+    ids: list[str | None] | None
+
+
+async def off_loop_if(large: bool, work: Callable[..., T], *args: Any) -> T:
+    return await asyncio.to_thread(work, *args) if large else work(*args)
+
+
+async def read_rows(request: Request, needs: tuple[str, ...]) -> Rows:
+    """Every row must have the parts in `needs`, and may have an id."""
+    body = await request.body()
+    kind = request.headers.get("content-type", JSON).partition(";")[0].strip().lower()
+    if kind == npz.MEDIA_TYPE:
+        # A small zip can hold a lot, unless it is uncompressed as np.savez leaves it.
+        return await off_loop_if(
+            len(body) > INLINE_BYTES or body[8:10] != b"\0\0", _from_npz, body, needs
+        )
+    if kind not in (JSON, NDJSON, CURL_DEFAULT):
+        raise UnsupportedType(f"Send {JSON}, {NDJSON} or {npz.MEDIA_TYPE}, not {shown(kind)}.")
+    return await off_loop_if(len(body) > INLINE_BYTES, _from_json, body, kind == NDJSON, needs)
+
+
+def _from_json(body: bytes, by_line: bool, needs: tuple[str, ...]) -> Rows:
+    _rows_read.set(counter := count())
+    body = body.removeprefix(b"\xef\xbb\xbf")
+    try:
+        decoded = _LINES.decode_lines(body) if by_line else _ROWS.decode(body)
+    except msgspec.ValidationError as error:
+        reason = str(error).partition(" - at ")[0][:200]
+        parts = " and ".join(needs)
+        raise Invalid(f"{reason}. A row is an object with {parts}.", next(counter)) from None
+    except (ValueError, RecursionError) as error:
+        raise Malformed(
+            f"the body is not valid JSON ({str(error)[:200]}).", next(counter)
+        ) from None
+    rows = decoded if isinstance(decoded, list) else [decoded]
+    if not rows:
+        raise Invalid("The body has no rows.")
+    inputs, y, ids = Inputs(), [], None
+    for name in ("x", "y", "id"):
+        parts_sent = [getattr(row, name) for row in rows]
+        if name in needs or (name == "id" and any(parts_sent)):
+            values = _values(name, parts_sent, required=name in needs)
+            if name == "x":
+                inputs = _inputs(values, len(rows))
+            elif name == "y":
+                y = list(values)
+            else:
+                ids = _ids(list(values), required=name in needs)
+        elif any(parts_sent):
+            row = next(number for number, part in enumerate(parts_sent) if part)
+            raise Invalid(f"{name} does not belong in this request. Leave it out.", row)
+    return Rows(inputs, y, ids)
+
+
+def _values(name: str, parts: list[Raw], required: bool) -> Iterator[Any]:
+    decode = _DECODERS[name].decode
+    for row, part in enumerate(parts):
+        if not part and required:
+            raise Invalid(f"{name} is missing.", row)
+        try:
+            yield decode(part) if part else None
+        except (ValueError, RecursionError) as error:
+            reason = str(error).replace("$", name)[:200]
+            raise Invalid(f"{name} must be {EXPECTED[name]} ({reason}).", row) from None
+
+
+def _inputs(values: Iterator[Any], rows: int) -> Inputs:
+    first = next(values)
+    mixed = "x must be a list in every row or in none."
+    if not isinstance(first, list):
+        records = [first, *values]
+        for row, x in enumerate(records):
+            if isinstance(x, list):
+                raise Invalid(mixed, row)
+        return Inputs(None, [{"text": x} if isinstance(x, str) else x for x in records])
+    _check_width(len(first))
+    numbers = array("d", first)
+    for row, x in enumerate(values, 1):
+        if not isinstance(x, list):
+            raise Invalid(mixed, row)
+        if len(x) != len(first):
+            raise Invalid(f"x has {len(x)} numbers, but the first row has {len(first)}.", row)
+        numbers.fromlist(x)
+    return Inputs(_float32(np.frombuffer(numbers).reshape(rows, -1)))
+
+
+def _from_npz(body: bytes, needs: tuple[str, ...]) -> Rows:
+    arrays = npz.read(body, limits.NPZ_BYTES)
+    if not set(needs) <= set(arrays) <= {*needs, "id"}:
+        wanted = " and ".join(needs)
+        raise Invalid(f"The archive must hold {wanted}, but it holds {shown(list(arrays))}.")
+    lengths = {len(values) if values.ndim else 0 for values in arrays.values()}
+    if len(lengths) > 1 or 0 in lengths:
+        shapes = ", ".join(f"{name} is {values.shape}" for name, values in arrays.items())
+        raise Invalid(f"The arrays need the same number of rows, at least one, but {shapes}.")
+    if max(lengths) > limits.ROWS:
+        raise _too_many_rows()
+    rows = Rows(Inputs(), [], None)
+    if (x := arrays.get("x")) is not None:
+        if x.ndim != 2 or x.dtype.kind in "US":
+            raise Invalid("x must be a 2-D array of numbers. Send records and text as JSON.")
+        _check_width(x.shape[1])
+        # Bytes, such as pixels, stay small in the journal.
+        rows.inputs = Inputs(np.ascontiguousarray(x) if x.itemsize == 1 else _float32(x))
+    if (y := arrays.get("y")) is not None:
+        rows.y = y if y.ndim == 2 and y.dtype.kind in "iuf" else _column("y", y)
+    if (ids := arrays.get("id")) is not None:
+        rows.ids = _ids(_column("id", ids), required="id" in needs)
+    return rows
+
+
+def _column(name: str, values: Array) -> list[Any]:
+    if values.ndim != 1:
+        raise Invalid(f"{name} must have one value a row, but its shape is {values.shape}.")
+    if values.dtype.kind == "f":
+        return values.astype(float).tolist()
+    if values.dtype.kind not in "US":
+        return values.tolist()
+    try:
+        encoding = (
+            "utf-8"
+            if values.dtype.kind == "S"
+            else f"utf-32-{'be' if values.dtype.byteorder == '>' else 'le'}"
+        )
+        return [
+            cell.decode(encoding).rstrip("\0")
+            for cell in values.view(f"V{values.itemsize}").tolist()
+        ]
+    except UnicodeError:
+        raise Invalid(f"{name} holds text that is not valid Unicode.") from None
+
+
+def _ids(values: list[Any], required: bool) -> list[str | None] | None:
+    ids = [str(value) if type(value) is int else value for value in values]
+    for row, id in enumerate(ids):
+        if id is None and not required:
+            continue
+        if not (isinstance(id, str) and 0 < len(id) <= limits.NAME_LENGTH and id.isprintable()):
+            raise Invalid(f"id must be 1 to {limits.NAME_LENGTH} printable characters.", row)
+        if id in (".", ".."):
+            raise Invalid(f"id cannot be {shown(id)}, which no URL could address.", row)
+    return ids if any(ids) else None
+
+
+def _check_width(width: int) -> None:
+    if not 0 < width <= limits.WIDTH:
+        raise Invalid(f"x has {width:,} numbers, and must have 1 to {limits.WIDTH:,}.", 0)
+
+
+def _float32(x: Array) -> Array:
+    if not -LARGEST_NUMBER <= float(x.min()) <= float(x.max()) <= LARGEST_NUMBER:  # or NaN
+        row, column = np.argwhere(~(np.abs(x.astype(float)) <= LARGEST_NUMBER))[0].tolist()
+        raise Invalid(
+            f"x[{column}] is {x[row, column]}, but must be a finite number within "
+            f"±{LARGEST_NUMBER:.2g}. For missing values, send records with nulls.",
+            row,
+        )
+    return np.ascontiguousarray(x, np.float32)
+
+
+def _too_many_rows() -> TooLarge:
+    return TooLarge(f"A request may have {limits.ROWS:,} rows. Send them in several.")

@@ -1,0 +1,92 @@
+"""Every error leaves as an RFC 9457 problem document."""
+
+from collections.abc import Mapping, Sequence
+from http import HTTPStatus
+from typing import Any
+
+import msgspec
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from msgspec import Struct
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from everlearn.service.errors import (
+    Invalid,
+    Malformed,
+    NotFound,
+    OutOfTime,
+    Problem,
+    ServerFault,
+)
+from everlearn.store.database import Unavailable
+from everlearn.store.models import Gone
+
+MEDIA_TYPE = "application/problem+json"
+HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    429: {"Retry-After": "1"},
+    503: {"Retry-After": "2"},
+}
+
+
+class ProblemDocument(Struct, omit_defaults=True):
+    type: str
+    title: str
+    status: int
+    detail: str
+    row: int | None = None
+    """The row at fault, counting from 1."""
+
+
+def respond(problem: Problem, headers: Mapping[str, str] | None = None) -> Response:
+    detail = str(problem).encode(errors="replace").decode()
+    kind = f"urn:everlearn:{problem.kind}"
+    document = ProblemDocument(kind, problem.title, problem.status, detail, problem.row)
+    headers = headers or HEADERS.get(problem.status)
+    return Response(msgspec.json.encode(document), problem.status, headers, MEDIA_TYPE)
+
+
+def invalid(errors: Sequence[Any]) -> Problem:
+    """Pydantic's errors as one sentence each."""
+    if errors[0]["type"] == "json_invalid":
+        return Malformed("The body is not valid JSON.")
+    sentences = []
+    for error in errors[:5]:
+        place = ".".join(str(part)[:64] for part in error["loc"] if part not in ("body", "query"))
+        message = error["msg"].removeprefix("Value error, ")
+        if error["type"] == "extra_forbidden":
+            message = "is not a known key; check its spelling"
+        sentences.append(f"{place or 'The body'}: {message}.")
+    return Invalid(" ".join(sentences))
+
+
+def as_problem(error: Exception) -> Problem:
+    match error:
+        case Problem():
+            return error
+        case RequestValidationError():
+            return invalid(error.errors())
+        case Unavailable():
+            return ServerFault(f"The database cannot be used: {error}. Try again later.")
+        case OutOfTime():
+            return ServerFault("The model is still catching up with its journal. Try again soon.")
+        case Gone():
+            return NotFound("The model has been deleted.")
+        case ClientDisconnect():
+            return Malformed("The connection closed before the whole body came.")
+        case HTTPException():
+            problem = Problem(f"{error.detail}. GET /docs lists the routes.")
+            problem.status, problem.title = error.status_code, HTTPStatus(error.status_code).phrase
+            problem.kind = problem.title.lower().replace(" ", "-")
+            return problem
+    return Problem("This is a fault in Everlearn. The server's log has the details.")
+
+
+def install(app: FastAPI) -> None:
+    async def handle(_: Request, error: Exception) -> Response:
+        return respond(as_problem(error), getattr(error, "headers", None))
+
+    expected = (Problem, RequestValidationError, HTTPException, ClientDisconnect)
+    for kind in (*expected, Unavailable, OutOfTime, Gone, Exception):
+        app.add_exception_handler(kind, handle)

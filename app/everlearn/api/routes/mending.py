@@ -1,0 +1,129 @@
+"""Looking into a model's memory, and putting things right."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Request, Response
+from msgspec import Struct
+from pydantic import Field
+
+from everlearn.api.bodies import Y
+from everlearn.api.routing import (
+    MODEL,
+    Patience,
+    Query,
+    answer,
+    body_of,
+    described,
+    model_of,
+    unless_late,
+)
+from everlearn.service import limits, listing, mending, reports
+from everlearn.service.spec import Strict
+
+router = APIRouter(tags=["Looking and mending"])
+EXEMPLAR, CLASS = f"{MODEL}/exemplars/{{id:path}}", f"{MODEL}/classes/{{label:path}}"
+SNAPSHOT = f"{MODEL}/snapshots/{{id}}"
+
+
+class Paging(Query):
+    limit: Annotated[int, Field(ge=1, le=1000)] = 100
+    cursor: Annotated[str, Field(pattern=r"^[0-9]{0,9}$")] = ""
+    """From the page before."""
+    y: str | None = None
+    """Only this class."""
+
+
+class Addressing(Patience):
+    by: Literal["position"] | None = None
+    """Digits are a position, unless the model has been sent ids of digits; then say so here."""
+
+
+class NewY(Strict):
+    y: Y
+
+
+class SnapshotNote(Strict):
+    note: Annotated[str, Field(max_length=limits.NAME_LENGTH, pattern=r"^[^\x00]*$")] = ""
+
+
+class Snapshots(Struct):
+    snapshots: list[reports.Snapshot]
+
+
+@router.get(f"{MODEL}/exemplars", **described(listing.Page, query=Paging))
+async def list_exemplars(request: Request) -> Response:
+    query, model = Paging.of(request), await model_of(request)
+    return answer(await listing.page(model, int(query.cursor or 0), query.limit, query.y))
+
+
+@router.patch(EXEMPLAR, **described(query=Addressing, body=NewY, path=("name", "id")))
+async def correct_exemplar(request: Request) -> Response:
+    query, model = Addressing.of(request), await model_of(request)
+    where, y = request.path_params["id"], (await body_of(request, NewY)).y
+    return await unless_late(model, mending.correct(model, where, bool(query.by), y, query.timeout))
+
+
+@router.delete(EXEMPLAR, **described(query=Addressing, path=("name", "id")))
+async def erase_exemplar(request: Request) -> Response:
+    """Erase it from the memory, the journal, the pending rows and every snapshot."""
+    query, model, where = Addressing.of(request), await model_of(request), request.path_params["id"]
+    return await unless_late(model, mending.erase(model, where, bool(query.by), query.timeout))
+
+
+@router.patch(CLASS, **described(query=Patience, body=NewY, path=("name", "label")))
+async def rename_class(request: Request) -> Response:
+    """Rename a class to `y`, or merge it into `y` if that is a class already."""
+    query, model = Patience.of(request), await model_of(request)
+    label, y = request.path_params["label"], (await body_of(request, NewY)).y
+    return await unless_late(model, mending.rename(model, label, y, query.timeout))
+
+
+@router.delete(CLASS, **described(query=Patience, path=("name", "label")))
+async def retire_class(request: Request) -> Response:
+    """Drop its exemplars from the memory and stop predicting it."""
+    query, model, label = (
+        Patience.of(request),
+        await model_of(request),
+        request.path_params["label"],
+    )
+    return await unless_late(model, mending.retire(model, label, query.timeout))
+
+
+@router.post(f"{MODEL}/rebuild", **described(query=Patience))
+async def rebuild(request: Request) -> Response:
+    """Train new weights from the memory alone, serving the old ones meanwhile."""
+    query, model = Patience.of(request), await model_of(request)
+    return await unless_late(model, mending.rebuild(model, query.timeout))
+
+
+@router.get(f"{MODEL}/set-aside", **described())
+async def list_set_aside(request: Request) -> Response:
+    """The exemplars of journal entries that could not be learned."""
+    Query.of(request)
+    return answer({"exemplars": await listing.unlearned(await model_of(request))})
+
+
+@router.get(f"{MODEL}/snapshots", **described(Snapshots))
+async def list_snapshots(request: Request) -> Response:
+    Query.of(request)
+    return answer(Snapshots(await reports.list_snapshots(await model_of(request))))
+
+
+@router.post(f"{MODEL}/snapshots", **described(query=Patience, body=SnapshotNote, statuses=[201]))
+async def take_snapshot(request: Request) -> Response:
+    query, model = Patience.of(request), await model_of(request)
+    note = (await body_of(request, SnapshotNote, optional=True)).note
+    return await unless_late(model, mending.take_snapshot(model, note, query.timeout), 201)
+
+
+@router.post(f"{SNAPSHOT}/restore", **described(query=Patience, path=("name", "id")))
+async def restore_snapshot(request: Request) -> Response:
+    """Bring back weights and memory together. Restoring the snapshot `undo` reverses it."""
+    query, model, id = Patience.of(request), await model_of(request), request.path_params["id"]
+    return await unless_late(model, mending.restore(model, id, query.timeout))
+
+
+@router.delete(SNAPSHOT, **described(path=("name", "id")))
+async def delete_snapshot(request: Request) -> Response:
+    Query.of(request)
+    return answer(await mending.delete_snapshot(await model_of(request), request.path_params["id"]))

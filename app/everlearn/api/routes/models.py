@@ -1,0 +1,103 @@
+"""Creating, reading, changing, moving and deleting whole models."""
+
+import asyncio
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from msgspec import Struct
+
+from everlearn.api import npz
+from everlearn.api.routing import (
+    MODEL,
+    Patience,
+    Query,
+    Waiting,
+    answer,
+    body_of,
+    described,
+    model_of,
+    service_of,
+    unless_late,
+)
+from everlearn.service import archive, limits, mending, reports
+from everlearn.service.errors import OutOfTime
+from everlearn.service.live import Goal
+from everlearn.service.reports import Status
+from everlearn.service.spec import Spec, SpecChange
+
+router = APIRouter(tags=["Models"])
+
+
+class Models(Struct):
+    models: list[Status]
+
+
+@router.get("/v1/models", **described(Models, path=()))
+async def list_models(request: Request) -> Response:
+    Query.of(request)
+    return answer(Models(await reports.statuses(service_of(request))))
+
+
+@router.put(MODEL, **described(Status, body=Spec, statuses=(200, 201)))
+async def create_model(request: Request) -> Response:
+    """The same spec again changes nothing; another spec for an existing name is refused."""
+    Query.of(request)
+    spec = await body_of(request, Spec)
+    model, created = await service_of(request).create(request.path_params["name"], spec)
+    return answer(await reports.status(model), 201 if created else 200)
+
+
+@router.get(MODEL, **described(Status, query=Waiting))
+async def get_status(request: Request) -> Response:
+    query, model = Waiting.of(request), await model_of(request)
+    try:
+        if query.wait != "stored":
+            await model.reach(Goal(model.entries, settled=query.wait == "settled"), query.timeout)
+    except OutOfTime:
+        return answer(await reports.status(model, timeout=0), 202)
+    return answer(await reports.status(model, query.timeout))
+
+
+@router.patch(MODEL, **described(Status, query=Patience, body=SpecChange))
+async def change_model(request: Request) -> Response:
+    query, model = Patience.of(request), await model_of(request)
+    change = await body_of(request, SpecChange)
+
+    async def changed() -> Status:
+        await mending.reconfigure(model, change, query.timeout)
+        return await reports.status(model)
+
+    return await unless_late(model, changed())
+
+
+@router.delete(MODEL, **described())
+async def delete_model(request: Request) -> Response:
+    """Remove the model with its memory, snapshots and pending rows."""
+    Query.of(request)
+    model = await model_of(request)
+    await service_of(request).delete(model)
+    return answer({"deleted": model.name})
+
+
+@router.get(f"{MODEL}/quality", **described(dict[str, Any]))
+async def get_quality(request: Request) -> Response:
+    """Recent and all-time figures beside a baseline, their history, and each class's state."""
+    Query.of(request)
+    return answer(await (await model_of(request)).inspect(reports.quality))
+
+
+@router.get(f"{MODEL}/archive", **described(None, other_answers=[npz.MEDIA_TYPE]))
+async def export_model(request: Request) -> Response:
+    Query.of(request)
+    model = await model_of(request)
+    body = await asyncio.to_thread(npz.write, await archive.export(model))
+    headers = {"Content-Disposition": f'attachment; filename="{model.name}.npz"'}
+    return Response(body, headers=headers, media_type=npz.MEDIA_TYPE)
+
+
+@router.put(f"{MODEL}/archive", **described(Status, other_bodies=[npz.MEDIA_TYPE], statuses=[201]))
+async def import_model(request: Request) -> Response:
+    Query.of(request)
+    arrays = await asyncio.to_thread(npz.read, await request.body(), limits.ARCHIVE_BYTES)
+    model = await archive.import_(service_of(request), request.path_params["name"], arrays)
+    return answer(await reports.status(model), 201)

@@ -1,0 +1,27 @@
+"""The routes about the whole server."""
+
+import asyncio
+
+from fastapi import APIRouter, Request, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+
+from everlearn.api.routing import answer, described, service_of
+from everlearn.service import reports
+from everlearn.service.errors import ServerFault
+
+router = APIRouter(tags=["Server"])
+
+
+@router.get("/health", **described(path=()))
+async def health(request: Request) -> Response:
+    """200 while the server can serve. It needs no key and does no I/O."""
+    if fault := service_of(request).fault:
+        raise ServerFault(fault)
+    return answer({"status": "ok"})
+
+
+@router.get("/metrics", **described(None, other_answers=["text/plain"], path=()))
+async def metrics(request: Request) -> Response:
+    statuses = await reports.statuses(service_of(request))
+    text = await asyncio.to_thread(request.app.state.metrics.text, statuses)
+    return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
