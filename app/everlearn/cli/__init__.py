@@ -2,7 +2,7 @@
 
 import typer
 
-from everlearn.cli import server
+from everlearn.cli import demo, server
 
 app = typer.Typer(
     help="A model that learns from each correction while it serves predictions.",
@@ -11,7 +11,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (server.serve, server.key, server.backup):
+for command in (server.serve, server.key, server.backup, demo.demo):
     app.command()(command)
 
 

@@ -1,0 +1,98 @@
+"""What the server answers, as typed objects. `msgspec.to_builtins` turns one into a dict."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Label = str | int | bool
+Task = Literal["classification", "regression"]
+Wait = Literal["stored", "learned", "settled"]
+
+
+class Position(Struct):
+    stored: int
+    learned: int
+
+
+class Taught(Struct):
+    accepted: int
+    position: Position
+
+
+class Labelled(Struct):
+    accepted: int
+    corrected: int
+    unchanged: int
+    missing: list[str]
+    position: Position
+
+
+class Exemplar(Struct):
+    x: Any
+    y: Any
+    id: str | None
+    position: int
+    count: int = 1
+    dormant: bool = False
+    held_out: bool = False
+    similarity: float | None = None
+
+
+class Probability(Struct, gc=False):
+    y: Label
+    p: float
+
+
+class Prediction(Struct, omit_defaults=True, repr_omit_defaults=True):
+    y: Any
+    confidence: float | None = None
+    probabilities: list[Probability] = []
+    interval: list[Any] | None = None
+    id: str | None = None
+    novelty: float | None = None
+    similar: list[Exemplar] = []
+
+
+class Snapshot(Struct):
+    id: int
+    kind: str
+    note: str
+    created_at: float
+    position: int
+    predates_erasure: bool
+
+
+class Memory(Struct):
+    size: int
+    capacity: int
+
+
+class Field(Struct):
+    name: str
+    kind: str
+    width: int
+
+
+class Status(Struct):
+    name: str
+    spec: dict[str, Any]
+    position: Position
+    memory: Memory
+    settled: bool
+    rows_per_second: float
+    created_at: float
+    fingerprint: str | None
+    fields: list[Field]
+    width: int | None
+    classes: list[Label]
+    outputs: int | None
+    quality: dict[str, Any] | None
+    set_aside: list[dict[str, Any]]
+    fault: str | None
+    retired: int = 0
+    discarded_steps: int = 0
+    erased_since_rebuild: bool = False
+
+    @property
+    def task(self) -> Task:
+        return self.spec["task"]

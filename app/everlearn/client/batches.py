@@ -1,0 +1,101 @@
+"""Cuts rows into request bodies within the server's limits, in the format that it reads fastest."""
+
+import io
+import re
+from collections.abc import Iterator
+from itertools import starmap
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from everlearn.client.connection import JSON, NPZ
+from everlearn.client.errors import Invalid
+from everlearn.client.rows import Rows, encode, has_infinity, is_array, plain
+
+ROWS = 10_000
+BYTES = 16 * 2**20
+FEWEST_FOR_NPZ = 2000  # numbers; below this, making and opening a zip costs more than JSON
+
+# MessagePack keeps infinity, so searching it is far quicker than looking at each value.
+_pack = msgspec.msgpack.Encoder(enc_hook=plain).encode
+INFINITY = re.compile(rb"\xcb[\x7f\xff]\xf0\0{6}")
+
+
+class Batch(NamedTuple):
+    start: int
+    rows: int
+    body: bytes
+    media_type: str
+
+
+class _Row(Struct, omit_defaults=True, gc=False):
+    x: Any = None
+    y: Any = None
+    id: Any = None
+
+
+def batches(rows: Rows, most: int = ROWS) -> Iterator[Batch]:
+    start, size = 0, most
+    if is_array(x := rows.parts.get("x", ())) and x.size:
+        size = max(min(size, BYTES // (8 * x.shape[1])), 1)
+    while start < len(rows):
+        parts = {name: part[start : start + size] for name, part in rows.parts.items()}
+        count = min(size, len(rows) - start)
+        arrays = _as_arrays(parts)
+        body = _npz(arrays) if arrays else _json(parts, start, count)
+        if len(body) <= BYTES or count == 1:
+            yield Batch(start, count, body, NPZ if arrays else JSON)
+            start += count
+        size = max(min(most, 2 * size, count * BYTES * 3 // (4 * len(body))), 1)
+
+
+def _json(parts: dict[str, Any], start: int, count: int) -> bytes:
+    columns = [parts.get(name, [None] * count) for name in _Row.__struct_fields__]
+    rows = list(
+        starmap(_Row, zip(*(c.tolist() if is_array(c) else c for c in columns), strict=True))
+    )
+    try:
+        body = encode(rows)
+        # JSON has no infinity, and the null written in its place would pass for a missing value.
+        may_be_infinite = b"null" in body and INFINITY.search(_pack(rows))
+    except (TypeError, ValueError, OverflowError):
+        for number, row in enumerate(rows, start + 1):
+            try:
+                encode(row), _pack(row)
+            except (TypeError, ValueError, OverflowError) as error:
+                raise Invalid(f"{error}.", number) from None
+        raise
+    if may_be_infinite:
+        for number, row in enumerate(rows, start + 1):
+            if has_infinity([row.x, row.y]):
+                raise Invalid("a number is infinite. Use None for a missing value.", number)
+    return body
+
+
+def _as_arrays(parts: dict[str, Any]) -> dict[str, Any] | None:
+    """None unless arrays are faster and can hold every value as it is."""
+    x = parts.get("x")
+    if x is None or not is_array(x) or x.size < FEWEST_FOR_NPZ:
+        return None
+    import numpy as np
+
+    with np.errstate(over="ignore"):  # the server names the row
+        arrays = {"x": x if x.itemsize <= 2 else x.astype(np.float32, copy=False)}
+    for name, part in parts.items():
+        if name != "x":
+            kinds = set() if is_array(part) else set(map(type, part))
+            # NumPy would make [1, "a"] two strings, and [1, True] two numbers.
+            if len(kinds) > 1 or not all(
+                issubclass(k, str | int | float | np.number) for k in kinds
+            ):
+                return None
+            arrays[name] = np.asarray(part)
+    return None if any(array.dtype == object for array in arrays.values()) else arrays
+
+
+def _npz(arrays: dict[str, Any]) -> bytes:
+    import numpy as np
+
+    np.savez(file := io.BytesIO(), **arrays)
+    return file.getvalue()

@@ -1,0 +1,245 @@
+"""One model: teaching it, asking it, and putting it right."""
+
+import io
+import os
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+from msgspec import Struct
+
+from everlearn.client import batches, rows
+from everlearn.client.answers import (
+    Exemplar,
+    Label,
+    Labelled,
+    Prediction,
+    Snapshot,
+    Status,
+    Taught,
+    Wait,
+)
+from everlearn.client.batches import Batch
+from everlearn.client.connection import NPZ, Connection
+from everlearn.client.errors import EverlearnError, Invalid, Unavailable, Unfinished
+
+T = TypeVar("T")
+Outcome = dict[str, Any]
+
+ANSWER_ITEMS = 1_000_000  # the server's limit on rows times the items in each row's answer
+MOST_OUTPUTS = 256
+
+
+class _Predictions(Struct):
+    predictions: list[Prediction]
+
+
+class _Page(Struct):
+    exemplars: list[Exemplar]
+    cursor: str | None = None
+
+
+class Model:
+    """Get one from `Client.model`.
+
+    `x` is one input (a text, a record, or a flat list of numbers) or many: a list, a NumPy array,
+    or a pandas or Polars frame. `y` and `ids` follow it, by position.
+    """
+
+    def __init__(self, connection: Connection, name: str) -> None:
+        self._connection, self.name = connection, name
+        self.path = f"/v1/models/{_segment(name)}"
+
+    def __repr__(self) -> str:
+        return f"<Model {self.name} at {self._connection.url}>"
+
+    def teach(self, x: Any, y: Any, ids: Any = None, *, wait: Wait = "learned") -> Taught:
+        """Store exemplars and, by default, wait until predictions reflect them."""
+        parts = self._store(Taught, "exemplars", rows.exemplars(x, y, ids), wait)
+        if not parts:
+            return Taught(0, self.status(wait).position)
+        return Taught(sum(part.accepted for part in parts), parts[-1].position)
+
+    def label(self, ids: Any, y: Any, *, wait: Wait = "learned") -> Labelled:
+        """Teach the right answers for rows that were predicted with ids."""
+        parts = self._store(Labelled, "labels", rows.labels(ids, y), wait)
+        return Labelled(
+            accepted=sum(part.accepted for part in parts),
+            corrected=sum(part.corrected for part in parts),
+            unchanged=sum(part.unchanged for part in parts),
+            missing=[id for part in parts for id in part.missing],
+            position=(parts[-1] if parts else self.status(wait)).position,
+        )
+
+    def predict(self, x: Any, ids: Any = None) -> Any:
+        """The answer for one input, or a list of answers for many."""
+        asked, said = rows.questions(x, ids), []
+        for batch in batches.batches(asked, ANSWER_ITEMS // MOST_OUTPUTS):
+            # Arrays come back faster, and whoever sends them has NumPy loaded.
+            reply = self._send("predictions", batch, {"Accept": batch.media_type}, top=0)
+            if reply.headers["content-type"] == NPZ:
+                import numpy as np
+
+                said += np.load(io.BytesIO(reply.content))["y"].tolist()
+            else:
+                said += [row.y for row in self._connection.decode(_Predictions, reply).predictions]
+        return said[0] if asked.single else said
+
+    def predictions(
+        self, x: Any, ids: Any = None, *, top: int = 5, explain: int = 0
+    ) -> list[Prediction]:
+        """Each answer with its confidence and `top` probabilities, or its interval.
+
+        `explain` adds a novelty score and that many similar exemplars.
+        """
+        most, found = ANSWER_ITEMS // (max(top, MOST_OUTPUTS) + max(explain, 0)), []
+        for batch in batches.batches(rows.questions(x, ids), most):
+            reply = self._send("predictions", batch, {}, top=top, explain=explain)
+            found += self._connection.decode(_Predictions, reply).predictions
+        return found
+
+    def status(self, wait: Wait = "stored") -> Status:
+        return self._call(Status, "GET", "", wait=wait, waits=wait != "stored")
+
+    def quality(self) -> dict[str, Any]:
+        """Figures over time, overall and by class."""
+        return self._call(Outcome, "GET", "/quality")
+
+    def exemplars(self, y: Label | None = None) -> Iterator[Exemplar]:
+        """What the memory holds, or only what it holds of one class."""
+        page, only = _Page([], ""), None if y is None else _spelled(y)
+        while page.cursor is not None:
+            page = self._call(_Page, "GET", "/exemplars", cursor=page.cursor, limit=1000, y=only)
+            yield from page.exemplars
+
+    def set_aside(self) -> list[Exemplar]:
+        """Exemplars that were stored but could not be learned."""
+        return self._call(_Page, "GET", "/set-aside").exemplars
+
+    def correct(
+        self, id: str | int | None = None, y: Any = None, *, position: int | None = None
+    ) -> Outcome:
+        """Give a remembered exemplar another answer."""
+        route, by = self._exemplar(id, position)
+        return self._call(Outcome, "PATCH", route, {"y": y}, by=by, waits=True)
+
+    def erase(self, id: str | int | None = None, *, position: int | None = None) -> Outcome:
+        """Remove an exemplar from every place that holds it."""
+        route, by = self._exemplar(id, position)
+        return self._once("DELETE", route, by=by)
+
+    def rename_class(self, label: Label, to: Label) -> Outcome:
+        """If `to` is a class already, the two are merged."""
+        return self._once("PATCH", f"/classes/{_segment(label)}", {"y": to})
+
+    def retire_class(self, label: Label) -> Outcome:
+        return self._once("DELETE", f"/classes/{_segment(label)}")
+
+    def rebuild(self) -> Outcome:
+        """Train new weights from the memory alone."""
+        return self._once("POST", "/rebuild")
+
+    def snapshot(self, note: str = "") -> int:
+        """Keep the weights and memory as they are, and return the snapshot's id."""
+        return self._once("POST", "/snapshots", {"note": note})["id"]
+
+    def snapshots(self) -> list[Snapshot]:
+        return self._call(dict[str, list[Snapshot]], "GET", "/snapshots")["snapshots"]
+
+    def restore(self, snapshot: int) -> Outcome:
+        """Restoring the answer's `undo` reverses this."""
+        return self._once("POST", f"/snapshots/{_segment(snapshot)}/restore")
+
+    def delete_snapshot(self, snapshot: int) -> None:
+        self._call(Outcome, "DELETE", f"/snapshots/{_segment(snapshot)}", repeatable=False)
+
+    def change(self, **settings: Any) -> Status:
+        """Change what can change on a live model, such as `memory={"capacity": 500}`."""
+        return self._call(Status, "PATCH", "", settings, waits=True)
+
+    def export(self, file: str | os.PathLike[str]) -> None:
+        """Write the whole model to a file, which is replaced only once the new one is complete."""
+        body = self._connection.request("GET", f"{self.path}/archive").content
+        partial = Path(f"{os.fspath(file)}.{uuid.uuid4().hex[:8]}.partial")
+        try:
+            partial.write_bytes(body)
+            partial.replace(file)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def delete(self) -> None:
+        """Remove the model with its memory and snapshots."""
+        self._call(Outcome, "DELETE", "", repeatable=False)
+
+    def _store(self, kind: type[T], route: str, given: rows.Rows, wait: Wait) -> list[T]:
+        """Only the last batch waits, so that the server learns while the others are sent."""
+        answers: list[Any] = []
+        stored = sending = 0
+        try:
+            for batch in batches.batches(given):
+                sending, key = batch.rows, {"Idempotency-Key": uuid.uuid4().hex}
+                waits = wait != "stored" and stored + sending == len(given)
+                reply = self._send(route, batch, key, wait=wait if waits else None, waits=waits)
+                answers.append(self._connection.decode(kind, reply))
+                stored += sending
+        except EverlearnError as error:
+            is_stored = isinstance(error, Unfinished) or error.kind == "set-aside"
+            error.stored = stored + sending * is_stored
+            is_unknown = (
+                error.unanswered
+                if isinstance(error, Unavailable)
+                else error.kind in ("internal", "model-fault")
+            )
+            error.in_doubt = sending * is_unknown
+            raise
+        if len(answers) > 1 and wait != "stored":  # the server has checked only the last
+            first = answers[0].position.stored - answers[0].accepted
+            check_learned(self.status(), first, answers[-1].position.stored)
+        return answers
+
+    def _send(self, route: str, batch: Batch, headers: dict[str, str], **options: Any) -> Any:
+        headers["Content-Type"] = batch.media_type
+        try:
+            path = f"{self.path}/{route}"
+            return self._connection.request("POST", path, batch.body, headers, **options)
+        except EverlearnError as error:
+            error.row = error.row and error.row + batch.start
+            raise
+
+    def _call(self, kind: type[T], method: str, route: str, json: Any = None, **options: Any) -> T:
+        return self._connection.call(kind, method, self.path + route, json, **options)
+
+    def _once(self, method: str, route: str, json: Any = None, **query: Any) -> Outcome:
+        """For changes that would do something else, or fail, the second time."""
+        return self._call(Outcome, method, route, json, repeatable=False, waits=True, **query)
+
+    def _exemplar(self, id: str | int | None, position: int | None) -> tuple[str, str | None]:
+        if position is not None and id is None:
+            return f"/exemplars/{_segment(position)}", "position"
+        if id is not None and position is None:
+            return f"/exemplars/{_segment(id)}", None
+        raise Invalid("Name the exemplar by either its id or its position.")
+
+
+def check_learned(status: Status, after: int, through: int) -> None:
+    """Raise if any exemplar between these positions was set aside."""
+    for failure in status.set_aside:
+        if after < failure["last"] and failure["first"] <= through:
+            raise EverlearnError(
+                f"Exemplars {failure['first']} to {failure['last']} were stored, but learning "
+                f"failed ({failure['error']}). The model's set-aside list gives them back.",
+                kind="set-aside",
+            )
+
+
+def _spelled(value: Any) -> str:
+    return value if isinstance(value, str) else rows.encode(value).decode()
+
+
+def _segment(value: Any) -> str:
+    """One part of a path. Dots are escaped too, or `..` would climb to the model's own route."""
+    if not (text := _spelled(value)):
+        raise Invalid("A name, id or label cannot be empty.")
+    return quote(text, safe="").replace(".", "%2E")
