@@ -4,7 +4,7 @@ import logging
 import secrets
 import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from importlib.metadata import version
 from typing import Any
 
@@ -19,6 +19,7 @@ from everlearn.api.routes import dashboard, mending, models, rows, server
 from everlearn.api.routing import SCHEMAS
 from everlearn.options import Options
 from everlearn.service.encoder import DEFAULT_ALLOWED, Encoders
+from everlearn.service.running import running
 from everlearn.service.service import Service
 from everlearn.store import server as server_values
 from everlearn.store.database import Database
@@ -41,10 +42,9 @@ def create_app(options: Options, database: Database | None = None) -> FastAPI:
         keys.full, keys.read = _api_key(options, opened), options.read_key
         allowed = DEFAULT_ALLOWED if options.encoders is None else options.encoders
         app.state.service = service = Service(opened, Encoders(allowed))
-        await service.start()
-        yield
-        await service.stop()
-        opened.close()
+        with closing(opened):
+            async with running(service):
+                yield
 
     app = FastAPIOffline(
         title="Everlearn",

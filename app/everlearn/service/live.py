@@ -33,7 +33,7 @@ class Goal(NamedTuple):
 
 
 class LiveModel:
-    """Its coroutines run on the event loop; its plain methods may be called from any thread."""
+    """Its coroutines and `follow` run on the event loop; the rest may run on any thread."""
 
     def __init__(
         self, row: ModelRow, database: Database, wake: Callable[["LiveModel"], None]
@@ -56,6 +56,7 @@ class LiveModel:
         self._replayed_at = 0 if database.shared else row.entries
         self._loop = asyncio.get_running_loop()
         self._loading = asyncio.Lock()
+        self._following: asyncio.Task[None] | None = None
         self._wake = wake
 
     def wake(self, entry: int = 0) -> None:
@@ -68,8 +69,23 @@ class LiveModel:
         with _COUNTERS:
             if row.entries >= self.entries:
                 self.entries, self.spec = row.entries, read_spec(row.spec)
+            if self.epoch is not None and row.epoch > self.epoch:
+                self.epoch = None
             if self.epoch is None:
                 self.checkpointed, self.fault = max(self.checkpointed, row.checkpointed), row.fault
+
+    def follow(self) -> None:
+        """Catch up with the checkpoints of the replica that trains the model, for those waiting."""
+
+        async def catch_up() -> None:
+            try:
+                while self._is_stale() and self.goals:
+                    await self.current()
+            except Exception as error:
+                self._reject(error)
+
+        if self.epoch is None and (self._following is None or self._following.done()):
+            self._following = self._loop.create_task(catch_up())
 
     def publish(self, view: View) -> None:
         self._loop.call_soon_threadsafe(self._show, view)
@@ -104,6 +120,7 @@ class LiveModel:
         future: asyncio.Future[View] = self._loop.create_future()
         self.goals[future] = goal
         self.wake(goal.entry)
+        self.follow()
         try:
             return await asyncio.wait_for(future, timeout)
         except TimeoutError:

@@ -1,10 +1,9 @@
-"""The models of one server: finding, creating and deleting them, and starting and stopping."""
+"""The models of one server: finding, creating and deleting them."""
 
 import asyncio
 import logging
 import re
 import time
-from contextlib import suppress
 from dataclasses import dataclass
 
 from sqlalchemy import Connection
@@ -15,18 +14,17 @@ from everlearn.service.errors import Conflict, Invalid, ModelFault, NotFound, Ou
 from everlearn.service.intake import Intake
 from everlearn.service.live import LiveModel
 from everlearn.service.schema import shown
-from everlearn.service.spec import Spec, read_spec
+from everlearn.service.spec import Spec
 from everlearn.service.state import State
 from everlearn.service.trainer import Trainer
-from everlearn.store import checkpoints, models, outcomes, pending, receipts, server
+from everlearn.store import checkpoints, models, server
 from everlearn.store.checkpoints import Checkpoint
-from everlearn.store.database import Database, Unavailable
+from everlearn.store.database import Database
 from everlearn.store.models import Gone, ModelRow
 
 log = logging.getLogger("everlearn")
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
-TIDY_SECONDS = 600
 
 
 @dataclass
@@ -47,14 +45,12 @@ class Service:
             model = self.track(row)
             if row.has_work:
                 model.wake()
-        self._tidying = asyncio.create_task(self._tidy_for_ever())
 
     def end_waits(self) -> None:
         for model in self.models:
             model.interrupt(OutOfTime())
 
     async def stop(self) -> None:
-        self._tidying.cancel()
         await asyncio.to_thread(self._trainer.stop)
 
     @property
@@ -162,13 +158,6 @@ class Service:
             model.wake()
         return model, created
 
-    async def _tidy_for_ever(self) -> None:
-        while True:
-            with suppress(Unavailable):
-                await asyncio.to_thread(self.database.scrub_if_due)
-                await self.database.write_async(_expire, time.time())
-            await asyncio.sleep(TIDY_SECONDS)
-
 
 def _insert(
     connection: Connection, name: str, state: State, checkpoint: Checkpoint
@@ -188,11 +177,3 @@ def _insert(
 def _remove(connection: Connection, model_id: int) -> None:
     models.remove(connection, model_id)
     server.ask_for_scrub(connection)
-
-
-def _expire(connection: Connection, now: float) -> None:
-    receipts.expire(connection, now - limits.RECEIPT_SECONDS)
-    outcomes.expire(connection, now - 2 * limits.WAIT_SECONDS)
-    for row in models.every(connection):
-        kept = read_spec(row.spec).late_labels
-        pending.expire(connection, row.id, row.asked - kept.rows, now - kept.days * limits.DAY)

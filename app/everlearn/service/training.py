@@ -49,7 +49,7 @@ class Training:
             log.exception("Model %s has a fault", model.name)
             model.fault = model.describe_fault(error)
             with suppress(Unavailable):
-                model.database.write(models.change, model.id, fault=model.fault)
+                model.database.write(models.set_fault, model.id, model.epoch, model.fault)
             model.interrupt(ModelFault(model.fault))
         self._unload()
         return pause

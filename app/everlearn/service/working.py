@@ -105,7 +105,7 @@ class WorkingCopy:
     def publish(self) -> None:
         model, retired = self._model, self.state.learner.retired
         if model.fault and self.entry >= model.entries:
-            self._database.write(models.change, model.id, fault=None)
+            self._database.write(models.set_fault, model.id, self.epoch, None)
             model.fault = None
         model.publish(self.state.view(model.checkpointed))
         self.published, self.published_at = self.entry, time.monotonic()

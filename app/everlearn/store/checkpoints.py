@@ -37,6 +37,7 @@ def save(connection: Connection, model: ModelRow, checkpoint: Checkpoint) -> Non
         connection, model.id, checkpoint.entry, checkpoint.changed, checkpoint.vacated
     )
     models.change(connection, model.id, summary=checkpoint.summary, settled=checkpoint.settled)
+    models.announce(connection, model.id)
 
 
 def load(connection: Connection, model_id: int, *, with_memory: bool) -> Saved:

@@ -32,7 +32,7 @@ class Database(ABC):
     def __init__(self, readers: Engine) -> None:
         self._readers = readers
         self._read_pool = ThreadPoolExecutor(4, "read")
-        self._last_fault = ("", -FAULT_SECONDS)
+        self.clear_fault()
 
     @abstractmethod
     def submit(self, work: Callable[[Connection], T]) -> Future[T]:
@@ -51,7 +51,7 @@ class Database(ABC):
         self._readers.dispose()
 
     def read(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        with self._noting_faults(), self._readers.begin() as connection:
+        with self.noting_faults(), self._readers.begin() as connection:
             return work(connection, *args, **kwargs)
 
     def write(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -72,15 +72,21 @@ class Database(ABC):
         return reason if time.monotonic() - when < FAULT_SECONDS else None
 
     @contextmanager
-    def _noting_faults(self) -> Iterator[None]:
+    def noting_faults(self) -> Iterator[None]:
         try:
             yield
         except (exc.IntegrityError, exc.ProgrammingError, exc.DataError):
             raise  # our mistake, which trying again would not mend
         except exc.DBAPIError as error:
-            reason = str(error.orig).partition("\n")[0]
-            self._last_fault = (reason, time.monotonic())
-            raise Unavailable(reason) from error
+            raise self.note_fault(error.orig) from error
+
+    def note_fault(self, error: BaseException | None) -> Unavailable:
+        reason = str(error).partition("\n")[0]
+        self._last_fault = (reason, time.monotonic())
+        return Unavailable(reason)
+
+    def clear_fault(self) -> None:
+        self._last_fault = ("", -FAULT_SECONDS)
 
 
 def migrate(connection: Connection) -> None:

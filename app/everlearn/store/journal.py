@@ -56,6 +56,7 @@ def append(
         journal_rows=model.journal_rows + stored - model.stored,
         journal_bytes=model.journal_bytes + sum(len(draft.payload) for draft in drafts),
     )
+    models.announce(connection, model.id)
     return entry
 
 

@@ -6,6 +6,8 @@ from sqlalchemy import Connection, bindparam, delete, func, insert, select, upda
 
 from everlearn.store.tables import models
 
+CHANNEL = "everlearn"
+
 
 class ModelRow(NamedTuple):
     id: int
@@ -41,6 +43,12 @@ class NotOwner(Exception):
 _BY_NAME = select(models).where(models.c.name == bindparam("name"))
 _BY_ID = select(models).where(models.c.id == bindparam("model_id"))
 _LOCK = _BY_ID.with_for_update(key_share=True)
+_IS_AMONG = models.c.id.in_(bindparam("ids", expanding=True))
+_HAS_WORK = (models.c.entries > models.c.checkpointed) | ~models.c.settled
+_AMONG, _AMONG_OR_WITH_WORK = (
+    select(models).where(_IS_AMONG),
+    select(models).where(_IS_AMONG | _HAS_WORK),
+)
 _UPDATE = update(models).where(models.c.id == bindparam("model_id"))
 
 
@@ -73,11 +81,24 @@ def lock_as_owner(connection: Connection, model_id: int, epoch: int) -> ModelRow
     return row
 
 
-def take_over(connection: Connection, model_id: int) -> int:
-    """Start a new epoch, after which the last owner can write nothing."""
-    epoch = get(connection, model_id, lock=True).epoch + 1
-    change(connection, model_id, epoch=epoch)
-    return epoch
+def set_fault(connection: Connection, model_id: int, epoch: int | None, fault: str | None) -> None:
+    owned = update(models).where(models.c.id == model_id, models.c.epoch == epoch)
+    connection.execute(owned.values(fault=fault))
+
+
+def announce(connection: Connection, model_id: int) -> None:
+    """Tell the other replicas, when the transaction commits, that the model has changed."""
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql(f"NOTIFY {CHANNEL}, '{model_id:d}'")
+
+
+def ids(connection: Connection) -> set[int]:
+    return set(connection.scalars(select(models.c.id)))
+
+
+def among(connection: Connection, ids: set[int], or_with_work: bool = False) -> list[ModelRow]:
+    query = _AMONG_OR_WITH_WORK if or_with_work else _AMONG
+    return [ModelRow(*row) for row in connection.execute(query, {"ids": list(ids)})]
 
 
 def every(connection: Connection) -> list[ModelRow]:
@@ -88,7 +109,7 @@ def count(connection: Connection) -> int:
     return connection.execute(select(func.count()).select_from(models)).scalar_one()
 
 
-def change(connection: Connection, /, model_id: int, **values: Any) -> None:
+def change(connection: Connection, model_id: int, **values: Any) -> None:
     connection.execute(_UPDATE, {"model_id": model_id, **values})
 
 

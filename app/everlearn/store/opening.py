@@ -1,10 +1,12 @@
 """Choosing the kind of database from the operator's options."""
 
 from contextlib import closing
+from importlib.util import find_spec
 
 from everlearn.options import Options
 from everlearn.store import server
 from everlearn.store.database import Database, Unavailable
+from everlearn.store.postgres import Postgres
 from everlearn.store.sqlite import Sqlite, beside_server
 
 
@@ -16,7 +18,11 @@ def open_database(options: Options) -> Database:
             return Sqlite(path)
         except OSError as error:
             raise Unavailable(f"{path.parent} cannot be written to ({error.strerror})") from error
-    raise Unavailable("its URL must start with sqlite:/// or postgresql://")
+    if not (options.database and options.database.startswith(("postgresql://", "postgres://"))):
+        raise Unavailable("its URL must start with sqlite:/// or postgresql://")
+    if find_spec("psycopg") is None:
+        raise Unavailable("PostgreSQL needs Everlearn installed with its `postgres` extra")
+    return Postgres(options.database)
 
 
 def read_api_key(options: Options) -> str | None:

@@ -51,7 +51,7 @@ class Sqlite(Database):
             ) from None
         if not path.exists():
             path.touch(mode=0o600)
-        with self._noting_faults():
+        with self.noting_faults():
             self._writer = open_engine(path, "BEGIN IMMEDIATE", WRITER_PRAGMAS).connect()
         self._jobs: SimpleQueue[Job | None] = SimpleQueue()
         self._thread = threading.Thread(target=self._write_until_closed, name="write", daemon=True)
@@ -107,7 +107,7 @@ class Sqlite(Database):
     def _run(self, jobs: list[Job]) -> None:
         """Share one commit. If a job fails, run each alone so that only it does."""
         try:
-            with self._noting_faults():
+            with self.noting_faults():
                 if jobs[0].in_transaction:
                     with self._writer.begin():
                         results = [job.work(self._writer) for job in jobs]

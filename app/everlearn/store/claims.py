@@ -1,0 +1,83 @@
+"""Which replica trains which model: advisory locks, which PostgreSQL frees with their session."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import psycopg
+from psycopg.errors import LockNotAvailable
+
+from everlearn.store.models import CHANNEL
+from everlearn.store.postgres import TIMEOUTS, Postgres
+
+MODEL_LOCKS = 0x6576
+SILENT_SECONDS = 4
+
+_ANSWERING = f"""
+    SELECT pid, split_part(application_name, ' ', 3) AS replica FROM pg_stat_activity
+    WHERE datname = current_database() AND application_name LIKE 'everlearn claims %'
+        AND query_start > now() - interval '{SILENT_SECONDS} seconds'
+"""
+# A frozen replica keeps its connections, and with them its claims and any row it has locked.
+_END_SILENT_REPLICAS = f"""
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE datname = current_database() AND usename = current_user
+        AND split_part(application_name, ' ', 3) NOT IN (SELECT replica FROM ({_ANSWERING}) live)
+        AND now() - interval '{SILENT_SECONDS} seconds' > CASE
+            WHEN application_name LIKE 'everlearn claims %' THEN query_start
+            WHEN application_name LIKE 'everlearn work %' THEN xact_start END
+"""
+_FEWEST_CLAIMS = f"""
+    SELECT min((SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND pid = live.pid))
+    FROM ({_ANSWERING}) live
+"""
+
+
+class Claims:
+    def __init__(self, connection: psycopg.AsyncConnection) -> None:
+        self._connection = connection
+        self.held: set[int] = set()
+
+    async def claim(self, model_id: int) -> int | None:
+        """Take over a model if it is free. Returns its new epoch, which fences the last owner."""
+        if model_id not in self.held:
+            if not await self._ask("SELECT pg_try_advisory_lock(%s, %s)", MODEL_LOCKS, model_id):
+                return None
+            self.held.add(model_id)
+        try:
+            take_over = "UPDATE models SET epoch = epoch + 1 WHERE id = %s RETURNING epoch"
+            return await self._ask(take_over, model_id)
+        except LockNotAvailable:
+            return None
+
+    async def release(self, model_id: int) -> None:
+        self.held.remove(model_id)
+        await self._ask("SELECT pg_advisory_unlock(%s, %s)", MODEL_LOCKS, model_id)
+
+    async def more_than_fewest(self) -> int:
+        """How many more models this replica trains than the one that trains fewest."""
+        return len(self.held) - (await self._ask(_FEWEST_CLAIMS) or 0)
+
+    async def end_silent_replicas(self) -> None:
+        await self._ask(_END_SILENT_REPLICAS)
+
+    async def changed_models(self, seconds: float) -> set[int]:
+        """Wait for word of changes. It is only a hint, and may be lost."""
+        notes = self._connection.notifies(timeout=seconds, stop_after=1)
+        return {int(note.payload) async for note in notes}
+
+    async def _ask(self, query: str, *values: int) -> int | None:
+        row = await (await self._connection.execute(query.encode(), values or None)).fetchone()
+        return row[0] if row else None
+
+
+@asynccontextmanager
+async def open_claims(database: Postgres) -> AsyncIterator[Claims]:
+    settings = database.url.translate_connect_args(username="user", database="dbname")
+    settings |= {**database.url.query, **TIMEOUTS}
+    settings["application_name"] = f"everlearn claims {database.replica}"
+    try:
+        async with await psycopg.AsyncConnection.connect(autocommit=True, **settings) as connection:
+            await connection.execute(f"SET lock_timeout = '500ms'; LISTEN {CHANNEL}")
+            yield Claims(connection)
+    except psycopg.Error as error:
+        raise database.note_fault(error) from error
