@@ -7,11 +7,14 @@ from scipy.sparse import csr_array, vstack
 
 from everlearn.learning.batch import Array
 from everlearn.learning.features.hashing import COLUMNS, scramble
+from everlearn.learning.saved import Saved, State, entry, flatten, require, restore
 
 TABLE_WEIGHTS = 1 << 22  # 16 MB
-DROPOUT = 0.3
-RATE = 0.05
+DROPOUT = 0.5
+HEAVY, LIGHT = 0.45, 0.3  # dropout sets in between these weights: from 5 to 11 entries
+RATE = 0.1
 SKETCH_WIDTH = 64
+FREE = COLUMNS  # in place of a column, for a line that has none
 
 _ENTRY = np.dtype([("column", np.int32), ("value", np.float32)])
 
@@ -31,104 +34,112 @@ class Projection:
         return csr_array((rows.data, lines, rows.indptr), shape=shape) @ self.table
 
 
-class SparseLayer:
+class SparseLayer(Saved):
     """Weights for the columns that have been taught. Each gets a line of a bounded table."""
+
+    SAVED = ("table", "columns", "energy", "uses")
 
     def __init__(self, units: int) -> None:
         self._lines = np.zeros(COLUMNS, np.uint16)
-        self._table = np.zeros((1, units), np.float32)
-        self._columns = np.full(1, -1, np.int32)
-        self._energy = np.zeros(1, np.float32)
-        self._uses = np.zeros(1, np.float32)
+        self.table = np.zeros((1, units), np.float32)
+        self.columns = np.full(1, FREE, np.int32)
+        self.energy = np.zeros(1, np.float32)
+        self.uses = np.zeros(1, np.float32)
         self._most_lines = min(TABLE_WEIGHTS // units, 1 << 16)
 
     def admit(self, rows: csr_array) -> None:
         """Give each new column a line of zeros, taken from the least used if the table is full."""
-        new = np.unique(rows.indices[self._lines[rows.indices] == 0])[: self._most_lines // 2]
+        new, counts = np.unique(rows.indices[self._lines[rows.indices] == 0], return_counts=True)
         if not len(new):
             return
+        new = new[np.argsort(-counts, kind="stable")[: self._most_lines // 4]]
+        if (short := len(new) - len(self._free_lines())) > 0:
+            size = len(self.table)
+            self._resize(min(size + max(short, size // 4), self._most_lines))
+        if (short := len(new) - len(self._free_lines())) > 0:
+            self._evict(max(short, self._most_lines // 16))
         free = self._free_lines()
-        if len(free) < len(new):
-            self._grow(len(new) - len(free))
-            free = self._free_lines()
-        if len(free) < len(new):
-            self._evict(max(len(new), self._most_lines // 16))
-            free = self._free_lines()
-        self._columns[free[: len(new)]] = new
+        self.columns[free[: len(new)]] = new
         self._lines[new] = free[: len(new)]
 
     def project(self, rows: csr_array) -> Array:
-        return Projection(self._lines, self._table).project(rows)
+        return Projection(self._lines, self.table).project(rows)
 
     def forward(self, rows: csr_array, rng: np.random.Generator) -> Array:
         """Like `project`, but with dropout, and ready for `step`."""
         lines = self._lines[rows.indices]
-        kept = np.flatnonzero((rng.random(len(lines), np.float32) >= DROPOUT) & (lines > 0))
+        # A heavy entry has few fellows, as in a category. Dropping it would blur the answer.
+        chances = np.clip(1 - DROPOUT * (HEAVY - rows.data) / (HEAVY - LIGHT), 1 - DROPOUT, 1)
+        kept = np.flatnonzero((rng.random(len(lines), np.float32) < chances) & (lines > 0))
         lines = lines[kept]
-        touched = np.zeros(len(self._table), bool)
+        touched = np.zeros(len(self.table), bool)
         touched[lines] = True
         self._touched = np.flatnonzero(touched)
-        places = np.empty(len(self._table), np.int32)
+        places = np.empty(len(self.table), np.int32)
         places[self._touched] = np.arange(len(self._touched))
         starts = np.searchsorted(kept, rows.indptr).astype(np.int32)
         self._inputs = csr_array(
-            (rows.data[kept] / np.float32(1 - DROPOUT), places[lines], starts),
+            ((rows.data / chances)[kept], places[lines], starts),
             shape=(rows.shape[0], len(self._touched)),
         )
-        self._weights = self._table[self._touched]
+        self._weights = self.table[self._touched]
         return self._inputs @ self._weights
 
     def step(self, deltas: Array) -> None:
         """Move the lines that `forward` used, given the loss's gradient at its result."""
         gradient = self._inputs.T @ deltas
-        energy = self._energy[self._touched] * np.float32(0.999)
+        energy = self.energy[self._touched] * np.float32(0.999)
         energy += np.einsum("ij,ij->i", gradient, gradient) / gradient.shape[1]
         gradient *= (RATE / np.sqrt(energy + 1e-8))[:, None]
         self._weights -= gradient
-        self._table[self._touched] = self._weights
-        self._energy[self._touched] = energy
-        self._uses[self._touched] += 1
+        self.table[self._touched] = self._weights
+        self.energy[self._touched] = energy
+        self.uses[self._touched] += 1
 
     def reset_units(self, units: Array) -> None:
-        self._table[:, units] = 0
+        self.table[:, units] = 0
 
     def frozen(self) -> Projection:
-        return Projection(self._lines.copy(), self._table.copy())
+        return Projection(self._lines.copy(), self.table.copy())
 
     def state(self) -> dict[str, Array]:
-        return {
-            name: getattr(self, f"_{name}").copy()
-            for name in ("table", "columns", "energy", "uses")
-        }
+        """The arrays are live, so save them at once."""
+        return dict(flatten(self))
 
     @classmethod
-    def from_state(cls, state: dict[str, Array]) -> "SparseLayer":
-        layer = cls(state["table"].shape[1])
-        layer._table, layer._columns = state["table"].copy(), state["columns"].copy()
-        layer._energy, layer._uses = state["energy"].copy(), state["uses"].copy()
-        used = np.flatnonzero(layer._columns >= 0)
-        layer._lines[layer._columns[used]] = used
+    def from_state(cls, state: State, units: int | None = None) -> "SparseLayer":
+        """ValueError if the arrays are damaged, or are not for `units` units."""
+        lines, width = entry(state, "table", 2).shape
+        require(width > 0 and units in (None, width), "the table of words has the wrong width")
+        layer = cls(width)
+        require(0 < lines <= layer._most_lines, "the table of words has the wrong length")
+        layer._resize(lines)
+        restore(layer, state)
+        used = np.flatnonzero(layer.columns != FREE)
+        require((layer.columns <= FREE).all(), "a word's column is out of range")
+        require((layer.energy >= 0).all(), "a word's energy is negative")
+        require(used.all() and not layer.table[0].any(), "words never taught have weights")
+        layer._lines[layer.columns[used]] = used
+        require(np.count_nonzero(layer._lines) == len(used), "a word has two lines")
         return layer
 
     def _free_lines(self) -> Array:
-        return np.flatnonzero(self._columns < 0)[1:]
+        return np.flatnonzero(self.columns == FREE)[1:]
 
-    def _grow(self, needed: int) -> None:
-        size = len(self._table)
-        extra = min(max(needed, size // 4), self._most_lines - size)
-        if extra:
-            self._table = np.pad(self._table, ((0, extra), (0, 0)))
-            self._columns = np.pad(self._columns, (0, extra), constant_values=-1)
-            self._energy = np.pad(self._energy, (0, extra))
-            self._uses = np.pad(self._uses, (0, extra))
+    def _resize(self, lines: int) -> None:
+        if extra := lines - len(self.table):
+            self.table = np.pad(self.table, ((0, extra), (0, 0)))
+            self.columns = np.pad(self.columns, (0, extra), constant_values=FREE)
+            self.energy = np.pad(self.energy, (0, extra))
+            self.uses = np.pad(self.uses, (0, extra))
 
     def _evict(self, count: int) -> None:
-        used = np.flatnonzero(self._columns >= 0)
-        lines = used[np.argsort(self._uses[used], kind="stable")[:count]]
-        self._lines[self._columns[lines]] = 0
-        self._columns[lines] = -1
-        self._table[lines] = self._energy[lines] = self._uses[lines] = 0
-        self._uses *= np.float32(0.95)
+        used = np.flatnonzero(self.columns != FREE)
+        lines = used[np.argsort(self.uses[used], kind="stable")[:count]]
+        self._lines[self.columns[lines]] = 0
+        self.columns[lines] = FREE
+        self.table[lines] = self.energy[lines] = self.uses[lines] = 0
+        self.uses *= np.float32(0.95)
 
 
 class SparseRows:

@@ -1,11 +1,11 @@
 """Hashes strings into sparse columns: words, pairs of words and runs of characters.
 
-Stored weights are tied to these columns, so the hash must never change. All the strings of a
-batch are hashed together as one array of code points.
+Stored weights are tied to these columns, so the hash must never change. Many strings are hashed
+together, as one array of code points.
 """
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -16,9 +16,11 @@ COLUMNS = 1 << COLUMN_BITS
 FIRST_RUN_COLUMN = COLUMNS // 2
 """Words and their pairs fall below this column, runs of characters from it on."""
 
-RUN_LENGTHS = (3, 4)
+RUN_LENGTH = 4
 RUN_REACH = 500
 """Runs come from this many characters at the start of a string. Further on, words are enough."""
+BLOCK = 100_000
+"""Characters hashed at once, and the most that are read of one string once it is normalised."""
 
 _BASE = 0x9E3779B97F4A7C15
 _INVERSE = pow(_BASE, -1, 1 << 64)
@@ -49,7 +51,24 @@ def hash_strings(strings: Sequence[str], salts: Array) -> tuple[Array, Array, Ar
     Equal words under different salts get different columns. A word counts once however often it
     comes, and a string's words and its runs each have length 1, so long text drowns nothing.
     """
-    cleaned = [_clean(string) for string in strings]
+    parts = [_hash_block(block, salts[first:]) for first, block in _cleaned_blocks(strings)]
+    counts, columns, weights = map(np.concatenate, zip(*parts, strict=True))
+    return counts, columns, weights
+
+
+def _cleaned_blocks(strings: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
+    """The strings with case, spacing and variant characters evened out; where each block starts."""
+    first, block, size = 0, [], 0
+    for number, string in enumerate(strings, 1):
+        words = unicodedata.normalize("NFKC", string).casefold()[:BLOCK].split()
+        block.append(f"{_START}{' '.join(words)} ")
+        size += len(block[-1])
+        if size >= BLOCK or number == len(strings):
+            yield first, block
+            first, block, size = number, [], 0
+
+
+def _hash_block(cleaned: list[str], salts: Array) -> tuple[Array, Array, Array]:
     lengths = np.array([len(string) for string in cleaned])
     codes = np.frombuffer("".join(cleaned).encode("utf-32-le", "surrogatepass"), "<u4")
     owners = np.repeat(np.arange(len(cleaned)), lengths)
@@ -74,11 +93,6 @@ def hash_strings(strings: Sequence[str], salts: Array) -> tuple[Array, Array, Ar
     return sizes[::2] + sizes[1::2], (found & (COLUMNS - 1)).astype(np.int32), weights
 
 
-def _clean(string: str) -> str:
-    words = unicodedata.normalize("NFKC", string).casefold().split()
-    return f"{_START}{' '.join(words)} "
-
-
 def _words(codes: Array, letters: Array) -> tuple[Array, Array]:
     """Where each word and each pair of neighbouring words starts, and its hash."""
     inside = np.concatenate([[False], letters[1:] & letters[:-1]])
@@ -94,16 +108,12 @@ def _words(codes: Array, letters: Array) -> tuple[Array, Array]:
 
 
 def _runs(codes: Array, letters: Array, within_reach: Array) -> tuple[Array, Array]:
-    """Where each short run of a word's characters starts, and its hash. A word's ends count."""
+    """Where each run of a word's characters starts, and its hash. A word's ends count."""
     padded = np.where(letters, codes, ord(" ")).astype(np.uint64)
     starts = np.flatnonzero(within_reach[:-1] & letters[1:])
-    hashes = padded[starts] * np.uint64(_BASE) + padded[starts + 1]
-    all_starts, all_hashes = [], []
-    for length in range(3, max(RUN_LENGTHS) + 1):
-        unbroken = letters[starts + length - 2]
-        starts = starts[unbroken]
-        hashes = hashes[unbroken] * np.uint64(_BASE) + padded[starts + length - 1]
-        if length in RUN_LENGTHS:
-            all_starts.append(starts)
-            all_hashes.append(hashes)
-    return np.concatenate(all_starts), np.concatenate(all_hashes)
+    for offset in range(2, RUN_LENGTH - 1):
+        starts = starts[letters[starts + offset]]
+    hashes = padded[starts]
+    for offset in range(1, RUN_LENGTH):
+        hashes = hashes * np.uint64(_BASE) + padded[starts + offset]
+    return starts, hashes

@@ -9,8 +9,11 @@ from scipy.sparse import csr_array
 
 from everlearn.learning.batch import Array, Features
 from everlearn.learning.features.dates import calendar_words
-from everlearn.learning.features.fields import Fields, Record
+from everlearn.learning.features.fields import Field, Fields, Record
 from everlearn.learning.features.hashing import COLUMNS, hash_strings
+
+MOST_LOGARITHMS = 64
+"""So many number fields get a second, logarithmic column, which tells 1 from 10 among millions."""
 
 
 def featurise(fields: Fields, records: Sequence[Record], embeddings: Array | None) -> Features:
@@ -19,11 +22,12 @@ def featurise(fields: Fields, records: Sequence[Record], embeddings: Array | Non
     Embeddings come first and fields follow in order, so more fields only add columns at the end.
     """
     blocks = [] if embeddings is None else [embeddings]
-    for name, kind, width in fields.members:
-        if width:
-            absent = [np.nan] * width if kind == "list" else np.nan
-            values = [absent if (value := row.get(name)) is None else value for row in records]
-            blocks.append(np.array(values, np.float32).reshape(len(records), width))
+    numbers = 0
+    for field in fields.members:
+        if field.width:
+            blocks.append(_values(field, records))
+        if field.kind == "number" and (numbers := numbers + 1) <= MOST_LOGARITHMS:
+            blocks.append(np.arcsinh(blocks[-1], dtype=np.float64))
     dense = np.hstack([np.empty((len(records), 0), np.float32), *blocks], dtype=np.float32)
     groups = tuple(block.shape[1] for block in blocks)
     return Features(dense, groups, _sparse(fields, records))
@@ -33,6 +37,17 @@ def text_of(fields: Fields, record: Record) -> str:
     """What a pretrained encoder reads: the record's known strings, but for dates and times."""
     strings = (record.get(name) for name in _string_names(fields))
     return "\n".join(string for string in strings if string and not calendar_words(string))
+
+
+def _values(field: Field, records: Sequence[Record]) -> Array:
+    values = [record.get(field.name) for record in records]
+    if field.kind != "list":
+        return np.array(values, np.float32)[:, None]  # None becomes NaN
+    block = np.full((len(records), field.width), np.nan, np.float32)
+    for row, value in enumerate(values):
+        if value is not None:
+            block[row] = value
+    return block
 
 
 def _string_names(fields: Fields) -> list[str]:
