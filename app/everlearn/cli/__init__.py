@@ -2,7 +2,7 @@
 
 import typer
 
-from everlearn.cli import demo, server
+from everlearn.cli import demo, remote, server
 
 app = typer.Typer(
     help="A model that learns from each correction while it serves predictions.",
@@ -11,8 +11,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (server.serve, server.key, server.backup, demo.demo):
-    app.command()(command)
+for command in (
+    server.serve,
+    demo.demo,
+    remote.teach,
+    remote.predict,
+    remote.correct,
+    remote.status,
+    remote.export,
+    remote.import_,
+    server.backup,
+    server.key,
+):
+    app.command(command.__name__.rstrip("_"))(command)
 
 
 def main() -> None:

@@ -57,7 +57,7 @@ class Model:
 
     def teach(self, x: Any, y: Any, ids: Any = None, *, wait: Wait = "learned") -> Taught:
         """Store exemplars and, by default, wait until predictions reflect them."""
-        parts = self._store(Taught, "exemplars", rows.exemplars(x, y, ids), wait)
+        parts = self._store(Taught, "exemplars", rows.exemplars(x, y, ids), wait, create=False)
         if not parts:
             return Taught(0, self.status(wait).position)
         return Taught(sum(part.accepted for part in parts), parts[-1].position)
@@ -173,7 +173,9 @@ class Model:
         """Remove the model with its memory and snapshots."""
         self._call(Outcome, "DELETE", "", repeatable=False)
 
-    def _store(self, kind: type[T], route: str, given: rows.Rows, wait: Wait) -> list[T]:
+    def _store(
+        self, kind: type[T], route: str, given: rows.Rows, wait: Wait, **query: Any
+    ) -> list[T]:
         """Only the last batch waits, so that the server learns while the others are sent."""
         answers: list[Any] = []
         stored = sending = 0
@@ -181,7 +183,9 @@ class Model:
             for batch in batches.batches(given):
                 sending, key = batch.rows, {"Idempotency-Key": uuid.uuid4().hex}
                 waits = wait != "stored" and stored + sending == len(given)
-                reply = self._send(route, batch, key, wait=wait if waits else None, waits=waits)
+                reply = self._send(
+                    route, batch, key, wait=wait if waits else None, waits=waits, **query
+                )
                 answers.append(self._connection.decode(kind, reply))
                 stored += sending
         except EverlearnError as error:
@@ -215,11 +219,11 @@ class Model:
         """For changes that would do something else, or fail, the second time."""
         return self._call(Outcome, method, route, json, repeatable=False, waits=True, **query)
 
-    def _exemplar(self, id: str | int | None, position: int | None) -> tuple[str, str | None]:
+    def _exemplar(self, id: str | int | None, position: int | None) -> tuple[str, str]:
         if position is not None and id is None:
             return f"/exemplars/{_segment(position)}", "position"
         if id is not None and position is None:
-            return f"/exemplars/{_segment(id)}", None
+            return f"/exemplars/{_segment(id)}", "id"
         raise Invalid("Name the exemplar by either its id or its position.")
 
 

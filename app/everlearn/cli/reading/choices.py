@@ -1,0 +1,23 @@
+"""What the person running a command has said about the file. Light, for the command's help."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+Decimal = Literal["point", "comma"]
+Dates = Literal["day-first", "month-first"]
+
+
+@dataclass(frozen=True)
+class Choices:
+    targets: Sequence[str] = ()
+    id: str | None = None
+    ignore: Sequence[str] = ()
+    text: Sequence[str] = ()
+    number: Sequence[str] = ()
+    missing: Sequence[str] = ()
+    decimal: Decimal | None = None
+    dates: Dates | None = None
+    encoding: str = "utf-8"
+    quotes: bool = True
+    exact_labels: bool = False

@@ -1,0 +1,164 @@
+"""The commands that talk to a server. Each imports the client only when it runs."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from everlearn.cli.reading.choices import Choices, Dates, Decimal
+
+Name = Annotated[str, Argument(metavar="MODEL", help="The model's name.")]
+File = Annotated[Path, Argument(help="CSV, TSV, JSON Lines or Parquet; - for standard input.")]
+Url = Annotated[
+    str | None,
+    Option(envvar="EVERLEARN_URL", help="The server; http://127.0.0.1:8000 by default."),
+]
+Names = list[str] | None
+Ignore = Annotated[Names, Option(metavar="COLUMN", help="Leave a column out. May be repeated.")]
+Text = Annotated[Names, Option(metavar="COLUMN", help="Read a column as text, as it is written.")]
+Number = Annotated[Names, Option(metavar="COLUMN", help="Read a column as numbers, without units.")]
+Missing = Annotated[Names, Option(metavar="WORD", help="A word that stands for no value.")]
+DecimalMark = Annotated[Decimal | None, Option(help="Where the file leaves it in doubt.")]
+DateOrder = Annotated[Dates | None, Option(help="Where the file leaves it in doubt.")]
+Encoding = Annotated[str, Option(help="The file's encoding.")]
+Quotes = Annotated[bool, Option(help="Whether double quotes enclose cells, or are only text.")]
+Exact = Annotated[bool, Option("--exact-labels", help="Let labels such as a and A be two classes.")]
+
+
+def teach(
+    name: Name,
+    file: File,
+    target: Annotated[
+        list[str], Option(metavar="COLUMN", help="The right answers. Repeat for several amounts.")
+    ],
+    task: Annotated[
+        Literal["classification", "regression"] | None,
+        Option(help="Needed for a new model whose answers are all whole numbers."),
+    ] = None,
+    id: Annotated[
+        str | None, Option(metavar="COLUMN", help="Ids, by which rows can be corrected or erased.")
+    ] = None,
+    ignore: Ignore = None,
+    text: Text = None,
+    number: Number = None,
+    missing: Missing = None,
+    decimal: DecimalMark = None,
+    dates: DateOrder = None,
+    encoding: Encoding = "utf-8",
+    quotes: Quotes = True,
+    exact_labels: Exact = False,
+    from_line: Annotated[int, Option(min=1, help="Go on after an interruption.")] = 1,
+    wait: Annotated[
+        Literal["stored", "learned", "settled"], Option(help="How far the rows must get.")
+    ] = "learned",
+    url: Url = None,
+) -> None:
+    """Teach a file's rows to a model, which is created if it is new."""
+    from everlearn.cli import teaching, terminal
+
+    lists = (ignore or (), text or (), number or (), missing or ())
+    choices = Choices(target, id, *lists, decimal, dates, encoding, quotes, exact_labels)
+    with terminal.connected(url) as client:
+        teaching.teach(client, name, file, choices, task, from_line, wait)
+
+
+def predict(
+    name: Name,
+    file: File,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="Write a file, marked as UTF-8 for Excel.")
+    ] = None,
+    top: Annotated[int, Option(min=1, help="How many of the likeliest classes to give.")] = 1,
+    id: Annotated[
+        str | None, Option(metavar="COLUMN", help="Keep rows under these ids, to correct later.")
+    ] = None,
+    raw: Annotated[
+        bool, Option("--raw", help="Put no apostrophe before text that looks like a formula.")
+    ] = False,
+    ignore: Ignore = None,
+    text: Text = None,
+    number: Number = None,
+    missing: Missing = None,
+    decimal: DecimalMark = None,
+    dates: DateOrder = None,
+    encoding: Encoding = "utf-8",
+    quotes: Quotes = True,
+    url: Url = None,
+) -> None:
+    """Write a file's rows as CSV, each followed by the model's prediction."""
+    from everlearn.cli import predicting, terminal
+
+    lists = (ignore or (), text or (), number or (), missing or ())
+    choices = Choices((), id, *lists, decimal, dates, encoding, quotes)
+    with terminal.connected(url) as client:
+        predicting.predict(client.model(name), file, choices, top, output, raw)
+
+
+def correct(
+    name: Name,
+    to: Annotated[str, Option(metavar="ANSWER", help="The right answer.")],
+    values: Annotated[Names, Argument(metavar="[FIELD=VALUE]...", help="The input.")] = None,
+    id: Annotated[
+        str | None, Option(help="Instead of the input, the id it was taught or predicted with.")
+    ] = None,
+    decimal: DecimalMark = None,
+    dates: DateOrder = None,
+    exact_labels: Exact = False,
+    url: Url = None,
+) -> None:
+    """Give one input its right answer."""
+    from everlearn.cli import correcting, terminal
+
+    choices = Choices(id=id, decimal=decimal, dates=dates, exact_labels=exact_labels)
+    with terminal.connected(url) as client:
+        correcting.correct(client.model(name), values or (), to, choices)
+
+
+def status(
+    name: Annotated[str | None, Argument(metavar="[MODEL]", help="All, if left out.")] = None,
+    json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    url: Url = None,
+) -> None:
+    """Show the server's models, or one of them in detail."""
+    import msgspec
+
+    from everlearn.cli import showing, terminal
+
+    with terminal.connected(url) as client:
+        model = None if name is None else client.model(name)
+        if json:
+            found = model.status() if model else client.models()
+            print(msgspec.json.format(msgspec.json.encode(found)).decode())
+        elif model:
+            print(showing.details(model.status(), model.quality()))
+        else:
+            print(showing.overview(client.models()))
+
+
+def export(
+    name: Name,
+    file: Annotated[Path | None, Argument(help="MODEL.npz by default.")] = None,
+    force: Annotated[bool, Option("--force", help="Replace the file if it exists.")] = False,
+    url: Url = None,
+) -> None:
+    """Write a whole model, with its memory, to a file."""
+    from everlearn.cli import terminal
+
+    file = file or Path(f"{name}.npz")
+    with terminal.connected(url) as client:
+        model = client.model(name)
+        if file.exists() and not force:
+            raise SystemExit(f"{file} exists. Name another file, or pass --force to replace it.")
+        model.export(file)
+    print(f"Wrote {file} ({file.stat().st_size / 1e6:.1f} MB).")
+
+
+def import_(
+    name: Name, file: Annotated[Path, Argument(help="What `export` wrote.")], url: Url = None
+) -> None:
+    """Make a new model from an exported one."""
+    from everlearn.cli import showing, terminal
+
+    with terminal.connected(url) as client:
+        model = client.import_model(name, file)
+        print(f"Imported {name}. {showing.summary(model.status(), model.quality())}")

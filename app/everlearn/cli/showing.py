@@ -1,0 +1,63 @@
+"""Models' statuses in words."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from everlearn.cli.reading.table import listed, shown
+from everlearn.cli.terminal import counted
+from everlearn.client.answers import Status
+
+FEWEST_SCORED = 50  # rows; a figure from fewer is mostly chance
+FIGURES = (("accuracy", "accuracy", ".1%"), ("absolute_error", "mean error", ".4g"))
+
+
+def overview(statuses: Sequence[Status]) -> str:
+    if not statuses:
+        return "There are no models yet. `everlearn teach` makes one from a file."
+    rows = [("model", "task", "learned", "memory", "state")] + [
+        (s.name, s.task, f"{s.position.learned:,}", f"{s.memory.size:,}", _state(s))
+        for s in statuses
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def details(status: Status, quality: dict[str, Any]) -> str:
+    fields = ", ".join(f"{shown(field.name)} ({field.kind})" for field in status.fields)
+    facts = {
+        "model": f"{status.name} ({status.task})",
+        "state": _state(status),
+        "exemplars": f"{status.position.stored:,} stored, {status.position.learned:,} learned",
+        "memory": f"{status.memory.size:,} of {status.memory.capacity:,}",
+        "input": f"a list of {status.width} numbers" if status.width else fields,
+        "classes": listed(status.classes, 30),
+        "quality": _quality(quality),
+        "set aside": "; ".join(f"{each['first']} to {each['last']}" for each in status.set_aside),
+        "fault": status.fault,
+    }
+    return "\n".join(f"{name:<10} {fact}" for name, fact in facts.items() if fact)
+
+
+def summary(status: Status, quality: dict[str, Any]) -> str:
+    classes = f" in {counted(len(status.classes), 'class')}" if status.classes else ""
+    text = f"It has learned {counted(status.position.learned, 'exemplar')}{classes}."
+    return f"{text} Quality: {figures}." if (figures := _quality(quality)) else text
+
+
+def _state(status: Status) -> str:
+    if status.fault:
+        return "faulty"
+    if backlog := status.position.stored - status.position.learned:
+        return f"{backlog:,} to learn"
+    return "settled" if status.settled else "rehearsing"
+
+
+def _quality(quality: dict[str, Any]) -> str:
+    recent = quality["recent"]
+    for name, words, style in FIGURES:
+        if name in recent and (recent["count"] or 0) >= FEWEST_SCORED:
+            return (
+                f"{words} {recent[name]:{style}}, against {recent[f'baseline_{name}']:{style}} for "
+                f"a guess, on the last {recent['count']:,.0f} rows before they were learned"
+            )
+    return ""

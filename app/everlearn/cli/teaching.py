@@ -1,0 +1,122 @@
+"""`everlearn teach`: check the whole file, then send it, and always say how far it got."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from everlearn.cli import showing
+from everlearn.cli.reading import files
+from everlearn.cli.reading.choices import Choices
+from everlearn.cli.reading.plan import Plan, expected_names
+from everlearn.cli.reading.table import BadInput, Table
+from everlearn.cli.terminal import counted, progress, tell
+from everlearn.client.answers import Status, Task, Wait
+from everlearn.client.errors import EverlearnError, NotFound
+from everlearn.client.model import Model, check_learned
+from everlearn.client.server import Client
+
+
+@dataclass
+class Tally:
+    taught: int = 0
+    last_line: int = 0
+    """Of the rows that are stored."""
+    left_out: int = 0
+    first_left_out: int = 0
+    sending: list[int] = field(default_factory=list)
+    """The lines of the rows that are on their way."""
+
+
+def teach(
+    client: Client,
+    name: str,
+    path: Path,
+    choices: Choices,
+    task: Task | None,
+    start: int,
+    wait: Wait,
+) -> None:
+    began, status, tally = time.monotonic(), _status(client, name, task), Tally()
+    unit = "line"
+    try:
+        with files.opened(path, expected_names(choices, status), choices) as table:
+            table.first_line, unit = start, table.unit
+            with progress("Checking") as advance:
+                plan = Plan(table, choices, status, task, advance)
+            model = client.model(name, plan.task)
+            tell([*table.notes.values(), *plan.notes])
+            with progress("Teaching", plan.rows) as advance:
+                _send(model, table, plan, tally, advance)
+    except (BadInput, EverlearnError, KeyboardInterrupt) as error:
+        raise BadInput(_how_far(error, tally, unit)) from None
+    if tally.left_out:
+        first = f"the first on {unit} {tally.first_left_out}"
+        tell([f"Left out {counted(tally.left_out)} with no answer or no input, {first}."])
+    if not tally.taught:
+        raise BadInput("Nothing was taught.")
+    try:
+        with progress("Learning", tally.taught) as advance:
+            advance(tally.taught)
+            after = model.status(wait)
+        check_learned(after, status.position.stored if status else 0, after.position.stored)
+    except (EverlearnError, KeyboardInterrupt) as error:
+        raise BadInput(f"{error or 'Stopped.'} All {counted(tally.taught)} are stored.") from None
+    model_words = name if status else f"the new {plan.task} model {name}"
+    print(f"Taught {counted(tally.taught)} to {model_words} in {time.monotonic() - began:.1f} s.")
+    print(showing.summary(after, model.quality()))
+
+
+def _status(client: Client, name: str, task: Task | None) -> Status | None:
+    try:
+        status = client.model(name).status()
+    except NotFound:
+        return None
+    if task not in (None, status.task):
+        raise BadInput(f"The task of {name} is {status.task}, not {task}. Nothing was taught.")
+    return status
+
+
+def _send(
+    model: Model, table: Table, plan: Plan, tally: Tally, advance: Callable[[int], None]
+) -> None:
+    for chunk in table.chunks():
+        lines, x, y, ids = (
+            list(chunk.lines),
+            plan.inputs(chunk),
+            plan.answers(chunk),
+            plan.ids(chunk),
+        )
+        if None in x or None in y:
+            kept = [n for n in range(len(lines)) if x[n] is not None and y[n] is not None]
+            tally.left_out += len(lines) - len(kept)
+            tally.first_left_out = tally.first_left_out or min(
+                set(lines) - {lines[n] for n in kept}
+            )
+            lines, x, y = ([part[n] for n in kept] for part in (lines, x, y))
+            ids = ids and [ids[n] for n in kept]
+        if lines:
+            tally.sending = lines
+            model.teach(x, y, ids, wait="stored")
+            tally.taught, tally.last_line, tally.sending = tally.taught + len(lines), lines[-1], []
+        advance(len(chunk.lines))
+
+
+def _how_far(error: BaseException, tally: Tally, unit: str) -> str:
+    reason, stored, doubtful = str(error) or "Stopped.", 0, tally.sending
+    if isinstance(error, EverlearnError):
+        stored = error.stored or 0
+        reason, doubtful = error.reason, tally.sending[stored : stored + error.in_doubt]
+        if error.row:
+            reason = f"{unit.capitalize()} {tally.sending[error.row - 1]}: {reason}"
+    taught = tally.taught + stored
+    last = tally.sending[stored - 1] if stored else tally.last_line
+    if not taught and not doubtful:
+        return f"{reason} Nothing was taught."
+    done = f"Taught {counted(taught)}, up to {unit} {last}. " if taught else ""
+    if doubtful:
+        done += (
+            f"{unit.capitalize()}s {doubtful[0]} to {doubtful[-1]} were on their way, and may or "
+            "may not be stored. "
+        )
+    return f"{reason} {done}Nothing after that was taught. To go on, add --from-line {last + 1}."

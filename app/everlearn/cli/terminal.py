@@ -1,0 +1,51 @@
+"""What the commands that talk to a server share: progress, notes, and errors without tracebacks."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+from everlearn.cli.reading.table import BadInput
+from everlearn.client.errors import EverlearnError, NotAllowed
+from everlearn.client.server import Client
+
+
+@contextmanager
+def connected(url: str | None) -> Iterator[Client]:
+    try:
+        with Client(url) as client:
+            yield client
+    except NotAllowed as error:
+        sys.exit(f"{error} This command reads its key from EVERLEARN_API_KEY.")
+    except (BadInput, EverlearnError) as error:
+        sys.exit(str(error))
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except OSError as error:
+        sys.exit(f"Cannot use {error.filename or 'the file'}: {error.strerror or error}.")
+
+
+@contextmanager
+def progress(doing: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+    """Gives a function that counts rows as done. The bar shows only on a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda rows: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TimeRemainingColumn
+
+    columns = (doing, BarColumn(), "{task.completed:,} rows", TimeRemainingColumn())
+    console = Console(stderr=True)
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("", total=total)
+        yield lambda rows: bar.advance(task, rows)
+
+
+def tell(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(line, file=sys.stderr)
+
+
+def counted(count: int, thing: str = "row") -> str:
+    return f"{count:,} {thing}{'' if count == 1 else 'es' if thing.endswith('s') else 's'}"
