@@ -1,0 +1,81 @@
+"""The demo's race: two models learn the same classes one after another, and are tested."""
+
+import time
+from collections.abc import Iterator
+from random import Random
+from statistics import fmean
+
+from rich.console import Console
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from everlearn import Client, Model
+from everlearn.cli.demo_messages import REQUESTS, messages
+
+BATCH, BATCHES = 250, 8  # of each class
+BATCH_SECONDS = 0.3  # slow enough to follow
+QUESTIONS = 100  # of each class
+TAUGHT_ORDERS, TESTED_ORDERS = range(1000, 9000), range(9000, 10_000)  # so no message is in both
+MEMORY = {"capacity": 4000}
+REHEARSALS = {"with-replay": {}, "without-replay": {"replay": 0, "idle": False}}
+BAR = 20
+
+Scores = dict[str, dict[str, float]]
+"""Accuracy by class, then by model."""
+
+
+def race(url: str, paced: bool) -> None:
+    console, scores = Console(highlight=False), Scores()
+    console.print(
+        f"Two models learn to sort messages to a help desk: {BATCH * BATCHES:,} of one topic, then "
+        "as many of the next. Both are tested on messages that neither was taught.\n"
+    )
+    with Client(url) as client, Live(console=console, auto_refresh=False) as live:
+        models = [
+            client.model(name, task="classification", memory=MEMORY, rehearsal=rehearsal)
+            for name, rehearsal in REHEARSALS.items()
+        ]
+        for scores in _lessons(models, BATCH_SECONDS if paced else 0):
+            live.update(_table(scores, console), refresh=True)
+    console.line(1 if console.is_terminal else 2)  # elsewhere, the table does not end its line
+    earlier = list(scores.values())[:-1]
+    kept, lost = (fmean(row[name] for row in earlier) for name in REHEARSALS)
+    console.print(
+        f"On the {len(earlier)} earlier topics: [bold]{kept:.0%}[/] right with replay, "
+        f"[bold]{lost:.0%}[/] without."
+    )
+
+
+def _lessons(models: list[Model], seconds_each: float) -> Iterator[Scores]:
+    """Teach the stream, and after each batch give the scores on every class so far."""
+    random = Random(0)
+    tests: dict[str, list[str]] = {}
+    for topic in REQUESTS:
+        tests[topic] = messages(topic, QUESTIONS, TESTED_ORDERS, random)
+        for _ in range(BATCHES):
+            due = time.monotonic() + seconds_each
+            batch = messages(topic, BATCH, TAUGHT_ORDERS, random)
+            for model in models:
+                model.teach(batch, [topic] * BATCH)
+            yield {
+                y: {model.name: model.predict(x).count(y) / len(x) for model in models}
+                for y, x in tests.items()
+            }
+            time.sleep(max(0, due - time.monotonic()))
+
+
+def _table(scores: Scores, console: Console) -> Table:
+    table = Table("topic", *REHEARSALS, box=None, padding=(0, 4, 0, 0), pad_edge=False)
+    for topic in REQUESTS:
+        bars = [_bar(score, console) for score in scores.get(topic, {}).values()]
+        table.add_row(topic, *bars, style=None if bars else "dim")
+    return table
+
+
+def _bar(score: float, console: Console) -> Text:
+    full, empty = "#." if console.options.ascii_only else "█░"
+    length, colour = round(BAR * score), "green" if score >= 0.5 else "red"
+    return Text.assemble(
+        (full * length, colour), (empty * (BAR - length), "dim"), (f" {score:4.0%}", colour)
+    )

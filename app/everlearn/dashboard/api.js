@@ -1,0 +1,60 @@
+// Calls to the server. Paths are relative, so the dashboard also works under a proxy's prefix.
+
+const KEY = "everlearn-key";
+const READ_SECONDS = 15;
+
+/** A refusal, with the server's explanation; status 0 means that no answer came. */
+export class Problem extends Error {
+  constructor(status, detail) {
+    super(detail);
+    this.status = status;
+  }
+}
+
+export const key = {
+  get: () => sessionStorage.getItem(KEY),
+  set: (text) => sessionStorage.setItem(KEY, text),
+  forget: () => sessionStorage.removeItem(KEY),
+};
+
+export async function call(method, path, { query = {}, body } = {}) {
+  const headers = { "Content-Type": "application/json" };
+  if (key.get()) headers.Authorization = `Bearer ${key.get()}`;
+  const signal = method === "GET" ? AbortSignal.timeout(READ_SECONDS * 1000) : null;
+  const request = { method, headers, signal, body: JSON.stringify(body, exactly) };
+  let response, answer;
+  try {
+    response = await fetch(`v1/${path}?${new URLSearchParams(query)}`, request);
+    answer = JSON.parse(await response.text(), unrounded);
+  } catch {
+    throw new Problem(0, "The server does not answer.");
+  }
+  if (!response.ok) throw new Problem(response.status, answer.detail);
+  if (response.status === 202 && method !== "GET") {
+    throw new Problem(202, "The change is stored, and will be applied when the model catches up.");
+  }
+  return answer;
+}
+
+export const callModel = (name, method, route, options) =>
+  call(method, `models/${name}${route && `/${route}`}`, options);
+
+export function segment(value) {
+  // However they are escaped, a browser reads these as steps towards the model's own route.
+  if (value === "." || value === "..") throw new Error(`A browser cannot address “${value}”.`);
+  return encodeURIComponent(value);
+}
+
+/** An exemplar without an id is addressed by its position. */
+export function callExemplar(name, method, { id, position }, body) {
+  const query = id === null ? { by: "position" } : {};
+  return callModel(name, method, `exemplars/${segment(id ?? position)}`, { query, body });
+}
+
+// Labels may have 64 bits, and a JavaScript number would round those to another class.
+function unrounded(_, value, context) {
+  const isRounded = Number.isInteger(value) && !Number.isSafeInteger(value);
+  return isRounded && /^-?\d+$/.test(context.source) ? BigInt(context.source) : value;
+}
+
+export const exactly = (_, value) => (typeof value === "bigint" ? JSON.rawJSON(`${value}`) : value);

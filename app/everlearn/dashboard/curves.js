@@ -1,0 +1,61 @@
+// A model's curves over time: quality against the baseline, throughput and backlog.
+
+import { lineChart } from "./charts.js";
+import { feed, TRAFFIC_SECONDS } from "./feed.js";
+import { amount, brief, compact, count, counted, finePercent, percent } from "./format.js";
+import { note } from "./parts.js";
+import { classifies } from "./values.js";
+
+const ACCURACY = {
+  figure: "accuracy",
+  name: "Accuracy",
+  baseline: "the commonest recent class",
+  y: { top: 1, tick: percent, describe: finePercent },
+};
+const ERROR = {
+  figure: "absolute_error",
+  name: "Mean error",
+  baseline: "the recent mean",
+  y: { tick: brief, describe: amount },
+};
+
+/** The figure by which a model of this task is judged first. */
+export const measureOf = (model) => (classifies(model) ? ACCURACY : ERROR);
+
+export function qualityCurve(model, { history }) {
+  if (!history.length) return note("The curve starts with the second batch of exemplars.");
+  const { figure, name, y } = measureOf(model);
+  return lineChart({
+    title: `${name} of ${model.name} against the baseline`,
+    points: history,
+    series: [
+      { kind: "main", name, of: (point) => point[figure] },
+      { kind: "baseline", name: "Baseline", of: (point) => point[`baseline_${figure}`] },
+    ],
+    x: {
+      of: (point) => point.position,
+      tick: (position) => (Number.isInteger(position) ? compact(position) : ""),
+      describe: (position) => `after ${counted(position, "exemplar")}`,
+    },
+    y,
+  });
+}
+
+/** `figure` is "rate" or "backlog". */
+export function trafficCurve(model, figure, name) {
+  const points = feed.traffic.get(model.name);
+  const ago = (seconds) => (seconds ? `${count(-seconds)} s ago` : "now");
+  return lineChart({
+    title: name,
+    points,
+    series: [{ kind: "main", name, of: (sample) => sample[figure] }],
+    x: {
+      of: (sample) => sample.time - points.at(-1).time,
+      range: [-TRAFFIC_SECONDS, 0],
+      ticks: [-TRAFFIC_SECONDS, -TRAFFIC_SECONDS / 2, 0],
+      tick: ago,
+      describe: ago,
+    },
+    y: { least: 10, tick: compact, describe: figure === "rate" ? amount : count },
+  });
+}

@@ -1,0 +1,50 @@
+// Each class's accuracy on its held-out exemplars, now against its best.
+
+import { bar, columns, legend } from "./charts.js";
+import { h } from "./dom.js";
+import { count, counted, percent, sum } from "./format.js";
+import { firstFew, label, note, tile } from "./parts.js";
+
+const SLIP = 0.15; // among ten held-out exemplars, a smaller loss is one unlucky answer
+
+const isMeasured = ({ forgetting }) => forgetting.now !== null;
+const loss = ({ forgetting }) => (forgetting.now === null ? -1 : forgetting.best - forgetting.now);
+
+export function keptTile({ classes }) {
+  const measured = classes.filter(isMeasured);
+  if (!measured.length) return tile("Held-out accuracy", "–", "too few held out to tell");
+  const mean = sum(measured.map(({ forgetting }) => forgetting.now)) / measured.length;
+  const slipped = measured.filter((each) => loss(each) > SLIP).length;
+  const all = counted(measured.length, "class", "classes");
+  return tile("Held-out accuracy",
+    h(slipped ? "span.slipped" : "span", percent(mean)),
+    slipped ? `${count(slipped)} of ${all} slipped` : `${all}, none slipped`);
+}
+
+/** Up to `few` classes stand in order of arrival; with more, the worst come first. */
+export function forgettingChart(model, { classes }, few) {
+  if (!classes.length) return note("There are no classes yet.");
+  const ordered = classes.length > few ? classes.toSorted((a, b) => loss(b) - loss(a)) : classes;
+  const heights = ordered.filter(isMeasured).map(({ forgetting: { now, best } }) => [now, best]);
+  const unmeasured = classes.filter((each) => !isMeasured(each));
+  const draw = (shown) => h("ul.bars", { "aria-label": "Accuracy by class" }, shown.map(classBar));
+  return h("div.forgetting",
+    heights.length > 0 && legend(["main", "Accuracy now"], ["lost", "Lost since its best"]),
+    heights.length > few && columns("Every measured class, the most forgotten first", heights),
+    firstFew(`forgetting ${model.name}`, ordered, few, draw),
+    unmeasured.length > 0 &&
+      note(`No figure for ${counted(unmeasured.length, "class", "classes")}. `,
+        unmeasured[0].forgetting.note));
+}
+
+function classBar(each) {
+  const { now, best, held_out } = each.forgetting;
+  if (now === null) {
+    return h("li", label(each.y), h("span.unknown", `too few to tell (${held_out} held out)`));
+  }
+  return h("li", { title: `On ${counted(held_out, "held-out exemplar")}` },
+    label(each.y),
+    bar(["main", now], ["lost", best - now]),
+    h(loss(each) > SLIP ? "b.slipped" : "b", percent(now)),
+    h("span.about", `best ${percent(best)}`));
+}

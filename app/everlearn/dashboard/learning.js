@@ -1,0 +1,101 @@
+// The Learning tab: how well a model does, what it has forgotten, and how fast it goes.
+
+import { bar } from "./charts.js";
+import { measureOf, qualityCurve, trafficCurve } from "./curves.js";
+import { h } from "./dom.js";
+import { forgettingChart, keptTile } from "./forgetting.js";
+import { amount, count, finePercent, percent } from "./format.js";
+import { learnedTile, recentTile } from "./overview.js";
+import { firstFew, label, note, panel, table, tile, withQuality } from "./parts.js";
+import { classifies } from "./values.js";
+
+const FIGURES = [
+  ["accuracy", "Accuracy", finePercent],
+  ["baseline_accuracy", "Baseline's accuracy", finePercent],
+  ["balanced_accuracy", "Balanced accuracy", finePercent],
+  ["log_loss", "Log loss", amount],
+  ["baseline_log_loss", "Baseline's log loss", amount],
+  ["absolute_error", "Mean error", amount],
+  ["baseline_absolute_error", "Baseline's mean error", amount],
+  ["r2", "R²", amount],
+  ["interval_coverage", "Within the 90% interval", finePercent],
+  ["count", "Answers scored", count],
+];
+
+const figuresIn = (totals) => FIGURES.filter(([figure]) => figure in totals);
+
+export class Learning {
+  draw(model) {
+    return withQuality(model, (quality) => [
+      h("dl.tiles.panel",
+        classifies(model) && keptTile(quality),
+        recentTile(model, quality.recent),
+        learnedTile(model),
+        tile("In memory", count(model.memory.size), `of ${count(model.memory.capacity)}`)),
+      h("div.grid",
+        panel("Quality",
+          `Recent answers, given before learning. The baseline says ${measureOf(model).baseline}.`,
+          qualityCurve(model, quality)),
+        classifies(model)
+          ? panel("Forgetting", "Each class, tested on exemplars that are never replayed.",
+            forgettingChart(model, quality, 8))
+          : figures(quality),
+        panel("Throughput", null, trafficCurve(model, "rate", "Learned a second")),
+        panel("Backlog", null, trafficCurve(model, "backlog", "Stored, not yet learned")),
+        classifies(model) && [figures(quality), thresholds(quality), confusions(model, quality)],
+        quality.outputs?.length > 1 && outputs(model, quality),
+        units(model, quality)),
+    ]);
+  }
+}
+
+function figures({ recent, all_time }) {
+  const rows = figuresIn(recent).map(([figure, name, format]) =>
+    [name, format(recent[figure]), format(all_time[figure])]);
+  return panel("Figures", "Every exemplar is answered before it is learned.",
+    table(["Figure", ">Recent", ">All time"], rows));
+}
+
+function thresholds(quality) {
+  const rows = quality.thresholds.recent
+    .filter(({ confidence }) => ![0.6, 0.8].includes(confidence))
+    .map(({ confidence, answered, precision }) => [
+      confidence ? `${percent(confidence)} or more` : "Any",
+      finePercent(answered),
+      finePercent(precision),
+    ]);
+  return panel("Confidence", "What acting only on the surer recent answers would give.",
+    table(["Confidence", ">Answered", ">Right"], rows));
+}
+
+function confusions(model, quality) {
+  const draw = (shown) => table(["Right answer", "Model said", ">Times"],
+    shown.map((each) => [label(each.y), label(each.predicted), count(each.count)]));
+  return panel("Confusions", "The commonest mistakes of all time.",
+    quality.confusions.length
+      ? firstFew(`confusions ${model.name}`, quality.confusions, 5, draw)
+      : note("None so far."));
+}
+
+function outputs(model, quality) {
+  const draw = (shown) => table(["Output", ">Mean error", ">Baseline's", ">R²"],
+    shown.map(({ absolute_error, baseline_absolute_error, r2 }, index) =>
+      [count(index + 1), amount(absolute_error), amount(baseline_absolute_error), amount(r2)]));
+  return panel("Outputs", "Each output, over all time.",
+    firstFew(`outputs ${model.name}`, quality.outputs, 6, draw));
+}
+
+function units(model, quality) {
+  const rows = quality.units.map(({ width, dead, saturated, recycled }, index) => {
+    const working = width - dead - saturated;
+    const share = bar(["main", working / width], ["lost", 1 - working / width]);
+    const health = h("div.beside", share, `${count(working)} of ${count(width)}`);
+    return [`${index + 1}`, health, ...[dead, saturated, recycled].map(count)];
+  });
+  return panel("Unit health", "Dead and saturated hidden units have stopped learning.",
+    rows.length && model.memory.size
+      ? table(["Layer", "Working", ">Dead", ">Saturated", ">Recycled"], rows)
+      : note("Units are tested on the memory, which is empty."),
+    model.discarded_steps > 0 &&
+      note(`Training steps discarded as not finite: ${count(model.discarded_steps)}.`));
+}

@@ -1,0 +1,43 @@
+// The Memory tab: what a model holds, in sum and one by one.
+
+import { bar, legend } from "./charts.js";
+import { classTable } from "./classes.js";
+import { h } from "./dom.js";
+import { Exemplars } from "./exemplars.js";
+import { count } from "./format.js";
+import { note, panel, withQuality } from "./parts.js";
+
+export class Memory {
+  constructor(tryInput) {
+    this.exemplars = new Exemplars(tryInput);
+  }
+
+  open(model) {
+    this.exemplars.load(model);
+  }
+
+  draw(model) {
+    const { size, capacity } = model.memory;
+    if (!capacity) return note("This model's capacity is 0, so it keeps no exemplars.");
+    const changed = (done) => this.exemplars.announce(model, done, { y: "", cursors: [""] });
+    return [
+      panel("What the memory holds", `${count(size)} of ${count(capacity)} places are taken.`,
+        withQuality(model, ({ memory, classes }) => [
+          fill(memory),
+          classes?.length > 0 && classTable(model, classes, changed),
+        ])),
+      this.exemplars.draw(model),
+    ];
+  }
+}
+
+function fill({ size, capacity, held_out, dormant }) {
+  const parts = [
+    ["main", "For replay", Math.max(0, size - held_out - dormant)],
+    ["held", "Held out", held_out],
+    ["lost", "Retired", dormant],
+  ];
+  return h("div.fill",
+    bar(...parts.map(([kind, , rows]) => [kind, rows / (capacity || 1)])),
+    legend(...parts.map(([kind, name, rows]) => [kind, name, count(rows)])));
+}

@@ -1,0 +1,119 @@
+// The small pieces that every view is made of.
+
+import { h, redraw } from "./dom.js";
+import { backlog, feed } from "./feed.js";
+import { count } from "./format.js";
+import { excerpt } from "./values.js";
+
+export const link = (name, tab = "") => `#/${name}${tab && `/${tab}`}`;
+
+export const panel = (title, about, ...content) =>
+  h("section.panel", { "data-key": title, "aria-label": title },
+    h("header", h("h2", title), about && h("p.about", about)),
+    content);
+
+export const note = (...text) => h("p.note", text);
+
+/** `tone` is "good", "warn" or "bad". */
+export const notice = (tone, ...content) =>
+  h(`div.notice.${tone}`, { role: tone === "bad" ? "alert" : null }, content);
+
+export const tile = (name, value, about) =>
+  h("div.tile", h("dt", name), h("dd.figure", value), about && h("dd.about", about));
+
+export const button = (text, onclick, { kind = "plain", label, off } = {}) =>
+  // Unlike a disabled button, this one keeps the focus.
+  h(`button.${kind}`, {
+    type: onclick ? "button" : "submit",
+    "aria-label": label,
+    "aria-disabled": off ? "true" : null,
+    onclick: off ? (event) => event.preventDefault() : onclick,
+  }, text);
+
+export function form(submit, ...content) {
+  const onsubmit = (event) => {
+    event.preventDefault();
+    submit();
+  };
+  return h("form", { onsubmit }, content);
+}
+
+export const field = (name, control, hint) =>
+  h("label.field", h("span.name", name, hint && h("span.hint", ` ${hint}`)), control);
+
+/** Names that start with ">" head columns of numbers. Rows are lists of cells, or `row`s. */
+export function table(names, rows, kind = "figures") {
+  const cell = (tag, content, column) =>
+    h(names[column].startsWith(">") ? `${tag}.number` : tag, content);
+  const line = (cells) => cells.map((content, column) => cell("td", content, column));
+  return h(`table.${kind}`,
+    h("thead", h("tr", names.map((name, column) => cell("th", name.replace(">", ""), column)))),
+    h("tbody", rows.map((each) => h("tr", { "data-key": each.key }, line(each.cells ?? each)))));
+}
+
+export const row = (key, ...cells) => ({ key, cells });
+
+/** Small buttons from {text: onclick}, which a screen reader reads with their `subject`. */
+export const rowActions = (subject, actions) =>
+  h("div.actions", Object.entries(actions).map(([text, onclick]) =>
+    button(text, onclick, { kind: "small", label: `${text} ${subject}` })));
+
+export const label = (y) => h("bdi.label", excerpt(y));
+
+const expanded = new Set();
+
+/** Draws the first few items, with a button that shows the rest. */
+export function firstFew(name, items, few, draw) {
+  if (items.length <= few) return draw(items);
+  const isOpen = expanded.has(name);
+  const toggle = () => {
+    expanded[isOpen ? "delete" : "add"](name);
+    redraw();
+  };
+  const text = isOpen ? `Show the first ${few}` : `Show all ${count(items.length)}`;
+  return [draw(isOpen ? items : items.slice(0, few)), button(text, toggle, { kind: "more" })];
+}
+
+export function stateBadge(model) {
+  if (model.fault) return h("span.badge.bad", "Fault");
+  if (backlog(model) || model.rows_per_second) return h("span.badge.good", "Learning");
+  if (!model.position.stored) return h("span.badge", "Not taught yet");
+  return model.settled ? h("span.badge", "Settled") : h("span.badge.good", "Rehearsing");
+}
+
+/** Draws from a model's quality report, once there is one. */
+export function withQuality(model, draw) {
+  const { quality, problem } = feed.reports.get(model.name) ?? {};
+  if (quality) return draw(quality);
+  if (model.fault) return note("There are no figures until the fault is mended.");
+  return note(problem?.message ?? "Loading…");
+}
+
+/** Runs one thing at a time for a view, and says how it went. */
+export class Activity {
+  isBusy = false;
+  #message = null;
+
+  /** `work` may return the words that announce its success. */
+  async run(work, meanwhile) {
+    if (this.isBusy) return;
+    [this.isBusy, this.#message] = [true, meanwhile && note(meanwhile)];
+    redraw();
+    try {
+      const words = await work();
+      this.#message = words && notice("good", words);
+    } catch (error) {
+      this.#message = notice(error.status === 202 ? "warn" : "bad", error.message);
+    }
+    this.isBusy = false;
+    redraw();
+  }
+
+  clear() {
+    this.#message = null;
+  }
+
+  draw() {
+    return h("div.outcome", { role: "status", tabindex: -1 }, this.#message?.cloneNode(true));
+  }
+}
