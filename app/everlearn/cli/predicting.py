@@ -5,6 +5,7 @@ import re
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
@@ -19,8 +20,9 @@ from everlearn.client.answers import Prediction, Status
 from everlearn.client.errors import EverlearnError
 from everlearn.client.model import Model
 
-SIGNED_NUMBER = re.compile(r"[+-][\d.,]*\d([eE][+-]?\d+)?")
-MAY_BE_FORMULA = re.compile(r"\0[\s=+@-]")
+SIGNED_NUMBER = re.compile(r"[+-][\d.,]*\d(?:[eE][+-]?\d+)?")
+# For a whole column at once, with a NUL on each side of each cell.
+MAY_BE_FORMULA = re.compile(rf"\0(?=[\s=+@-])(?!{SIGNED_NUMBER.pattern}\0)")
 
 
 def predict(
@@ -40,8 +42,7 @@ def predict(
         with _opened(output) as file, progress("Predicting", plan.rows) as advance:
             writer = csv.writer(file, lineterminator="\n")
             writer.writerow(guard([*_apart_from(table.names, added), *added]))
-            for chunk in table.chunks():
-                found = _ask(model, table, plan, chunk, top, done)
+            for chunk, found in _answered(model, table, plan, top):
                 blank = [""] * len(added)
                 rows = [_cells(each, top) if each else blank for each in found]
                 columns = [*chunk.columns, *zip(*rows, strict=True)]
@@ -54,23 +55,33 @@ def predict(
     tell([f"Predicted {counted(done - empty)} in {time.monotonic() - began:.1f} s."])
 
 
-def _ask(
-    model: Model, table: Table, plan: Plan, chunk: Chunk, top: int, done: int
-) -> list[Prediction | None]:
-    x, ids = plan.inputs(chunk), plan.ids(chunk)
-    asked = [n for n, each in enumerate(x) if each is not None]
-    try:
-        found = iter(
-            model.predictions(
-                [x[n] for n in asked], ids and [ids[n] for n in asked], top=top * (top > 1)
+def _answered(
+    model: Model, table: Table, plan: Plan, top: int
+) -> Iterator[tuple[Chunk, list[Prediction | None]]]:
+    """The server works on one chunk while the one before is written and the next is read."""
+
+    def ask(chunk: Chunk, x: list[Any], ids: list[Any] | None) -> list[Prediction | None]:
+        asked = [n for n, each in enumerate(x) if each is not None]
+        inputs, ids = [x[n] for n in asked], ids and [ids[n] for n in asked]
+        try:
+            found = iter(model.predictions(inputs, ids, top=top if top > 1 else 0))
+        except EverlearnError as error:
+            reason = (
+                table.fault(chunk.lines[asked[error.row - 1]], error.reason) if error.row else error
             )
-        )
-    except EverlearnError as error:
-        reason = (
-            table.fault(chunk.lines[asked[error.row - 1]], error.reason) if error.row else error
-        )
-        raise BadInput(f"{reason} The output stops after {counted(done)}.") from None
-    return [None if each is None else next(found) for each in x]
+            raise BadInput(
+                f"{reason} The output stops before {table.unit} {chunk.lines[0]}."
+            ) from None
+        return [None if each is None else next(found) for each in x]
+
+    waiting: list[tuple[Chunk, Future[list[Prediction | None]]]] = []
+    with ThreadPoolExecutor(1) as asker:
+        for chunk in table.chunks():
+            x, ids = plan.inputs(chunk), plan.ids(chunk)
+            before = [(earlier, future.result()) for earlier, future in waiting]
+            waiting = [(chunk, asker.submit(ask, chunk, x, ids))]
+            yield from before
+        yield from [(chunk, future.result()) for chunk, future in waiting]
 
 
 def _added_names(status: Status, top: int) -> list[str]:
@@ -112,7 +123,8 @@ def _label(y: Any) -> str:
 
 def _as_text(cells: Sequence[str]) -> Sequence[str]:
     """An apostrophe keeps a spreadsheet from running a cell as a formula."""
-    if not MAY_BE_FORMULA.search("\0" + "\0".join(cells)):
+    joined = "\0".join(["", *cells, ""])
+    if joined.count("\0") == len(cells) + 1 and not MAY_BE_FORMULA.search(joined):
         return cells
     return [f"'{cell}" if _is_formula(cell) else cell for cell in cells]
 

@@ -1,5 +1,6 @@
 """`everlearn teach`: check the whole file, then send it, and always say how far it got."""
 
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -46,7 +47,7 @@ def teach(
                 plan = Plan(table, choices, status, task, advance)
             model = client.model(name, plan.task)
             tell([*table.notes.values(), *plan.notes])
-            with progress("Teaching", plan.rows) as advance:
+            with progress("Sending", plan.rows) as advance:
                 _send(model, table, plan, tally, advance)
     except (BadInput, EverlearnError, KeyboardInterrupt) as error:
         raise BadInput(_how_far(error, tally, unit)) from None
@@ -56,12 +57,14 @@ def teach(
     if not tally.taught:
         raise BadInput("Nothing was taught.")
     try:
-        with progress("Learning", tally.taught) as advance:
-            advance(tally.taught)
-            after = model.status(wait)
+        if wait != "stored" and sys.stderr.isatty():
+            _watch_learning(model, tally.taught)
+        after = model.status(wait)
         check_learned(after, status.position.stored if status else 0, after.position.stored)
     except (EverlearnError, KeyboardInterrupt) as error:
-        raise BadInput(f"{error or 'Stopped.'} All {counted(tally.taught)} are stored.") from None
+        raise BadInput(
+            f"{str(error) or 'Stopped.'} All {counted(tally.taught)} are stored."
+        ) from None
     model_words = name if status else f"the new {plan.task} model {name}"
     print(f"Taught {counted(tally.taught)} to {model_words} in {time.monotonic() - began:.1f} s.")
     print(showing.summary(after, model.quality()))
@@ -100,6 +103,18 @@ def _send(
             model.teach(x, y, ids, wait="stored")
             tally.taught, tally.last_line, tally.sending = tally.taught + len(lines), lines[-1], []
         advance(len(chunk.lines))
+
+
+def _watch_learning(model: Model, taught: int) -> None:
+    status = model.status()
+    goal = status.position.stored
+    with progress("Learning", taught) as advance:
+        shown = goal - taught
+        while status.position.learned < goal and not status.fault:
+            advance(status.position.learned - shown)
+            shown = status.position.learned
+            time.sleep(0.1)
+            status = model.status()
 
 
 def _how_far(error: BaseException, tally: Tally, unit: str) -> str:

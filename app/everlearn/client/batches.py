@@ -70,6 +70,10 @@ def _json(parts: dict[str, Any], start: int, count: int) -> bytes:
         for number, row in enumerate(rows, start + 1):
             if has_infinity([row.x, row.y]):
                 raise Invalid("a number is infinite. Use None for a missing value.", number)
+    if "y" in parts and b'"y":null' in body:
+        for number, row in enumerate(rows, start + 1):
+            if encode(row.y) == b"null":
+                raise Invalid("y is missing. Leave out rows that have no answer.", number)
     return body
 
 

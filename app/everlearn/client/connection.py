@@ -76,7 +76,8 @@ class Connection:
         With `waits`, the server is told how long it may take before it answers 202.
         """
         query = {name: value for name, value in query.items() if value is not None}
-        started, give_up, pause, unanswered = time.monotonic(), None, 0.05, False
+        started, give_up, pause = time.monotonic(), None, 0.05
+        applied: bool | None = False
         while True:
             if waits:
                 query["timeout"] = max(round(self.timeout - (time.monotonic() - started), 1), 0)
@@ -93,20 +94,22 @@ class Connection:
                 self._has_answered = True
                 if reply.status_code in (200, 201):
                     return reply
-                error, reached = self._refusal(reply), reply.status_code != 429
+                error, reached = self._refusal(reply), not reply.is_client_error
                 if isinstance(error, Unfinished):  # early, if the server is stopping
                     again = repeatable and time.monotonic() - started < self.timeout - 0.1
                 else:
                     again = isinstance(error, Unavailable) and (repeatable or not reached)
                 if (asked := reply.headers.get("retry-after", "")).isdecimal():
                     pause = int(asked)
-            unanswered |= reached
+            if isinstance(error, Unfinished) or error.kind == "set-aside":
+                applied = True
+            elif reached and not applied:
+                applied = None
             give_up = give_up or time.monotonic() + self._retry_for
             if not again or (left := give_up - time.monotonic()) <= 0:
-                if isinstance(error, Unavailable):
-                    error.unanswered = unanswered
-                    if unanswered and not repeatable:
-                        error.reason += " It may have been done, so look before you ask again."
+                error.applied = applied
+                if applied is None and not repeatable and method != "GET":
+                    error.reason += " It may have been done, so look before you ask again."
                 raise error
             time.sleep(min(pause * random.uniform(1, 1.2), left))
             pause = min(2 * pause, 1)

@@ -17,6 +17,8 @@ class EverlearnError(Exception):
         """The server's stable name for the problem, such as `journal-full`."""
         self.stored: int | None = None
         """When teaching or labelling: how many of the first rows were stored before this."""
+        self.applied: bool | None = False
+        """Whether the last request took effect; None if there is no telling."""
         self.in_doubt = 0
         """How many rows after those may be stored too, because their answer was lost."""
 
@@ -52,9 +54,6 @@ class NotTaught(Conflict):
 
 class Unavailable(EverlearnError):
     """The server could not be reached, or stayed too busy."""
-
-    unanswered = False
-    """Whether the request may have reached the server, and been carried out."""
 
 
 class Unfinished(EverlearnError, TimeoutError):

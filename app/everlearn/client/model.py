@@ -23,7 +23,7 @@ from everlearn.client.answers import (
 )
 from everlearn.client.batches import Batch
 from everlearn.client.connection import NPZ, Connection
-from everlearn.client.errors import EverlearnError, Invalid, Unavailable, Unfinished
+from everlearn.client.errors import EverlearnError, Invalid
 
 T = TypeVar("T")
 Outcome = dict[str, Any]
@@ -189,14 +189,8 @@ class Model:
                 answers.append(self._connection.decode(kind, reply))
                 stored += sending
         except EverlearnError as error:
-            is_stored = isinstance(error, Unfinished) or error.kind == "set-aside"
-            error.stored = stored + sending * is_stored
-            is_unknown = (
-                error.unanswered
-                if isinstance(error, Unavailable)
-                else error.kind in ("internal", "model-fault")
-            )
-            error.in_doubt = sending * is_unknown
+            error.stored = stored + (sending if error.applied else 0)
+            error.in_doubt = sending if error.applied is None else 0
             raise
         if len(answers) > 1 and wait != "stored":  # the server has checked only the last
             first = answers[0].position.stored - answers[0].accepted

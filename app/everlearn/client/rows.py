@@ -53,6 +53,8 @@ def questions(x: Any, ids: Any) -> Rows:
 
 
 def exemplars(x: Any, y: Any, ids: Any) -> Rows:
+    if y is None:
+        raise Invalid("y is missing.")
     rows = questions(x, ids)
     if rows.single and _is_many(y) and not isinstance(x, str | Mapping):
         raise Invalid(

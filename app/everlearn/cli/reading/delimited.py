@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple, TextIO
 
-from everlearn.cli.reading.spellings import NUMBERS, shape_of
+from everlearn.cli.reading.spellings import NUMBERS, Shape, shape_of
 from everlearn.cli.reading.table import BadInput, Row, Table, folded, shown
 
 SEPARATORS = ",;\t|"
@@ -126,6 +126,10 @@ def _naming(parsed: dict[str, list[tuple[int, list[str]]]], expected: set[str]) 
 
     rows = (Header(separator, *row) for separator, rows in parsed.items() for row in rows)
     best = max(rows, key=merit)
+    # Right below a full row, the name is more likely a value than a column's.
+    for line, cells in parsed[best.separator]:
+        if line == best.line - 1 and len(cells) == len(best.cells) > 1 and all(cells):
+            return None
     return best if merit(best)[0] else None
 
 
@@ -147,7 +151,9 @@ def _likeliest(parsed: dict[str, list[tuple[int, list[str]]]]) -> Header:
 
 def _is_data(names: list[str]) -> bool:
     is_counting = names == [str(n) for n in range(len(names))]  # as pandas names an array's
-    return not is_counting and all(shape_of(name) in NUMBERS for name in names)
+    numbers = [shape for shape in map(shape_of, names) if shape in NUMBERS]
+    has_fractions = 2 * len(numbers) > len(names) and set(numbers) != {Shape.WHOLE}
+    return not is_counting and (has_fractions or len(numbers) == len(names))
 
 
 def _is_total(cells: Iterable[str]) -> bool:

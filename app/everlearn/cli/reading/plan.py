@@ -40,12 +40,13 @@ class Plan:
             column: Survey(choices.missing, self._needs_values(column, fields.get(column)))
             for column in (*fields, *self._targets)
         }
-        self.rows = 0
+        self.rows = last_line = 0
         for lines, cells in table.chunks():
             for column, survey in surveys.items():
                 survey.add(lines, cells[column])
-            self.rows += len(lines)
+            self.rows, last_line = self.rows + len(lines), lines[-1]
             advance(len(lines))
+        table.last_line = last_line
         if not self.rows and self._targets:
             raise BadInput("The file has no rows to teach.")
         columns = Columns(table, choices, surveys)

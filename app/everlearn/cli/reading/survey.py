@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from everlearn.cli.reading import spellings
 from everlearn.cli.reading.spellings import NUMBERS, Shape
@@ -45,15 +45,11 @@ class Survey:
     """Whether every cell is empty or a JSON number, which can be read many at once."""
 
     def add(self, lines: Sequence[int], cells: Sequence[str]) -> None:
-        counts: dict[str, int] = Counter(cells)
-        if "" in counts and self.first_gap is None:
+        if "" in cells and self.first_gap is None:
             self.first_gap = lines[cells.index("")]
-        if not self.keeps_values or len(self.values) >= MOST_VALUES:
-            counts = self._summed_up(counts)
-        else:
-            self.is_plain = False
+        counts = self._summed_up(cells)
 
-        def note(found: dict, key: object, raw: str) -> None:  # type: ignore[type-arg]
+        def note(found: dict[Any, Cell], key: object, raw: str) -> None:
             if key not in found:
                 found[key] = Cell(lines[cells.index(raw)], raw.strip())
 
@@ -84,15 +80,17 @@ class Survey:
     def first(self, shapes: Iterable[Shape]) -> Cell | None:
         return min((self.examples[each] for each in shapes if each in self.examples), default=None)
 
-    def _summed_up(self, counts: dict[str, int]) -> dict[str, int]:
+    def _summed_up(self, cells: Sequence[str]) -> dict[str, int]:
         """Plain numbers need no look one by one: the one that says most stands for them all."""
-        joined = "\n".join(counts) + "\n"
+        joined = "\n".join(cells) + "\n"
         if (
-            joined.count("\n") != len(counts)
+            (self.keeps_values and len(self.values) < MOST_VALUES)
             or not _PLAIN.fullmatch(joined)
-            or any(word in counts for word in self.missing)
+            or joined.count("\n") != len(cells)
+            or any(word in cells for word in self.missing)
         ):
             self.is_plain = False
-            return counts
-        found = next(filter(None, (pattern.search(joined) for pattern in _TELLING)), None)
-        return {found[0]: sum(counts.values()) - counts.get("", 0)} if found else {}
+            return Counter(cells)
+        patterns = _TELLING if "." in joined else _TELLING[-1:]
+        found = next(filter(None, (pattern.search(joined) for pattern in patterns)), None)
+        return {found[0]: len(cells) - cells.count("")} if found else {}

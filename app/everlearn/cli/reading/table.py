@@ -1,5 +1,6 @@
 """What every kind of file is read as: named columns of text, a chunk of rows at a time."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
@@ -33,7 +34,8 @@ class Table:
     notes: dict[str, str] = field(default_factory=dict)
     """What was left out, by topic, so that a second reading adds nothing."""
     first_line: int = 0
-    """Rows above this line are not read."""
+    last_line: float = math.inf
+    """Only rows between these are read. A file that grows is read as far as it was checked."""
 
     def rows(self) -> Iterator[Row]:
         raise NotImplementedError
@@ -42,6 +44,8 @@ class Table:
         most = max(min(CHUNK_ROWS, CHUNK_CELLS // len(self.names)), 1)
         lines, rows, characters = [], [], 0
         for line, cells in self.rows():
+            if line > self.last_line:
+                break
             if line >= self.first_line:
                 lines.append(line)
                 rows.append(cells)

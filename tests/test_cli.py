@@ -1,0 +1,192 @@
+"""The commands that talk to a server."""
+
+import csv
+import io
+import json
+import os
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from everlearn.cli import app
+from everlearn.cli.reading import table
+from servers import blobs, clean_environment, free_port
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+SMALL = {"network": {"hidden": [16]}}
+
+
+class Failed(Exception):
+    pass
+
+
+@pytest.fixture
+def run(server, capfd, monkeypatch, tmp_path):
+    """Runs a command in this process, in a folder of its own, and gives both its outputs."""
+    monkeypatch.setenv("EVERLEARN_URL", server.url)
+    monkeypatch.chdir(tmp_path)
+
+    def run(*words):
+        with pytest.raises(SystemExit) as caught:
+            app([str(word) for word in words])
+        printed = capfd.readouterr()
+        if caught.value.code:
+            raise Failed(caught.value.code)
+        return printed
+
+    return run
+
+
+def saved(text, name="rows.csv"):
+    Path(name).write_text(text, encoding="utf-8")
+    return name
+
+
+def rows_of(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+def test_from_a_file_to_predictions_and_a_correction(server, run):
+    name = server.model(task=None).name
+    taught = server.command("teach", name, EXAMPLES / "tickets.csv", "--target", "team")
+    assert f"Taught 120 rows to the new classification model {name}" in taught.stdout
+    piped = (EXAMPLES / "new-tickets.csv").read_text()
+    rows = rows_of(server.command("predict", name, "-", input=piped).stdout)
+    assert list(rows[0]) == ["id", "message", "prediction", "confidence"]
+    assert [row["prediction"] for row in rows[:4]] == [
+        "billing",
+        "technical",
+        "account",
+        "delivery",
+    ]
+    assert "now says 'billing'" in run("correct", name, rows[4]["message"], "--to", "billing").out
+    assert name in run("status").out and "'message' (string)" in run("status", name).out
+    assert json.loads(run("status", name, "--json").out)["position"]["stored"] == 121
+
+
+def test_a_correction_replaces_the_wrong_answer(server, run):
+    model = server.model(**SMALL)
+    file = saved("key,n,note,y\nk1,1,red,a\nk2,2,green,b\n,3,blue,a\n")
+    run("teach", model.name, file, "--target", "y", "--id", "key")
+    run("predict", model.name, saved("key,n,note\nk9,9,teal\n"), "--id", "key")
+    run("correct", model.name, "--id", "k1", "--to", "b")
+    run("correct", model.name, "--id", "k9", "--to", "a")
+    run("correct", model.name, "N=3", "note=blue", "--to", "b")
+    run("correct", model.name, "n=2", "note=green", "--to", "a")
+    answers = {(row["x"]["note"], row["y"]) for row in model.memory()}
+    assert answers == {("red", "b"), ("teal", "a"), ("blue", "b"), ("green", "a")}
+    with pytest.raises(Failed, match="'nte' names no field"):
+        run("correct", model.name, "nte=red", "--to", "a")
+    with pytest.raises(Failed, match="the model has the class 'a'"):
+        run("correct", model.name, "--id", "k1", "--to", "A")
+
+
+def test_a_bad_cell_anywhere_teaches_nothing_and_makes_no_model(server, run):
+    model = server.model(task=None)
+    file = saved("n,y\n" + "1,a\n" * 5000 + "about 2,b\n")
+    with pytest.raises(Failed, match=r"Line 5002: 'n' is 'about 2'.*Nothing was taught"):
+        run("teach", model.name, file, "--target", "y")
+    assert model.request("GET").status_code == 404
+
+
+def test_a_refusal_part_way_says_how_to_go_on(server, run, monkeypatch):
+    monkeypatch.setattr(table, "CHUNK_ROWS", 3)
+    model, text = server.model(**SMALL), "k,n,y\na,1,a\n\nb,2,\nc,3,a\nd,4,b\n..,5,b\n"
+    words = "teach", model.name, "rows.csv", "--target", "y", "--id", "k"
+    saved(text)
+    with pytest.raises(Failed, match=r"Line 7: id .*Taught 2 rows, up to line 5.*--from-line 6"):
+        run(*words)
+    saved(text.replace("..", "e"))
+    run(*words, "--from-line", 6)
+    assert sorted(row["id"] for row in model.memory()) == ["a", "c", "d", "e"]
+    assert model.status()["position"] == {"stored": 4, "learned": 4}
+
+
+def test_rows_that_are_left_out_are_counted(server, run):
+    file = saved("n,note,y\n1,x,a\n2,x,\n,x,b\n")
+    printed = run("teach", server.model().name, file, "--target", "y", "--ignore", "note")
+    assert "Taught 1 row " in printed.out
+    assert "Left out 2 rows with no answer or no input, the first on line 3" in printed.err
+
+
+def test_predictions_keep_the_files_cells_and_run_no_formula(server, run, monkeypatch):
+    monkeypatch.setattr(table, "CHUNK_ROWS", 2)
+    model = server.model(**SMALL)
+    model.teach([{"note": "hi", "n": 1}], ["=cmd()"])
+    file = saved("note;n;prediction;@x\n=1+1;-2,5;007;-1+1\n;;old;é\n\t+A1;3;;\n")
+    assert list(csv.reader(io.StringIO(run("predict", model.name, file).out))) == [
+        ["note", "n", "input_prediction", "'@x", "prediction", "confidence"],
+        ["'=1+1", "-2,5", "007", "'-1+1", "'=cmd()", "1.0000"],
+        ["", "", "old", "é", "", ""],
+        ["'\t+A1", "3", "", "", "'=cmd()", "1.0000"],
+    ]
+    run("predict", model.name, file, "--raw", "-o", "out.csv")
+    assert rows_of(Path("out.csv").read_text(encoding="utf-8"))[0]["\ufeffnote"] == "=1+1"
+    with pytest.raises(Failed, match="overwrite"):
+        run("predict", model.name, file, "-o", file)
+
+
+def test_a_model_taught_arrays_predicts_from_a_file_of_numbers(server, run):
+    model, (x, y) = server.model(**SMALL), blobs(300)
+    model.teach(x, y, wait="settled")
+    np.savetxt("x.csv", x, delimiter=",")
+    rows = rows_of(run("predict", model.name, "x.csv", "--top", 2).out)
+    assert [int(row["prediction"]) for row in rows] == model.predict(x)
+    assert all(row["prediction"] != row["prediction_2"] for row in rows)
+
+
+def test_amounts_come_with_their_intervals(server, run):
+    name = server.model(task=None).name
+    file = saved("n,a,b\n" + "".join(f"{n},{2 * n},{'' if n % 5 else -n}\n" for n in range(200)))
+    run("teach", name, file, "--target", "a", "--target", "b", "--wait", "settled")
+    row = rows_of(run("predict", name, file).out)[100]
+    assert float(row["low_1"]) <= float(row["prediction_1"]) <= float(row["high_1"])
+    assert float(row["prediction_1"]) > 100 and float(row["prediction_2"]) < -50
+
+
+def test_export_and_import_overwrite_nothing(server, run):
+    model, copy = server.model(**SMALL), server.model(task=None)
+    model.teach(["red", "green"], ["a", "b"], wait="settled")
+    run("export", model.name)
+    with pytest.raises(Failed, match="--force"):
+        run("export", model.name)
+    run("import", copy.name, f"{model.name}.npz")
+    assert copy.status()["fingerprint"] == model.status()["fingerprint"]
+    with pytest.raises(Failed, match="exists"):
+        run("import", copy.name, f"{model.name}.npz")
+
+
+def test_slips_get_a_sentence(server, run):
+    model = server.model()
+    for words, message in [
+        (["status", "--url", f"http://127.0.0.1:{free_port()}"], "everlearn serve"),
+        (["status", "--url", "localhost:8000"], "must look like"),
+        (["predict", "no-such-model", "rows.csv"], "no model named"),
+        (["predict", model.name, "rows.csv"], "learned nothing"),
+        (["teach", model.name, "gone.csv", "--target", "y"], "gone.csv: No such file"),
+        (["teach", model.name, "x", "--target", "y", "--task", "regression"], "is classification"),
+    ]:
+        with pytest.raises(Failed, match=message):
+            run(*words)
+
+
+@pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs a pseudo-terminal")
+def test_a_terminal_gets_a_progress_bar(server):
+    name, (screen, terminal) = server.model(**SMALL).name, os.openpty()
+    words = ["teach", name, EXAMPLES / "tickets.csv", "--target", "team", "--url", server.url]
+    env, command = clean_environment() | {"TERM": "xterm"}, [sys.executable, "-m", "everlearn"]
+    with subprocess.Popen(
+        [*command, *words], stdout=subprocess.PIPE, stderr=terminal, env=env
+    ) as process:
+        os.close(terminal)
+        shown = b""
+        with suppress(OSError):  # how Linux says that the other end has closed
+            while more := os.read(screen, 4096):
+                shown += more
+        assert process.stdout.read().startswith(b"Taught 120 rows")
+    os.close(screen)
+    assert b"Sending" in shown and b"120 rows" in shown
