@@ -37,7 +37,7 @@ class Server:
     def __init__(self, folder, database=None, host="127.0.0.1", env=None, prelude=""):
         folder.mkdir(parents=True, exist_ok=True)
         self.data, self.log_file, self.database = folder / "data", folder / "server.log", database
-        self.port, self.prelude = free_port(), prelude
+        self.port, self.prelude, self.python = free_port(), prelude, sys.executable
         self.url = f"http://127.0.0.1:{self.port}"
         self.env = clean_environment() | {"EVERLEARN_DATA": str(self.data), "EVERLEARN_HOST": host}
         self.env |= ({"EVERLEARN_DATABASE": database} if database else {}) | (env or {})
@@ -45,7 +45,7 @@ class Server:
 
     def launch(self):
         program = f"{self.prelude}\nfrom everlearn.cli import main\nmain()"
-        command = [sys.executable, "-c", program, "serve", "--port", str(self.port)]
+        command = [self.python, "-c", program, "serve", "--port", str(self.port)]
         with self.log_file.open("ab") as log:
             self.process = subprocess.Popen(command, env=self.env, stdout=log, stderr=log)
 
@@ -85,7 +85,9 @@ class Server:
         """Run another `everlearn` command with this server's settings."""
         command = [sys.executable, "-m", "everlearn", *map(str, words)]
         env = self.env | {"EVERLEARN_URL": self.url}
-        return subprocess.run(command, env=env, capture_output=True, text=True, timeout=120, **options)
+        return subprocess.run(
+            command, env=env, capture_output=True, text=True, timeout=120, **options
+        )
 
     @property
     def log(self):
@@ -111,7 +113,9 @@ class Model:
 
     def request(self, method, route="", json=None, content=None, headers=None, **query):
         url = f"{self.path}/{route}".rstrip("/")
-        return self.http.request(method, url, json=json, content=content, headers=headers, params=query)
+        return self.http.request(
+            method, url, json=json, content=content, headers=headers, params=query
+        )
 
     def call(self, method, route="", json=None, **query):
         return ok(self.request(method, route, json, **query))

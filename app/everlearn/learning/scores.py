@@ -61,12 +61,15 @@ class ClassTotals:
 
     def move(self, source: int, into: int | None) -> None:
         """Merge a class's totals into another's, or drop them."""
-        before = self.truths.sum()
-        if into is None:  # its rows leave the figures, as far as the totals can tell them apart
-            self.answers[source] = 0
+        before, wrong = self.truths.sum(), self.answers[:, :, 0]
+        # The totals do not say how confident a pair's mistakes were, so they are spread evenly.
+        spread = wrong / np.maximum(wrong.sum(axis=1, keepdims=True), 1)
+        if into is None:
+            wrong -= self.pairs[source, :, None] * spread
             self.truths -= self.pairs[:, source]
-            mistaken = self.answers[:, :, 0].sum(axis=1)
-            self.answers[:, :, 0] *= 1 - (self.pairs[source] / np.maximum(mistaken, 1))[:, None]
+        else:
+            for truth, said in ((source, into), (into, source)):
+                self.answers[said] += np.outer(self.pairs[truth, said] * spread[said], [-1, 1])
         for table in (self.answers, self.truths, self.pairs, self.pairs.T):
             if into is not None:
                 table[into] += table[source]

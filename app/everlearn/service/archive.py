@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from everlearn.learning.batch import Array, Batch
-from everlearn.service import limits
+from everlearn.service import limits, reports
 from everlearn.service.errors import Conflict, Damaged, Invalid, Problem, TooLarge
 from everlearn.service.lesson import Lesson
 from everlearn.service.live import Goal, LiveModel
@@ -125,3 +125,4 @@ def _try_out(state: State, memory: Sequence[ExemplarRow]) -> None:
             Batch(features, targets[:1], np.array([progress.learned + 1]), None, raw)
         )
     state.view(progress.entry)
+    reports.quality(state)

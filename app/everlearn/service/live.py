@@ -54,6 +54,7 @@ class LiveModel:
         self._learned_lately: deque[tuple[float, int]] = deque(maxlen=1000)
         # Before a crash, readers may have seen anything up to here, so they wait for its replay.
         self._replayed_at = 0 if database.shared else row.entries
+        self._published = row.checkpointed  # the newest checkpoint that any replica may serve
         self._loop = asyncio.get_running_loop()
         self._loading = asyncio.Lock()
         self._following: asyncio.Task[None] | None = None
@@ -69,6 +70,8 @@ class LiveModel:
         with _COUNTERS:
             if row.entries >= self.entries:
                 self.entries, self.spec = row.entries, read_spec(row.spec)
+            if self.database.shared:
+                self._published = max(self._published, row.checkpointed)
             if self.epoch is not None and row.epoch > self.epoch:
                 self.epoch = None
             if self.epoch is None:
@@ -163,7 +166,7 @@ class LiveModel:
             raise ModelFault(self.fault) from error
 
     def _is_stale(self) -> bool:
-        return self.view is None or self.view.entry < self.checkpointed
+        return self.view is None or self.view.entry < self._published
 
     def _read_view(self) -> View:
         row, packed, _ = self.database.read(checkpoints.load, self.id, with_memory=False)

@@ -1,10 +1,11 @@
 """Commands that change a live model. Each is checked and journalled, then applied in its turn."""
 
+import asyncio
 import re
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from sqlalchemy import Connection
@@ -34,6 +35,7 @@ from everlearn.service.state import read_stored
 from everlearn.store import journal, models, outcomes, pending, receipts, snapshots
 from everlearn.store.models import ModelRow
 
+By = Literal["id", "position"] | None
 Prepare = Callable[[Connection, ModelRow, Schema], tuple[Command, Schema]]
 """Checks a command in the transaction that appends it, and gives the schema that follows it."""
 
@@ -44,11 +46,9 @@ INFLUENCE = (
 )
 
 
-async def correct(
-    model: LiveModel, where: str, by_position: bool, y: Any, timeout: float
-) -> Outcome:
+async def correct(model: LiveModel, where: str, by: By, y: Any, timeout: float) -> Outcome:
     row = await model.database.read_async(models.get, model.id)
-    address = _address(where, by_position, read_schema(row.schema))
+    address = _address(where, by, read_schema(row.schema))
     await model.reach(Goal(row.entries), limits.WAIT_SECONDS)  # 202 would promise too much yet
     not_held = NotFound(
         f"The memory does not hold exemplar {shown(address)}; it may have been evicted. "
@@ -67,14 +67,16 @@ async def correct(
     return {"corrected": address, "y": y}
 
 
-async def erase(model: LiveModel, where: str, by_position: bool, timeout: float) -> Outcome:
+async def erase(model: LiveModel, where: str, by: By, timeout: float) -> Outcome:
     def prepare(connection: Connection, row: ModelRow, schema: Schema) -> tuple[Command, Schema]:
-        address = _address(where, by_position, schema)
+        address = _address(where, by, schema)
         # Here and not in the trainer, or a label could still put it back in the journal.
         was_pending = isinstance(address, str) and pending.erase(connection, row.id, address)
         return Erase(address, was_pending), schema
 
-    if not (await _run(model, prepare, timeout))["found"]:
+    outcome = await _run(model, prepare, timeout)
+    await asyncio.to_thread(model.database.scrub_if_due)  # in case the trainer's scrub failed
+    if not outcome["found"]:
         raise NotFound(
             f"No exemplar {shown(where)} is held: it was never sent, or was evicted or erased "
             f"before, and nothing of it is stored. {INFLUENCE}"
@@ -189,13 +191,14 @@ async def _run(model: LiveModel, prepare: Prepare, timeout: float) -> Outcome:
     return msgspec.json.decode(outcome) | {"entry": row.entries}
 
 
-def _address(where: str, by_position: bool, schema: Schema) -> Address:
+def _address(where: str, by: By, schema: Schema) -> Address:
     is_number = NUMBER.fullmatch(where)
-    if by_position and not is_number:
+    if by == "position" and not is_number:
         raise Invalid(f"{shown(where)} is not a position.")
     if not where.isprintable():
         raise Invalid("An id has no control characters.")
-    return int(where) if by_position or (is_number and not schema.numeric_ids) else where
+    is_position = by == "position" or (by is None and is_number and not schema.numeric_ids)
+    return int(where) if is_position else where
 
 
 def _snapshot_number(id: str) -> int:

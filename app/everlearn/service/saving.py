@@ -60,9 +60,7 @@ def save(
         row = SnapshotRow(checkpoint.entry, *extras.snapshot, now, progress.learned, marked)
         snapshots.keep(connection, model_id, row, checkpoint.state)
     if (extras.snapshot or extras.whole_memory) and not restore_is_queued(connection, model_id):
-        snapshots.remove(
-            connection, model_id, list(_expired(snapshots.every(connection, model_id)))
-        )
+        snapshots.remove(connection, model_id, list(expired(snapshots.every(connection, model_id))))
     if extras.erase is not None and _erase(connection, model_id, extras.erase):
         outcome = {"found": True}
     if extras.set_aside is not None:
@@ -78,14 +76,14 @@ def restore_is_queued(connection: Connection, model_id: int) -> bool:
     return any(journal.last_of_kind(connection, model_id, kind.__name__) for kind in kinds)
 
 
-def _expired(kept: list[SnapshotRow]) -> Iterator[int]:
+def expired(kept: list[SnapshotRow]) -> Iterator[int]:
     yield from [row.entry for row in kept if row.kind == BEFORE_RESTORE][:-KEPT_BEFORE_RESTORE]
     newest_first = [row for row in reversed(kept) if row.kind == AUTOMATIC]
-    expired = {row.entry for row in newest_first}
+    unwanted = {row.entry for row in newest_first}
     for period, count in KEPT_AUTOMATIC.items():
         first_in_period = {row.created_at // period: row.entry for row in newest_first}
-        expired.difference_update(list(first_in_period.values())[:count])
-    yield from expired
+        unwanted.difference_update(list(first_in_period.values())[:count])
+    yield from unwanted
 
 
 def _erase(connection: Connection, model_id: int, address: Address) -> bool:

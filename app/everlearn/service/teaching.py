@@ -32,9 +32,9 @@ class Accepted(Struct):
 
 
 async def teach(
-    service: Service, name: str, delivery: Delivery, task: Task | None
+    service: Service, name: str, delivery: Delivery, task: Task | None, create: bool
 ) -> tuple[LiveModel, Accepted]:
-    lesson, model = delivery.lesson, await service.find(name)
+    lesson, model = delivery.lesson, await (service.find if create else service.model)(name)
     if model is None:
         spec = Spec(task=task or lesson.task())
         await asyncio.to_thread(Schema().admit, lesson, spec)  # a refusal leaves no model behind

@@ -1,6 +1,6 @@
 """Looking into a model's memory, and putting things right."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import APIRouter, Request, Response
 from msgspec import Struct
@@ -34,8 +34,8 @@ class Paging(Query):
 
 
 class Addressing(Patience):
-    by: Literal["position"] | None = None
-    """Digits are a position, unless the model has been sent ids of digits; then say so here."""
+    by: mending.By = None
+    """Without it, digits are a position unless the model has been sent ids of digits."""
 
 
 class NewY(Strict):
@@ -60,14 +60,14 @@ async def list_exemplars(request: Request) -> Response:
 async def correct_exemplar(request: Request) -> Response:
     query, model = Addressing.of(request), await model_of(request)
     where, y = request.path_params["id"], (await body_of(request, NewY)).y
-    return await unless_late(model, mending.correct(model, where, bool(query.by), y, query.timeout))
+    return await unless_late(model, mending.correct(model, where, query.by, y, query.timeout))
 
 
 @router.delete(EXEMPLAR, **described(query=Addressing, path=("name", "id")))
 async def erase_exemplar(request: Request) -> Response:
     """Erase it from the memory, the journal, the pending rows and every snapshot."""
     query, model, where = Addressing.of(request), await model_of(request), request.path_params["id"]
-    return await unless_late(model, mending.erase(model, where, bool(query.by), query.timeout))
+    return await unless_late(model, mending.erase(model, where, query.by, query.timeout))
 
 
 @router.patch(CLASS, **described(query=Patience, body=NewY, path=("name", "label")))

@@ -40,6 +40,8 @@ class LateLabel(Struct, forbid_unknown_fields=True):
 class Teaching(Waiting):
     task: Task | None = None
     """Needed to create a model whose first answers are all whole numbers."""
+    create: bool = True
+    """With false, a model that does not exist is an error."""
 
 
 class Predicting(Query):
@@ -94,7 +96,9 @@ async def teach(request: Request) -> Response:
         digest = (await off_loop_if(len(body) > INLINE_BYTES, hashlib.sha256, body)).digest()
     delivery = Delivery(Lesson(rows.inputs, rows.y, rows.ids), key, digest)
     name = request.path_params["name"]
-    model, result = await teaching.teach(service_of(request), name, delivery, query.task)
+    model, result = await teaching.teach(
+        service_of(request), name, delivery, query.task, query.create
+    )
     done = await teaching.wait_for(
         model, query.wait, query.timeout, result.position, result.accepted
     )

@@ -1,0 +1,49 @@
+import os
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+
+import chaos
+from servers import blobs
+
+
+def test_a_crash_changes_no_bit_of_the_weights(start_server, database):
+    server, (x, y) = start_server(database()), blobs(3000)
+    spec = {"memory": {"capacity": 200}, "rehearsal": {"idle": False}}
+    uncut, cut = server.model(**spec), server.model(**spec)
+    for model in (uncut, cut):
+        for number, rows in enumerate(np.array_split(np.arange(3000), 30)):
+            model.teach(x[rows], y[rows], key=f"k{number}", wait="stored")
+            if model is cut and number == 10:
+                model.memory()  # which writes a checkpoint
+            if model is cut and number == 20:
+                server.restart()
+                model.teach(x[rows], y[rows], key=f"k{number}", wait="stored")
+    first, second = uncut.status("learned"), cut.status("learned")
+    assert second["position"] == {"stored": 3000, "learned": 3000}
+    assert first["fingerprint"] == second["fingerprint"]
+    assert uncut.memory() == cut.memory()
+
+
+def test_after_a_crash_no_reader_sees_older_weights(start_server, database):
+    server, (x, y) = start_server(database()), blobs(500)
+    model = server.model(rehearsal={"idle": False})
+    model.teach(x, y)
+    before = model.answers(x[:5])
+    server.restart()
+    assert model.answers(x[:5]) == before
+
+
+def test_no_acknowledged_change_is_lost_or_doubled(start_server, database):
+    server = start_server(database())
+    workers = chaos.run(server, kills=int(os.environ.get("TEST_KILLS", 5)))
+    print(f"{sum(worker.done for worker in workers)} operations")
+    assert all(worker.done for worker in workers)
+    server.kill()
+    if not server.database:
+        files = server.files()
+        assert not [id for each in workers for id in each.erased if f"<{id}>".encode() in files]
+        with closing(sqlite3.connect(server.data / "everlearn.db")) as connection:
+            assert connection.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+            assert connection.execute("PRAGMA foreign_key_check").fetchall() == []

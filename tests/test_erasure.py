@@ -1,0 +1,78 @@
+import sqlite3
+
+import numpy as np
+
+from servers import blobs, refused
+
+
+def test_erased_text_is_in_no_file_however_its_rows_have_been_moved_about(start_server):
+    server, rng = start_server(), np.random.default_rng(0)
+    model = server.model(memory={"capacity": 300}, rehearsal={"idle": False})
+    snapshots = []
+    for version in range(6):
+        numbers = rng.choice(600, 200, replace=False).tolist()
+        texts = [f"secret<{n}> v{version} " + "word " * rng.integers(80) for n in numbers]
+        model.teach(texts, [f"c{n % 3}" for n in numbers], [f"t{n}" for n in numbers])
+        model.answers(texts[:20], ids=[f"t{n}" for n in numbers[:20]])
+        if version % 2:
+            snapshots.append(model.call("POST", "snapshots")["id"])
+    model.teach(texts[:5], ["c0"] * 5, [f"t{n}" for n in numbers[:5]], wait="stored")
+
+    erased = numbers[:8]
+    assert all(f"secret<{n}>".encode() in server.files() for n in erased)
+    for n in erased:
+        assert "rebuild" in model.call("DELETE", f"exemplars/t{n}")["note"]
+        assert f"secret<{n}>".encode() not in server.files()
+
+    server.restart()
+    for snapshot in snapshots:
+        model.call("POST", f"snapshots/{snapshot}/restore")
+        assert not {row["id"] for row in model.memory()} & {f"t{n}" for n in erased}
+    model.call("DELETE")
+    assert b"secret<" not in server.files()
+
+
+def test_erased_numbers_are_in_no_file_even_if_they_were_the_first_exemplar(start_server):
+    server, x = start_server(), np.float32([[1234.5678, -8765.4321, 0.314159]])
+    model = server.model()
+    model.teach(x, np.array(["a"]))
+    model.teach(x + 1, np.array(["b"]), wait="settled")
+    assert x.tobytes() in server.files()
+    model.call("DELETE", "exemplars/1")
+    assert x.tobytes() not in server.files()
+
+
+def test_an_erasure_that_a_long_reader_blocks_is_not_acknowledged(start_server):
+    server = start_server()
+    model = server.model()
+    model.teach(["zqxj secret", "other"], ["a", "b"], ["gone", "kept"], wait="settled")
+    reader = sqlite3.connect(server.data / "everlearn.db", isolation_level=None)
+    reader.executescript("BEGIN; SELECT * FROM exemplars")
+    refused(model.request("DELETE", "exemplars/gone"), 503, "backup")
+    reader.close()
+    assert model.request("DELETE", "exemplars/gone").status_code in (200, 404)
+    assert b"zqxj" not in server.files()
+
+
+def test_weights_are_marked_until_they_are_rebuilt(each_server):
+    model = each_server.model(rehearsal={"idle": False})
+    model.teach(*blobs(50))
+    before = model.call("POST", "snapshots")["id"]
+    model.call("DELETE", "exemplars/3")
+    model.call("POST", "snapshots")
+    assert model.status()["erased_since_rebuild"]
+    assert model.call("POST", "rebuild") == {"rebuilt_from": 49}
+    assert not model.status()["erased_since_rebuild"]
+    model.call("POST", "snapshots")
+    marks = [each["predates_erasure"] for each in model.call("GET", "snapshots")["snapshots"]]
+    assert marks == [False, True, True]
+    model.call("POST", f"snapshots/{before}/restore")
+    assert model.status()["erased_since_rebuild"] and len(model.memory()) == 49
+
+
+def test_an_erased_pending_row_cannot_be_labelled(each_server):
+    model = each_server.model()
+    model.teach(["a", "b"], ["a", "b"])
+    model.answers(["a secret"], ids=["asked"])
+    model.call("DELETE", "exemplars/asked")
+    assert model.call("POST", "labels", {"id": "asked", "y": "a"})["missing"] == ["asked"]

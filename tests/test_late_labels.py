@@ -1,0 +1,84 @@
+import math
+
+import pytest
+
+from servers import blobs, refused
+
+
+def label(model, labels):
+    return model.call(
+        "POST", "labels", [{"id": i, "y": y} for i, y in labels.items()], wait="learned"
+    )
+
+
+@pytest.fixture
+def model(each_server):
+    model = each_server.model(late_labels={"rows": 5})
+    model.teach([[-1], [1]], [False, True], wait="settled")
+    return model
+
+
+def test_a_label_counts_once_and_missing_ids_are_named(model):
+    assert model.answers([[-2], [2]], ids=["a", None])[0]["id"] == "a"
+    first, again = (label(model, {"nobody": True, "a": False}) for _ in range(2))
+    assert (first["accepted"], first["missing"]) == (1, ["nobody"])
+    assert (again["accepted"], again["unchanged"], again["position"]["stored"]) == (0, 1, 3)
+    assert [(row["x"], row["y"]) for row in model.memory() if row["id"]] == [([-2], False)]
+    refused(model.request("POST", "labels", {"id": "a", "y": "yes"}), 422, "booleans")
+
+
+def test_quality_is_scored_against_the_first_answer_served(model):
+    (served,) = model.answers([[3]], ids=["t"])
+    model.teach([[3]] * 50, [False] * 50, wait="settled")
+    assert (served["y"], model.answers([[3]], ids=["t"])[0]["y"]) == (True, False)
+    before = model.call("GET", "quality")["all_time"]
+    label(model, {"t": True})
+    after = model.call("GET", "quality")["all_time"]
+
+    def added(figure):
+        return after[figure] * after["count"] - before[figure] * before["count"]
+
+    assert added("accuracy") == pytest.approx(1)
+    assert added("log_loss") == pytest.approx(-math.log(served["confidence"]), abs=1e-6)
+
+
+def test_a_chargeback_corrects_the_memory_and_the_figures(model):
+    model.answers([[-2]], ids=[1001])
+    label(model, {1001: False})
+    assert model.call("GET", "quality")["all_time"]["accuracy"] == 1
+    assert label(model, {1001: True})["corrected"] == 1
+    quality = model.call("GET", "quality")
+    for period in ("recent", "all_time"):
+        assert (quality[period]["count"], quality[period]["accuracy"]) == (1, 0)
+    assert [each["seen"] for each in quality["classes"]] == [1, 2]
+    assert [row["y"] for row in model.memory() if row["id"] == "1001"] == [True]
+
+
+def test_pending_rows_are_bounded_by_count_and_age(model):
+    model.answers([[i] for i in range(8)], ids=list("abcdefgh"))
+    assert label(model, dict.fromkeys("abcde", True))["missing"] == list("abc")
+    model.call("PATCH", json={"late_labels": {"days": 1e-9}})
+    model.answers([[0]], ids=["i"])
+    assert label(model, dict.fromkeys("gh", True))["missing"] == list("gh")
+
+
+def test_amounts_and_records_can_be_labelled_late(each_server):
+    model = each_server.model("regression")
+    model.teach([{"size": 1}, {"size": 2}], [10, 20])
+    (served,) = model.answers([{"size": 3, "colour": "red"}], ids=["t"])
+    label(model, {"t": 25})
+    label(model, {"t": 30.5})
+    assert model.memory()[-1]["x"] == {"size": 3, "colour": "red"}
+    figures = model.call("GET", "quality")["all_time"]
+    assert figures["count"] == 1
+    assert figures["absolute_error"] == pytest.approx(abs(30.5 - served["y"]))
+
+
+def test_a_label_undone_by_a_restore_can_be_sent_again(each_server):
+    model, (x, y) = each_server.model(), blobs(50)
+    model.teach(x, y)
+    snapshot = model.call("POST", "snapshots")["id"]
+    model.answers(x[:1].tolist(), ids=["t"])
+    label(model, {"t": 9})
+    model.call("POST", f"snapshots/{snapshot}/restore")
+    assert label(model, {"t": 9})["accepted"] == 1

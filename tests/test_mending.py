@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+
+from servers import blobs, refused
+
+NAMES = np.array(["a/b", "é ?", "c", "d"])
+
+
+@pytest.fixture
+def model(each_server):
+    model, (x, y) = each_server.model(), blobs(200)
+    model.teach(x, NAMES[y])
+    return model
+
+
+def predicted(model, number):
+    x, y = blobs(100, seed=1)
+    model.status("settled")
+    return set(model.predict(x[y == number]))
+
+
+def test_paging_gives_each_exemplar_once_as_it_was_sent(model):
+    x, y = blobs(200)
+    rows = sorted(model.memory(limit=33), key=lambda row: row["position"])
+    assert np.array_equal(np.float32([row["x"] for row in rows]), x)
+    assert [row["y"] for row in rows] == NAMES[y].tolist()
+    assert len(model.memory(y="é ?", limit=20)) == (y == 1).sum()
+    refused(model.request("GET", "exemplars", y="e"), 404, "classes are")
+
+
+def test_a_corrected_label_changes_the_answer(model):
+    far = [[30.0] * 6]
+    model.teach(far, ["c"], ids=["x/1"])
+    model.call("PATCH", "exemplars/x%2F1", {"y": "new"})
+    model.status("settled")
+    assert model.predict(far) == ["new"]
+    model.call("PATCH", "exemplars/5", {"y": "new"})
+    assert [row["position"] for row in model.memory(y="new")] == [5, 201]
+    refused(model.request("PATCH", "exemplars/nobody", {"y": "typo"}), 404, "does not hold")
+    assert "typo" not in model.status()["classes"]
+
+
+def test_a_numeric_id_is_never_mistaken_for_a_position(model):
+    refused(model.request("DELETE", "exemplars/5", by="id"), 404)
+    model.answers([[0] * 6], ids=[5])
+    model.call("DELETE", "exemplars/5")
+    refused(model.request("DELETE", "exemplars/5"), 404)
+    assert len(model.memory()) == 200
+    model.call("DELETE", "exemplars/5", by="position")
+    assert 5 not in [row["position"] for row in model.memory()]
+
+
+def test_renaming_merging_and_retiring_classes(model):
+    assert model.call("PATCH", "classes/a%2Fb", {"y": "a"})["merged"] is False
+    assert predicted(model, 0) == {"a"}
+    assert model.call("PATCH", "classes/c", {"y": "d"})["merged"] is True
+    assert predicted(model, 2) == predicted(model, 3) == {"d"}
+    dropped = model.call("DELETE", "classes/a")["dropped"]
+    assert dropped == (blobs(200)[1] == 0).sum() == 200 - len(model.memory())
+    assert {p["y"] for p in model.answers([[0] * 6])[0]["probabilities"]} == {"é ?", "d"}
+
+    model.teach([[30] * 6] * 5 + np.eye(5, 6), np.array(["late"] * 5), wait="settled")
+    assert model.predict([[30] * 6]) == ["late"]
+    seen = {each["y"]: each["seen"] for each in model.call("GET", "quality")["classes"]}
+    assert seen["late"] == 5 and sum(seen.values()) == 205 - dropped
+    refused(model.request("PATCH", "classes/d", {"y": 1}), 422, "strings")
+
+
+def test_with_every_class_retired_there_is_nothing_to_say(server):
+    model = server.model()
+    model.teach([[0], [1]], [True, False])
+    for label in ("true", "false"):
+        model.call("DELETE", f"classes/{label}")
+    refused(model.send("predictions", [[0]]), 409)
+    refused(model.request("POST", "rebuild"), 409, "empty")
+    model.teach([[0]], ["a"])
+    assert model.predict([[0]]) == ["a"]
+
+
+def test_a_rebuild_serves_the_old_weights_meanwhile(model):
+    old = model.status("settled")["fingerprint"]
+    assert model.request("POST", "rebuild", timeout=0).status_code == 202
+    x, y = blobs(100, seed=1)
+    assert model.accuracy(x, NAMES[y]) > 0.95
+    assert model.status("settled")["fingerprint"] != old
+    assert model.accuracy(x, NAMES[y]) > 0.95

@@ -1,0 +1,158 @@
+"""The store, and the learner's memory saved through it, against a plain model of both."""
+
+from contextlib import closing
+
+import numpy as np
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+from sqlalchemy import func, select
+
+from everlearn.options import Options
+from everlearn.service import applying, saving
+from everlearn.service.entries import Rehearse, Teach, read_entry
+from everlearn.service.lesson import Inputs
+from everlearn.service.listing import exemplars_from
+from everlearn.service.schema import Schema
+from everlearn.service.spec import Spec
+from everlearn.service.state import State, rows_from
+from everlearn.store import checkpoints, exemplars, journal, models, snapshots, tables
+from everlearn.store.opening import open_database
+
+CAPACITY, SCHEMA = 6, Schema(width=1, labels=(0, 1, 2))
+SPEC = Spec.model_validate(
+    {"task": "classification", "memory": {"capacity": CAPACITY}, "network": {"hidden": [2]}}
+)
+IDS = st.sampled_from("abcdefghij")
+
+
+@pytest.fixture
+def opened(database, tmp_path):
+    with closing(open_database(Options(data=tmp_path, database=database()))) as opened:
+        yield opened
+
+
+def test_the_migrations_build_the_tables_that_the_code_uses(opened):
+    def differences(connection):
+        return compare_metadata(MigrationContext.configure(connection), tables.metadata)
+
+    assert opened.read(differences) == []
+
+
+def by_id(rows):
+    return {each.id: (each.x, each.y) for each in exemplars_from(rows, SCHEMA)}
+
+
+class Store(RuleBasedStateMachine):
+    def __init__(self, database):
+        super().__init__()
+        self.database, self.state = database, State.blank(SPEC)
+        self.state.use(SCHEMA.text)
+        self.id = database.write(models.create, "m", SPEC.model_dump_json(), SCHEMA.text, 0).id
+        self.latest, self.kept = {}, {}  # the last exemplar for each id; each snapshot's memory
+        self.save()
+
+    def teardown(self):
+        self.database.write(models.remove, self.id)
+
+    def held(self):
+        return by_id(rows_from(self.state.learner.held()))
+
+    def append(self, entry):
+        def write(connection):
+            model = models.get(connection, self.id, lock=True)
+            return journal.append(connection, model, [entry.draft()], SCHEMA.text, 0)
+
+        return self.database.write(write)
+
+    def learn(self, entry, number):
+        applying.teach(self.state, entry, 0)
+        self.state.progress.entry = number
+        self.state.progress.learned += len(entry.targets)
+
+    def save(self, **extras):
+        self.state.progress.entry = self.append(Rehearse())
+        extras = saving.Extras(**extras)
+        checkpoint = self.state.checkpoint(extras.whole_memory)
+        self.database.write(saving.save, self.id, 0, checkpoint, self.state.progress, extras)
+        assert by_id(self.database.read(exemplars.live, self.id)) == self.held()
+
+    @rule(
+        rows=st.lists(st.tuples(IDS, st.integers(0, 3), st.integers(0, 2)), min_size=1, max_size=5)
+    )
+    def teach(self, rows):
+        ids, x, y = zip(*rows, strict=True)
+        entry = Teach.of(Inputs(np.float32(x)[:, None]), np.int32(y), ids)
+        self.learn(entry, self.append(entry))
+        self.latest |= {id: ([x], y) for id, x, y in rows}
+
+    @rule()
+    def checkpoint(self):
+        self.save()
+
+    @rule()
+    def crash(self):
+        before = self.state.stored().learner, rows_from(self.state.learner.held())
+        saved = self.database.read(checkpoints.load, self.id, with_memory=True)
+        self.state = State.load(saved.state, saved.memory)
+        for row in self.database.read(journal.after, self.id, saved.model.checkpointed, 1000):
+            self.learn(read_entry(row.payload), row.entry)
+        np.testing.assert_equal(
+            (self.state.stored().learner, rows_from(self.state.learner.held())), before
+        )
+
+    @rule()
+    def snapshot(self):
+        self.save(snapshot=(saving.REQUESTED, ""))
+        self.kept[self.state.progress.entry] = self.held()
+
+    @precondition(lambda self: self.kept)
+    @rule(data=st.data(), restore=st.booleans())
+    def restore_or_delete(self, data, restore):
+        entry = data.draw(st.sampled_from(sorted(self.kept)))
+        if restore:
+            _, packed = self.database.read(snapshots.get, self.id, entry)
+            learned = self.state.progress.learned
+            self.state = State.load(packed, self.database.read(exemplars.as_of, self.id, entry))
+            self.state.progress.learned, self.latest = learned, dict(self.kept[entry])
+            self.save(whole_memory=True)
+            assert self.held() == self.kept[entry]
+        else:
+            self.database.write(snapshots.remove, self.id, [entry])
+            del self.kept[entry]
+
+    @rule(id=IDS)
+    def erase(self, id):
+        if (slot := applying.find(self.state, id)) is not None:
+            self.state.learner.erase(slot)
+        self.save(erase=id)
+        for memory in (self.latest, *self.kept.values()):
+            memory.pop(id, None)
+
+    @invariant()
+    def the_memory_is_a_bounded_part_of_what_was_last_said(self):
+        held = self.held()
+        assert len(held) <= CAPACITY and all(self.latest[id] == row for id, row in held.items())
+        assert held == self.latest or self.state.progress.learned > CAPACITY
+
+    @invariant()
+    def snapshots_keep_their_rows_and_nothing_else_is_kept(self):
+        for entry, memory in self.kept.items():
+            assert by_id(self.database.read(exemplars.as_of, self.id, entry)) == memory
+        left = select(func.count()).where(tables.exemplars.c.removed > 0)
+        assert self.database.read(lambda c: c.scalar(left)) <= sum(map(len, self.kept.values()))
+
+
+def test_the_store_agrees_with_a_plain_model(opened):
+    run_state_machine_as_test(
+        lambda: Store(opened), settings=settings(max_examples=25, stateful_step_count=25)
+    )
