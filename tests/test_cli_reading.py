@@ -99,14 +99,14 @@ def test_parquet_keeps_its_types(tmp_path):
     path.parent.mkdir()
     columns = {
         "n": [Decimal("1.234"), None],
-        "code": ["12", "13"],
+        "code": ["12", "013"],
         "day": [date(2024, 1, 31), None],
     }
     columns |= {"v": [[1.0, 2.0], None], "ok": [None, True], "y": ["1", "2"]}
     pl.DataFrame(columns).write_parquet(path)
     assert exemplars(path) == [
         ({"n": 1.234, "code": "12", "day": "2024-01-31", "v": [1, 2], "ok": None}, "1"),
-        ({"n": None, "code": "13", "day": None, "v": None, "ok": True}, "2"),
+        ({"n": None, "code": "013", "day": None, "v": None, "ok": True}, "2"),
     ]
 
 
@@ -212,6 +212,8 @@ def test_a_model_taught_lists_takes_the_numbers_in_order(read):
         (b"PK\x03\x04", {}, "workbook"),
         (gzip.compress(CLEAN.encode())[:-12], {}, "damaged"),
         ('{"v": 1, "y": "a"}\n{"v": 2,}\n', {}, "Line 2: each line must be one JSON object"),
+        ('{"v": "12", "y": "a"}', {}, "stored as text. Pass --number v or --text v"),
+        ('[{"v": 1, "y": "a"}]', {}, "JSON array"),
         (b"PAR1 and no more", {}, "not usable Parquet"),
     ],
     ids=lambda value: str(value)[:24],
@@ -219,6 +221,13 @@ def test_a_model_taught_lists_takes_the_numbers_in_order(read):
 def test_what_cannot_be_read_is_named(read, content, options, message):
     with pytest.raises(BadInput, match=message):
         read(content, **options)
+
+
+def test_fractions_stored_as_text_are_numbers(read):
+    assert read('{"v": "2.5", "y": "1.5"}\n{"v": "3", "y": "2"}') == [
+        ({"v": 2.5}, 1.5),
+        ({"v": 3}, 2),
+    ]
 
 
 def test_other_encodings_and_bare_quotes_take_an_option(read):

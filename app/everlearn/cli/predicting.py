@@ -39,7 +39,8 @@ def predict(
         with progress("Checking") as advance:
             plan = Plan(table, choices, status, advance=advance)
         added = _added_names(status, top)
-        with _opened(output) as file, progress("Predicting", plan.rows) as advance:
+        on_screen = not output and sys.stdout.isatty()  # where a bar would draw over the rows
+        with _opened(output) as file, progress("Predicting", plan.rows, on_screen) as advance:
             writer = csv.writer(file, lineterminator="\n")
             writer.writerow(guard([*_apart_from(table.names, added), *added]))
             for chunk, found in _answered(model, table, plan, top):

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Argument, Option
+from typer import Argument, Option, echo
 
 from everlearn.cli.reading.choices import Choices, Dates, Decimal
 
@@ -128,7 +128,7 @@ def status(
         model = None if name is None else client.model(name)
         if json:
             found = model.status() if model else client.models()
-            print(msgspec.json.format(msgspec.json.encode(found)).decode())
+            echo(msgspec.json.format(msgspec.json.encode(found)))
         elif model:
             print(showing.details(model.status(), model.quality()))
         else:

@@ -1,5 +1,6 @@
 """What the commands that talk to a server share: progress, notes, and errors without tracebacks."""
 
+import io
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -12,6 +13,8 @@ from everlearn.client.server import Client
 
 @contextmanager
 def connected(url: str | None) -> Iterator[Client]:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # labels may hold what its encoding cannot
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with Client(url) as client:
             yield client
@@ -27,9 +30,11 @@ def connected(url: str | None) -> Iterator[Client]:
 
 
 @contextmanager
-def progress(doing: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+def progress(
+    doing: str, total: int | None = None, hidden: bool = False
+) -> Iterator[Callable[[int], None]]:
     """Gives a function that counts rows as done. The bar shows only on a terminal."""
-    if not sys.stderr.isatty():
+    if hidden or not sys.stderr.isatty():
         yield lambda rows: None
         return
     from rich.console import Console

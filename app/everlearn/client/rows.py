@@ -125,15 +125,19 @@ def _inputs(x: Any) -> tuple[Any, bool]:
         )
     if is_array(rows) and rows.ndim > 2:
         raise Invalid(f"x has the shape {rows.shape}. Flatten each row: x.reshape(len(x), -1).")
+    if is_array(rows) and rows.dtype == bool:
+        rows = rows.astype("uint8")
     if is_flat and len(rows):
         return (rows[None] if is_array(rows) else [rows]), True
     return rows, False
 
 
 def _table(frame: Any) -> Any:
-    names = list(frame.columns)
-    if len(set(map(str, names))) < len(names):
-        twice = next(name for name in map(str, names) if list(map(str, names)).count(name) > 1)
+    names = [str(name) for name in frame.columns]
+    if not names:
+        raise Invalid("The frame has no columns.")
+    if len(set(names)) < len(names):
+        twice = next(name for name in names if names.count(name) > 1)
         raise Invalid(f"The frame has two columns named {twice!r}. Rename or drop one.")
     return Frame(frame)
 

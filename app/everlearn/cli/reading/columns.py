@@ -53,8 +53,11 @@ class Columns:
         if chosen := self.chosen(column):
             return chosen
         declared = self.table.kinds.get(name)
-        if survey.examples and (declared == "string" or POSTCODE.search(folded(name))):
+        if survey.examples and POSTCODE.search(folded(name)):
             return "string"
+        if survey.examples and declared == "string":
+            is_amount = _is_all_numbers(survey) and survey.first(NUMBERS - {Shape.WHOLE})
+            return "number" if is_amount else "string"
         if not survey.examples.keys() - {Shape.NO_VALUE}:
             return None
         if declared in ("number", "boolean"):
@@ -73,7 +76,7 @@ class Columns:
             name = shown(self.table.names[column])
             raise BadInput(f"The model was taught {name} as a {kind}, and that cannot change.")
         if kind == "string":
-            return self._strings(column)
+            return self._strings(column, known)
         if kind == "number":
             return self._numbers(column, known)
         survey = self.surveys[column]
@@ -148,14 +151,17 @@ class Columns:
             raise self.fault(column, cell, f"which could be {readings}. {advice}")
         return "."
 
-    def _strings(self, column: int) -> Reader:
+    def _strings(self, column: int, known: bool) -> Reader:
         survey = self.surveys[column]
         if self.chosen(column):
             return self.each(as_text)
+        options = " or ".join(self.option(flag, column) for flag in ("number", "text"))
         if cell := self._day_number(column):
-            options = " or ".join(self.option(flag, column) for flag in ("number", "text"))
             advice = f"Format the column as dates, or pass {options}."
             raise self.fault(column, cell, f"which looks like a spreadsheet's day number. {advice}")
+        is_open = not known and not POSTCODE.search(folded(self.table.names[column]))
+        if is_open and _is_all_numbers(survey) and (cell := survey.first(NUMBERS)):
+            raise self.fault(column, cell, f"a number stored as text. Pass {options}.")
         if not survey.is_mostly(DATES):
             return self.each(as_text)
         orders = {"day-first": Shape.DAY_FIRST, "month-first": Shape.MONTH_FIRST}
@@ -203,6 +209,10 @@ class Columns:
             return self.fault(column, cell, f"but the model takes {kind} there. {advice}.")
         advice += f", or {self.option('text', column)} to read the column as text"
         return self.fault(column, cell, f"but should be {kind} like the others. {advice}.")
+
+
+def _is_all_numbers(survey: Survey) -> bool:
+    return survey.examples.keys() <= NUMBERS | {Shape.NO_VALUE} and not survey.units
 
 
 def as_text(text: str) -> str:

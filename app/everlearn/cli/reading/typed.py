@@ -43,6 +43,9 @@ class JsonLines(Table):
             for line, text in enumerate(file, 1):
                 if text.isspace():
                     continue
+                if text.startswith("["):
+                    problem = "this is a JSON array. Write one object a line, as jq -c '.[]' does."
+                    raise self.fault(line, problem)
                 if "NaN" in text:
                     text = STRING_OR_NAN.sub(lambda found: found[1] or "null", text)
                 try:
