@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 from contextlib import suppress
@@ -190,3 +191,10 @@ def test_a_terminal_gets_a_progress_bar(server):
         assert process.stdout.read().startswith(b"Taught 120 rows")
     os.close(screen)
     assert b"Sending" in shown and b"120 rows" in shown
+
+
+@pytest.mark.parametrize("command", ["teach", "predict", "correct", "status", "export", "import"])
+def test_the_manual_names_every_option(run, command):
+    manual = (EXAMPLES.parent / "docs" / "command-line.md").read_text(encoding="utf-8")
+    options = set(re.findall(r"--[a-z-]+", run(command, "--help").out)) - {"--quotes"}
+    assert "--url" in options and options <= set(re.findall(r"--[a-z-]+", manual))

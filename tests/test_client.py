@@ -73,6 +73,7 @@ def test_the_client_covers_every_route(server, client, sent, tmp_path):
     snapshot = model.snapshot("before")
     assert [each.id for each in model.snapshots() if each.note == "before"] == [snapshot]
     model.correct("r", "b")
+    assert model.exemplar("r").y == "b"
     model.erase("g")
     model.rename_class("b", "d")
     model.retire_class("c")

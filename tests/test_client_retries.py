@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from everlearn import Client, EverlearnError, Model, Unavailable, Unfinished
+from everlearn.client import batches
 from servers import blobs, eventually, free_port
 
 ACCEPTED = 200, {"accepted": 1, "position": {"stored": 1, "learned": 1}}
@@ -114,3 +115,16 @@ def test_a_crash_mid_stream_loses_and_doubles_nothing(start_server):
     assert before < len(taught)
     assert model.status("learned").position.stored == len(x)
     assert [each.count for each in model.exemplars()] == [1] * len(x)
+
+
+def test_a_batch_that_could_not_be_learned_is_reported_even_if_it_is_not_the_last(start_server):
+    fault = (
+        "from everlearn.learning.learner import Learner\n"
+        "learn = Learner.learn\n"
+        "Learner.learn = lambda self, batch: 1 / 0 if len(batch) > 5 else learn(self, batch)"
+    )
+    client = Client(start_server(prelude=fault).url, key="")
+    model, (x, y) = client.model("m", task="classification"), blobs(batches.ROWS + 5)
+    with pytest.raises(EverlearnError, match="were stored, but learning failed"):
+        model.teach(x, y)
+    assert model.status().memory.size == 5

@@ -1,7 +1,7 @@
 """`everlearn correct`: give one input its right answer."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from everlearn.cli.reading import targets
@@ -57,7 +57,7 @@ def correct(model: Model, values: Sequence[str], answer: str, choices: Choices) 
 def _answer(text: str, status: Status, choices: Choices) -> Any:
     survey = Survey(keeps_values=True)
     survey.add([1], [text])
-    columns = Columns(Typed(["--to"]), choices, {0: survey})
+    columns = Columns(Typed(["--to"]), replace(choices, text=(), number=()), {0: survey})
     if status.task == "regression":
         (y,) = targets.amounts(columns, 0)([text])
     else:

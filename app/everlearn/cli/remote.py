@@ -8,7 +8,9 @@ from typer import Argument, Option, echo
 from everlearn.cli.reading.choices import Choices, Dates, Decimal
 
 Name = Annotated[str, Argument(metavar="MODEL", help="The model's name.")]
-File = Annotated[Path, Argument(help="CSV, TSV, JSON Lines or Parquet; - for standard input.")]
+File = Annotated[
+    Path, Argument(metavar="FILE", help="CSV, TSV, JSON Lines or Parquet; - for standard input.")
+]
 Url = Annotated[
     str | None,
     Option(envvar="EVERLEARN_URL", help="The server; http://127.0.0.1:8000 by default."),
@@ -101,6 +103,9 @@ def correct(
     id: Annotated[
         str | None, Option(help="Instead of the input, the id it was taught or predicted with.")
     ] = None,
+    text: Text = None,
+    number: Number = None,
+    missing: Missing = None,
     decimal: DecimalMark = None,
     dates: DateOrder = None,
     exact_labels: Exact = False,
@@ -109,7 +114,8 @@ def correct(
     """Give one input its right answer."""
     from everlearn.cli import correcting, terminal
 
-    choices = Choices(id=id, decimal=decimal, dates=dates, exact_labels=exact_labels)
+    lists = ((), text or (), number or (), missing or ())
+    choices = Choices((), id, *lists, decimal, dates, exact_labels=exact_labels)
     with terminal.connected(url) as client:
         correcting.correct(client.model(name), values or (), to, choices)
 

@@ -6,11 +6,10 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import quote
 
 from msgspec import Struct
 
-from everlearn.client import batches, rows
+from everlearn.client import batches, paths, rows
 from everlearn.client.answers import (
     Exemplar,
     Label,
@@ -23,7 +22,8 @@ from everlearn.client.answers import (
 )
 from everlearn.client.batches import Batch
 from everlearn.client.connection import NPZ, Connection
-from everlearn.client.errors import EverlearnError, Invalid
+from everlearn.client.errors import EverlearnError
+from everlearn.client.paths import segment
 
 T = TypeVar("T")
 Outcome = dict[str, Any]
@@ -50,7 +50,7 @@ class Model:
 
     def __init__(self, connection: Connection, name: str) -> None:
         self._connection, self.name = connection, name
-        self.path = f"/v1/models/{_segment(name)}"
+        self.path = f"/v1/models/{segment(name)}"
 
     def __repr__(self) -> str:
         return f"<Model {self.name} at {self._connection.url}>"
@@ -109,10 +109,15 @@ class Model:
 
     def exemplars(self, y: Label | None = None) -> Iterator[Exemplar]:
         """What the memory holds, or only what it holds of one class."""
-        page, only = _Page([], ""), None if y is None else _spelled(y)
+        page, only = _Page([], ""), None if y is None else paths.spelled(y)
         while page.cursor is not None:
             page = self._call(_Page, "GET", "/exemplars", cursor=page.cursor, limit=1000, y=only)
             yield from page.exemplars
+
+    def exemplar(self, id: str | int | None = None, *, position: int | None = None) -> Exemplar:
+        """One that the memory holds."""
+        route, by = paths.exemplar(id, position)
+        return self._call(Exemplar, "GET", route, by=by)
 
     def set_aside(self) -> list[Exemplar]:
         """Exemplars that were stored but could not be learned."""
@@ -122,20 +127,20 @@ class Model:
         self, id: str | int | None = None, y: Any = None, *, position: int | None = None
     ) -> Outcome:
         """Give a remembered exemplar another answer."""
-        route, by = self._exemplar(id, position)
+        route, by = paths.exemplar(id, position)
         return self._call(Outcome, "PATCH", route, {"y": y}, by=by, waits=True)
 
     def erase(self, id: str | int | None = None, *, position: int | None = None) -> Outcome:
         """Remove an exemplar from every place that holds it."""
-        route, by = self._exemplar(id, position)
+        route, by = paths.exemplar(id, position)
         return self._once("DELETE", route, by=by)
 
     def rename_class(self, label: Label, to: Label) -> Outcome:
         """If `to` is a class already, the two are merged."""
-        return self._once("PATCH", f"/classes/{_segment(label)}", {"y": to})
+        return self._once("PATCH", f"/classes/{segment(label)}", {"y": to})
 
     def retire_class(self, label: Label) -> Outcome:
-        return self._once("DELETE", f"/classes/{_segment(label)}")
+        return self._once("DELETE", f"/classes/{segment(label)}")
 
     def rebuild(self) -> Outcome:
         """Train new weights from the memory alone."""
@@ -150,10 +155,10 @@ class Model:
 
     def restore(self, snapshot: int) -> Outcome:
         """Restoring the answer's `undo` reverses this."""
-        return self._once("POST", f"/snapshots/{_segment(snapshot)}/restore")
+        return self._once("POST", f"/snapshots/{segment(snapshot)}/restore")
 
     def delete_snapshot(self, snapshot: int) -> None:
-        self._call(Outcome, "DELETE", f"/snapshots/{_segment(snapshot)}", repeatable=False)
+        self._call(Outcome, "DELETE", f"/snapshots/{segment(snapshot)}", repeatable=False)
 
     def change(self, **settings: Any) -> Status:
         """Change what can change on a live model, such as `memory={"capacity": 500}`."""
@@ -213,13 +218,6 @@ class Model:
         """For changes that would do something else, or fail, the second time."""
         return self._call(Outcome, method, route, json, repeatable=False, waits=True, **query)
 
-    def _exemplar(self, id: str | int | None, position: int | None) -> tuple[str, str]:
-        if position is not None and id is None:
-            return f"/exemplars/{_segment(position)}", "position"
-        if id is not None and position is None:
-            return f"/exemplars/{_segment(id)}", "id"
-        raise Invalid("Name the exemplar by either its id or its position.")
-
 
 def check_learned(status: Status, after: int, through: int) -> None:
     """Raise if any exemplar between these positions was set aside."""
@@ -230,14 +228,3 @@ def check_learned(status: Status, after: int, through: int) -> None:
                 f"failed ({failure['error']}). The model's set-aside list gives them back.",
                 kind="set-aside",
             )
-
-
-def _spelled(value: Any) -> str:
-    return value if isinstance(value, str) else rows.encode(value).decode()
-
-
-def _segment(value: Any) -> str:
-    """One part of a path. Dots are escaped too, or `..` would climb to the model's own route."""
-    if not (text := _spelled(value)):
-        raise Invalid("A name, id or label cannot be empty.")
-    return quote(text, safe="").replace(".", "%2E")
