@@ -52,7 +52,7 @@ def teach(
     from_line: Annotated[int, Option(min=1, help="Go on after an interruption.")] = 1,
     wait: Annotated[
         Literal["stored", "learned", "settled"], Option(help="How far the rows must get.")
-    ] = "learned",
+    ] = "settled",
     url: Url = None,
 ) -> None:
     """Teach a file's rows to a model, which is created if it is new."""

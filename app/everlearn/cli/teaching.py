@@ -59,7 +59,9 @@ def teach(
     try:
         if wait != "stored" and sys.stderr.isatty():
             _watch_learning(model, tally.taught)
-        after = model.status(wait)
+        with progress("Rehearsing", hidden=wait != "settled") as advance:
+            advance(tally.taught)
+            after = model.status(wait)
         check_learned(after, status.position.stored if status else 0, after.position.stored)
     except (EverlearnError, KeyboardInterrupt) as error:
         raise BadInput(
