@@ -4,34 +4,34 @@ import copy
 
 import numpy as np
 
-from everlearn.learning.batch import Array
+from everlearn.learning.batch import Array, Features
 from everlearn.learning.saved import Saved
 from everlearn.learning.scaling import Scaler, measure
 
 LONG_LIST = 64  # a list this long may be pixels or an embedding; its columns get no waves
-WAVES = 64  # shared among the columns of the first batch
-MOST_WAVES = 256
-FREQUENCY = 2.0
-LIMIT = 30.0  # scaled values are cut off here
-BEND = 2.0  # and grow like a logarithm from about here
+WIDE = 256  # columns; beyond this, bending each one costs too much
+WAVES = 48  # shared among the columns of the first batch
+MOST_WAVES = 192
+FREQUENCY = 1.5
+AMPLITUDE = 0.7
+BEND = 1.5  # scaled values grow like a logarithm from about here
 
 
 class Inputs(Saved):
     """Waves are cosines of single columns. They let a small network draw fine detail, and as
     they are silent for an absent value they also tell it from any number."""
 
-    SAVED = ("scaler", "alike", "wave_columns", "frequencies", "phases")
+    SAVED = ("scaler", "wave_columns", "frequencies", "phases")
 
     def __init__(self, width: int = 0, waves: int = 0) -> None:
         self.scaler = Scaler(width, np.float32)
-        self.alike = np.zeros(width, bool)  # columns of one kind, which share a scale
         self.wave_columns = np.zeros(waves, np.int64)
         self.frequencies = np.zeros(waves, np.float32)
         self.phases = np.zeros(waves, np.float32)
 
     @property
     def width(self) -> int:
-        return len(self.alike)
+        return len(self.scaler.scale)
 
     @property
     def size(self) -> int:
@@ -41,49 +41,62 @@ class Inputs(Saved):
         single = np.flatnonzero(np.repeat(groups, groups) < LONG_LIST)
         each = int(np.clip(WAVES // max(len(single), 1), 1, 8))
         columns = np.repeat(single[single >= self.width], each)
-        columns = columns[: MOST_WAVES - len(self.wave_columns)]
-        frequencies = BEND * FREQUENCY * rng.standard_normal(len(columns), np.float32)
+        columns = columns[: max(0, MOST_WAVES - len(self.wave_columns))]
+        frequencies = FREQUENCY * rng.standard_normal(len(columns), np.float32)
         phases = 2 * np.pi * rng.random(len(columns), np.float32)
         self.wave_columns = np.concatenate([self.wave_columns, columns])
         self.frequencies = np.concatenate([self.frequencies, frequencies])
         self.phases = np.concatenate([self.phases, phases])
-        self.alike = np.pad(self.alike, (0, sum(groups) - self.width))
-        self.scaler.widen(self.width)
+        self.scaler.widen(sum(groups))
 
-    def fit(self, sample: Array, groups: tuple[int, ...], pull: float) -> None:
-        centre, spread = measure(sample)
-        self.alike = np.zeros(self.width, bool)
-        for end, width in zip(np.cumsum(groups), groups, strict=True):
-            group = slice(end - width, end)
+    def fit(self, sample: Features, pull: float) -> slice:
+        """Follow a sample's scales. Returns the longest list whose columns are of one kind."""
+        centre, spread, pulls = np.zeros(self.width), np.zeros(self.width), np.zeros(self.width)
+        single, longest = np.ones(self.width, bool), slice(0, 0)
+        for end, width in zip(np.cumsum(sample.groups).tolist(), sample.groups, strict=True):
             if width >= LONG_LIST:
+                group = slice(end - width, end)
+                centre[group], spread[group] = measure(sample.dense[:96, group])
                 usual, widest = np.quantile(spread[group], [0.75, 0.99])
-                if widest <= 4 * usual:
-                    self.alike[group], spread[group] = True, usual
-        self.scaler.follow(centre, BEND * spread, np.maximum(pull, 0.1 * self.alike))
+                if widest <= 4 * usual:  # pixels or an embedding: a faint column stays faint
+                    single[group], spread[group], pulls[group] = False, usual, 0.1
+                    longest = max(longest, group, key=lambda part: part.stop - part.start)
+        centre[single], spread[single] = measure(sample.dense[:, single], zoom=True)
+        self.scaler.follow(centre, spread, np.maximum(pull, pulls))
+        return longest
 
-    def scaled(self, dense: Array) -> Array:
-        """Columns of about unit spread, NaN where absent."""
+    def scaled(self, dense: Array, columns: slice | Array = slice(None)) -> Array:
+        """Columns of about unit spread, NaN where absent. `dense` holds just those columns."""
         with np.errstate(over="ignore"):
-            values = dense - self.scaler.centre
-            values /= self.scaler.scale
-        if self.width > MOST_WAVES:
-            return values.clip(-3, 3, out=values)
-        return np.arcsinh(values.clip(-LIMIT, LIMIT, out=values), out=values)
+            values = dense - self.scaler.centre[columns]
+            values /= self.scaler.scale[columns]
+        if self.width > WIDE:
+            return values.clip(-8, 8, out=values)
+        size = np.minimum(np.abs(values), 1e4)  # the inverse sinh, much faster than NumPy's own
+        size += np.sqrt(size * size + BEND**2)
+        return np.copysign(BEND * np.log(size / BEND), values)
 
-    def __call__(self, dense: Array) -> Array:
-        values = self.scaled(dense)
-        result = np.empty((len(dense), 1 + self.size), np.float32)
+    def expanded(self, values: Array) -> Array:
+        result = np.empty((len(values), 1 + self.size), np.float32)
         result[:, 0] = 1
-        np.multiply(values, BEND, out=result[:, 1 : 1 + self.width])
+        result[:, 1 : 1 + self.width] = values
         if len(self.wave_columns):
             angles = values.take(self.wave_columns, axis=1)
             angles *= self.frequencies
             angles += self.phases
-            np.cos(angles, out=result[:, 1 + self.width :])
-        np.copyto(result, 0, where=np.isnan(result))
-        return result
+            np.multiply(np.cos(angles), AMPLITUDE, out=result[:, 1 + self.width :])
+        return absent_as_zero(result)
+
+    def __call__(self, dense: Array) -> Array:
+        return self.expanded(self.scaled(dense))
 
     def frozen(self) -> "Inputs":
         twin = copy.copy(self)
         twin.scaler = copy.copy(self.scaler)
         return twin
+
+
+def absent_as_zero(values: Array) -> Array:
+    if np.isnan(np.vdot(values, values)):
+        values[np.isnan(values)] = 0
+    return values

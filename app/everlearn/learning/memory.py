@@ -9,11 +9,13 @@ from everlearn.learning.index import content_keys, input_keys, row_keys
 from everlearn.learning.rows import MARKS, MOST_CLASSES, NO_SLOTS, Rows, labels_of, pick
 from everlearn.learning.saved import Saved
 from everlearn.learning.settings import Settings
+from everlearn.learning.thinning import Locate, thin
 
 __all__ = ["MARKS", "Arrivals", "Memory"]
 
-RECENT = 2048  # at most this many of the newest rows are safe from eviction
-HELD_OUT = 0.03  # share of the capacity
+RECENT = 2048  # at most this many of the newest rows count as recent
+HELD_OUT = 0.03, 0.08  # share of the capacity: as a rule, and at most
+ENOUGH = 10  # held-out rows, for a class's accuracy to mean something
 PLENTY = 50  # rows a class must have before any is held out
 MOST_REPEATS = 2048  # older repeats of an x fade, so that its rates can change
 
@@ -30,6 +32,8 @@ class Arrivals:
     """False for an exact repeat of a row that was held."""
     replaced: Array
     """Slots whose id was sent again with other content."""
+    withdrawn: Array
+    """The classes that those slots had."""
 
 
 class Memory(Saved):
@@ -45,7 +49,7 @@ class Memory(Saved):
     def recent(self) -> int:
         return min(RECENT, self.settings.capacity // 5)
 
-    def admit(self, batch: Batch, weights: Array) -> Arrivals:
+    def admit(self, batch: Batch, weights: Array, guesses: Array, locate: Locate) -> Arrivals:
         table = self.rows
         inputs = input_keys(batch.features)
         contents = content_keys(inputs, batch.targets)
@@ -59,14 +63,15 @@ class Memory(Saved):
             novel[found[differs]], replaced = True, old[differs]
             self._repeat(old[~differs], counts[found[~differs]])
 
+        withdrawn = table.labels[replaced]
         marks = np.zeros(len(rows), MARKS)
         marks["count"], marks["repeats"], marks["weight"] = counts, counts - 1, weights[rows]
-        marks["priority"] = np.log1p(-self.rng.random(len(rows))) / weights[rows]
-        labels, new = labels_of(batch.targets)[rows], np.flatnonzero(slots < 0)
-        marks["held_out"][new] = self._hold_out(labels[new]) & (counts[new] == 1)
-        now = int(batch.positions[-1])
-        places = self._place(labels[new], marks[new], batch.positions[rows[new]], now, slots)
-        slots[new] = places
+        marks["guess"] = guesses[rows]
+        new = np.flatnonzero(slots < 0)
+        newcomers, masses = pick(batch, rows[new]), marks["weight"][new]
+        marks["held_out"][new] = self._hold_out(labels_of(newcomers.targets)) & (counts[new] == 1)
+        slots[new] = self._place(newcomers, masses, slots[slots >= 0], locate)
+        marks["weight"][new] = masses
         self.seen += len(new)
 
         kept = np.flatnonzero(novel & (slots >= 0))
@@ -74,7 +79,7 @@ class Memory(Saved):
         table.put(slots[kept], pick(batch, chosen), marks[kept], inputs[chosen], keys[chosen])
         if marks["held_out"].any():
             self._release()
-        return Arrivals(rows, slots, novel, replaced)
+        return Arrivals(rows, slots, novel, replaced, withdrawn)
 
     def relabel(self, slots: Array, targets: Array) -> Array:
         """Give rows other targets. Returns where they are: each joins any row it now equals."""
@@ -96,12 +101,12 @@ class Memory(Saved):
         self.settings, table.capacity = settings, capacity
         self._release()
         if (excess := len(table) - capacity) > 0:
-            slots = table.slots()
-            if settings.policy == "reservoir":
-                table.remove(self.rng.permutation(slots)[:excess])
-            else:
-                urges = self._urges(table.labels[slots], table.marks[slots], table.class_sizes)
-                table.remove(slots[np.argsort(-urges, kind="stable")[:excess]])
+            slots = self.rng.permutation(table.slots())
+            if settings.policy == "balanced":  # the dormant first, then from the largest classes
+                slots = slots[np.argsort(table.labels[slots], kind="stable")]
+                turns = np.where(table.marks["dormant"][slots], np.inf, ranks(table.labels[slots]))
+                slots = slots[np.argsort(-turns, kind="stable")]
+            table.remove(slots[:excess])
         if beyond := table.held(table.slots()[table.slots() >= capacity]):
             table.remove(beyond.slots)
             table.put_held(replace(beyond, slots=table.vacancies(len(beyond.slots))))
@@ -122,57 +127,43 @@ class Memory(Saved):
             with table.changing(slots):
                 marks["repeats"][slots] = marks["repeats"][slots] / excess
 
-    def _place(
-        self, labels: Array, marks: Array, positions: Array, now: int, in_use: Array
-    ) -> Array:
+    def _place(self, new: Batch, weights: Array, in_use: Array, locate: Locate) -> Array:
         """A slot for each new row, or -1. The slots `in_use` by this batch are not given away."""
         table, capacity = self.rows, self.settings.capacity
-        free = table.vacancies(min(len(labels), capacity - len(table)))
-        excess = len(labels) - len(free)
+        free = table.vacancies(min(len(new), capacity - len(table)))
+        excess = len(new) - len(free)
         if not excess:
             return free
-        places = np.full(len(labels), -1)
-        if self.settings.policy == "reservoir" or not capacity:  # Algorithm R
-            places[: len(free)] = free
-            draws = self.rng.integers(self.seen + 1 + np.arange(len(free), len(labels)))
-            places[len(free) :] = np.where((draws < capacity) & ~np.isin(draws, in_use), draws, -1)
-            last = len(places) - 1 - np.unique(places[::-1], return_index=True)[1]
-            return np.where(np.isin(np.arange(len(places)), last), places, -1)
+        places = np.full(len(new), -1)
+        if self.settings.policy == "balanced" and capacity:
+            fresh_from = int(new.positions[-1]) - self.recent
+            freed, stays = thin(table, new, weights, excess, in_use, fresh_from, locate, self.rng)
+            places[stays] = np.concatenate([free, freed])
+            return places
 
-        old = np.arange(table.top)
-        if table.top > (sample := 32 + 4 * excess):
-            old = np.unique(self.rng.integers(table.top, size=sample))
-        old = old[table.live[old]]
-        if in_use.max() >= 0:
-            old = np.setdiff1d(old, in_use)
-        sizes = table.class_sizes + np.bincount(labels, minlength=MOST_CLASSES)
-        fresh = np.concatenate([table.positions[old], positions]) > now - self.recent
-        both = np.concatenate([table.marks[old], marks])
-        urges = self._urges(np.concatenate([table.labels[old], labels]), both, sizes, fresh)
-        stays = np.ones(len(urges), bool)
-        stays[np.argsort(-urges, kind="stable")[:excess]] = False
-        places[stays[len(old) :]] = np.concatenate([free, old[~stays[: len(old)]]])
-        return places
-
-    @staticmethod
-    def _urges(labels: Array, marks: Array, sizes: Array, fresh: Array | bool = False) -> Array:
-        """How much each row should go: the size its class would have when its turn came."""
-        safe = (fresh & (marks["weight"] > 0.5)) | marks["held_out"]
-        order = np.lexsort((marks["priority"], safe | marks["dormant"], labels))
-        urges = np.empty(len(order))
-        urges[order] = sizes[labels[order]] - ranks(labels[order])
-        return np.where(marks["dormant"], np.inf, np.where(safe, -1 / (1 + urges.clip(0)), urges))
+        places[: len(free)] = free  # Algorithm R
+        draws = self.rng.integers(self.seen + 1 + np.arange(len(free), len(new)))
+        places[len(free) :] = np.where((draws < capacity) & ~np.isin(draws, in_use), draws, -1)
+        last = len(places) - 1 - np.unique(places[::-1], return_index=True)[1]
+        return np.where(np.isin(np.arange(len(places)), last), places, -1)
 
     def _held_out_quota(self) -> int:
         settings = self.settings
         if settings.capacity < 1000 or settings.task == "regression":
             return 0
         classes = max(1, int(np.count_nonzero(self.rows.class_sizes)))
-        return min(2000, int(HELD_OUT * settings.capacity)) // classes
+        usual, most = (min(2000, int(share * settings.capacity)) // classes for share in HELD_OUT)
+        return max(usual, ENOUGH) if most >= ENOUGH else usual
 
     def _hold_out(self, labels: Array) -> Array:
-        chosen = self.rng.random(len(labels)) < HELD_OUT
-        return chosen & (self.rows.class_sizes[labels] >= PLENTY) & (self._held_out_quota() > 0)
+        table, quota = self.rows, self._held_out_quota()
+        if not quota:
+            return np.zeros(len(labels), bool)
+        short = np.bincount(table.labels[table.held_out], minlength=MOST_CLASSES) < min(
+            quota, ENOUGH
+        )
+        chosen = self.rng.random(len(labels)) < np.where(short[labels], 0.15, HELD_OUT[0])
+        return chosen & (table.class_sizes[labels] >= PLENTY)
 
     def _release(self) -> None:
         """Return each class's oldest held-out rows to replay, down to its quota."""

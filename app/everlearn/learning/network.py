@@ -26,6 +26,10 @@ class Network(Saved):
         layers = [random_weights(*shape, scale, rng) for shape in pairwise(widths)]
         return cls(layers, activation)
 
+    @property
+    def size(self) -> int:
+        return sum(layer.size for layer in self.layers)
+
     def copy(self) -> "Network":
         return Network([layer.copy() for layer in self.layers], self.activation)
 

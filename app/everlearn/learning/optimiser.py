@@ -8,9 +8,12 @@ from everlearn.learning.batch import Array
 from everlearn.learning.saved import Saved
 
 WIDEST = 330  # whitening a layer with more inputs costs more than it gains
-DAMPING = 0.1
+DAMPING = 0.3
+FAINT = 1e-5  # steps fade below this energy, lest rounding errors be taken for lessons
+FIRST = 0.4  # the first layer's share of the rate
+LONGEST = 2.0  # a unit's weights stay this short, or steps would come to mean less with age
 REFRESH = 32  # steps between inversions
-DECAY = 0.01
+DECAY = 0.002
 
 
 class Whitener(Saved):
@@ -36,6 +39,10 @@ class Whitener(Saved):
             return gradient, float(np.square(given[:16] @ gradient).mean())
         direction = self.inverse @ gradient
         return direction, float(np.vdot(direction, gradient)) / delta.shape[1]
+
+    def usual(self, energy: float) -> float:
+        """What to measure a step against: steps of late, unless this one is far larger."""
+        return max(self.energy, energy / 4, 0) + FAINT
 
     def observe(self, given: Array, energy: float) -> None:
         self.steps += 1
@@ -73,8 +80,14 @@ class Optimiser(Saved):
             layers, self.whiteners, given, moves, strict=True
         ):
             whitener.observe(inputs, energy)
-            direction *= rate / math.sqrt(max(whitener.energy, energy / 4, 0) + 1e-8)
+            share = 1.0
+            if layer is layers[0] and len(whitener.inverse):
+                share = FIRST * min(1, len(layer) / 16)  # a lone bias could turn every unit off
+            direction *= rate * share / math.sqrt(whitener.usual(energy))
             layer -= direction
             if whitener.steps % 8 == 0:
                 layer *= 1 - 8 * rate * DECAY
+                if layer is not layers[-1]:
+                    lengths = np.sqrt(np.einsum("ij,ij->j", layer, layer))
+                    layer *= LONGEST / np.maximum(lengths, LONGEST)
         return True

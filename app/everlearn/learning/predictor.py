@@ -44,6 +44,7 @@ class Predictor:
     @cached_property
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
-        for _, array in flatten([self.inputs, self.network, self.head.arrays]):
-            digest.update(array.tobytes())
+        table = [] if self.sparse is None else [self.sparse.table]
+        for _, array in flatten([self.inputs, self.network, self.head.arrays, table]):
+            digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()[:32]

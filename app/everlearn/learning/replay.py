@@ -1,11 +1,8 @@
 """Chooses which remembered rows are taught again."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from everlearn.learning.batch import Array
-from everlearn.learning.heads import normalised
 from everlearn.learning.memory import RECENT, ranks
 from everlearn.learning.rows import NO_SLOTS, Rows
 from everlearn.learning.saved import Saved
@@ -13,13 +10,8 @@ from everlearn.learning.saved import Saved
 KNOWN = 16  # slots noted for each class, to find one that a sample of the memory would miss
 BALANCE = 0.5  # a class is drawn in proportion to its size to this power
 CORRECTIONS = 64
-
-
-@dataclass(frozen=True)
-class Draw:
-    slots: Array
-    prior: Array
-    """The class rates among rows drawn this way."""
+HASTE = 4  # the higher, the more recent draws favour the very newest rows
+HEFT = 0.5  # a row is drawn in proportion to its weight to this power
 
 
 class Replay(Saved):
@@ -52,23 +44,28 @@ class Replay(Saved):
 
     def latest(self, count: int) -> Array:
         """The newest rows that may be replayed, newest first."""
-        slots = self.newest[(self.arrived - 1 - np.arange(min(count, self.arrived))) % RECENT]
+        return self._aged(np.arange(min(count, self.arrived)))
+
+    def recent(self, count: int, window: int) -> Array:
+        """Rows among the newest, and mostly the very newest."""
+        ages = min(window, self.arrived) * self.rng.random(count * (self.arrived > 0)) ** HASTE
+        return self._aged(ages.astype(np.intp))
+
+    def _aged(self, ages: Array) -> Array:
+        slots = self.newest[(self.arrived - 1 - ages) % RECENT]
         return slots[self._active(slots)]
 
-    def recent(self, count: int, window: int) -> Draw:
-        slots = self.latest(window)
-        sizes = np.bincount(self.rows.labels[slots], minlength=len(self.known))
-        if len(slots):
-            slots = slots[(len(slots) * self.rng.random(count) ** 2).astype(np.intp)]
-        return Draw(slots, normalised(sizes))
-
     def anywhere(self, count: int) -> Array:
-        """Up to `count` distinct rows, each as likely as any other."""
+        """Up to `count` rows, each as likely as any other."""
         top = self.rows.top
-        slots = np.arange(top) if top <= count else np.unique(self.rng.integers(top, size=count))
+        slots: Array = np.arange(min(top, count))
+        if top > count:  # one from each of `count` equal stretches
+            slots = (
+                ((slots + self.rng.random(count)) * (top / count)).astype(np.intp).clip(0, top - 1)
+            )
         return slots[self.rows.active[slots]]
 
-    def lasting(self, count: int) -> Draw:
+    def lasting(self, count: int) -> Array:
         """Rows of any age, with small classes drawn more than their share."""
         table, classes = self.rows, len(self.known)
         shares = table.class_sizes[:classes] ** BALANCE
@@ -79,13 +76,14 @@ class Replay(Saved):
             usable = self._active(slots)
             slots, labels = slots[usable], labels[usable]
             pool = np.concatenate([pool, np.unique(slots[table.labels[slots] == labels])])
-            sizes = np.bincount(table.labels[pool], minlength=classes)
         if not len(pool) or not count:
-            return Draw(NO_SLOTS, normalised(shares))
-        edges = np.cumsum((shares / np.maximum(sizes, 1))[table.labels[pool]])
+            return NO_SLOTS
+        labels, odds = table.labels[pool], table.marks["weight"][pool]
+        odds = np.minimum(odds, odds**HEFT)
+        edges = np.cumsum(odds * shares[labels] / np.bincount(labels, odds)[labels])
         points = (np.arange(count) + self.rng.random()) * (edges[-1] / count)
         slots = pool[np.minimum(edges.searchsorted(points), len(pool) - 1)]
-        return Draw(self.rng.permutation(slots), normalised(shares * (sizes > 0)))
+        return self.rng.permutation(slots)
 
     def corrections_held(self) -> Array:
         slots, positions = self.corrected[: self.corrections].T

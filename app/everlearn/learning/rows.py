@@ -1,27 +1,29 @@
 """The table of remembered exemplars: one slot each, in arrays that grow as it fills."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import repeat
 
 import numpy as np
 
 from everlearn.learning.batch import Array, Batch, Features, Held
 from everlearn.learning.index import Index, content_keys, id_key, input_keys, row_keys
-from everlearn.learning.sparse import SparseRows
+from everlearn.learning.sparse import SparseRows, stack
 
 MARKS = np.dtype(
     [
         ("count", "<i8"),  # times it was sent
         ("repeats", "<i4"),  # repeats that still weigh against other labels of the same x
-        ("priority", "<f4"),  # the lowest of its class is evicted first
-        ("weight", "<f4"),  # below 1 for one of many near-copies
+        ("weight", "<f4"),  # rows it stands for; below 1 for one of many near-copies
+        ("guess", "<i2"),  # the class it was taken for on arrival
         ("dormant", "?"),  # retired as no longer true
         ("held_out", "?"),
     ]
 )
 MOST_CLASSES = 1024
+WINDOW = 16_384  # slots that a search looks at, however large the memory
 NO_SLOTS = np.zeros(0, np.int64)
 
 
@@ -67,13 +69,47 @@ class Rows:
     def features(self, slots: Array) -> Features:
         return Features(self.dense.take(slots, axis=0), self.groups, self.sparse.take(slots))
 
+    def batch(self, slots: Array) -> Batch:
+        return Batch(self.features(slots), self.targets[slots], self.positions[slots])
+
+    def survey(self, rng: np.random.Generator) -> Array:
+        """The active slots; in a large memory, an even sample of them."""
+        stride = self.top // WINDOW + 1
+        first = int(rng.integers(stride))
+        return first + stride * np.flatnonzero(self.active[first : self.top : stride])
+
+    def members(self, label: int, rng: np.random.Generator, spared: Array) -> Array:
+        """Active slots of a class, other than those `spared`."""
+        size = min(self.top, max(WINDOW, 512 * self.top // (1 + self.class_sizes[label])))
+        return self._search(lambda s: self.active[s] & (self.labels[s] == label), size, rng, spared)
+
+    def dormant(self, most: int, rng: np.random.Generator, spared: Array) -> Array:
+        if len(self) == self.class_sizes.sum() + len(self.held_out):
+            return NO_SLOTS
+        return self._search(lambda s: self.marks["dormant"][s], WINDOW, rng, spared)[:most]
+
+    def _search(
+        self, test: Callable[[slice], Array], size: int, rng: np.random.Generator, spared: Array
+    ) -> Array:
+        """Slots that pass a test: those in a random window if it has any, or else all."""
+        start = size * int(rng.integers(-(-self.top // size))) if self.top > size else 0
+        for window in slice(start, start + size), slice(0, self.top):
+            passed = test(window).copy()
+            passed[spared[(spared >= window.start) & (spared < window.stop)] - window.start] = False
+            if passed.any():
+                break
+        return window.start + np.flatnonzero(passed)
+
+    def reweigh(self, slots: Array, weights: Array) -> None:
+        self._changed.update(slots[self.marks["weight"][slots] != weights].tolist())
+        self.marks["weight"][slots] = weights
+
     def held(self, slots: Array) -> Held | None:
         if not len(slots):
             return None
         ids, raw = (column[slots].tolist() for column in (self.ids, self.raw))
         ids, raw = (None if part.count(None) == len(part) else part for part in (ids, raw))
-        batch = Batch(self.features(slots), self.targets[slots], self.positions[slots], ids, raw)
-        return Held(slots, batch, self.marks[slots])
+        return Held(slots, replace(self.batch(slots), ids=ids, raw=raw), self.marks[slots])
 
     def take_changes(self) -> tuple[Held | None, Array]:
         slots = np.sort(np.fromiter(self._changed, np.int64))
@@ -93,14 +129,13 @@ class Rows:
             slots = self.find(np.array([id_key(name)], np.uint64))
         return next((slot for slot in slots.tolist() if slot >= 0 and self.ids[slot] == name), None)
 
-    def weights(self, slots: Array) -> Array:
-        """How much each row counts in training. Repeats of one x share a single row's worth."""
-        weights = self.marks["weight"][slots]
+    def shares(self, slots: Array) -> Array:
+        """Rival answers for one x share a single row's worth, by how often each was repeated."""
         if not self.input_repeats:
-            return weights
+            return np.ones(len(slots), np.float32)
         totals = map(self.input_repeats.get, self.inputs[slots].tolist(), repeat(0))
         shares = (1 + self.marks["repeats"][slots]) / (1 + np.fromiter(totals, float, len(slots)))
-        return weights * shares.astype(np.float32)
+        return shares.astype(np.float32)
 
     def widen(self, groups: tuple[int, ...]) -> None:
         if more := sum(groups) - self.dense.shape[1]:
@@ -183,6 +218,21 @@ class Rows:
 
 
 def pick(batch: Batch, rows: Array) -> Batch:
+    """Some rows, given in ascending order."""
+    if len(rows) == len(batch):
+        return batch
     ids = None if batch.ids is None else [batch.ids[i] for i in rows.tolist()]
     raw = None if batch.raw is None else [batch.raw[i] for i in rows.tolist()]
     return Batch(batch.features[rows], batch.targets[rows], batch.positions[rows], ids, raw)
+
+
+def stacked(top: Features, bottom: Features) -> Features:
+    sparse = stack(top.sparse, len(top), bottom.sparse, len(bottom))
+    return Features(np.concatenate([top.dense, bottom.dense]), top.groups, sparse)
+
+
+def join(top: Batch, bottom: Batch) -> Batch:
+    """One batch above another, without their ids and records."""
+    targets = np.concatenate([top.targets, bottom.targets])
+    positions = np.concatenate([top.positions, bottom.positions])
+    return Batch(stacked(top.features, bottom.features), targets, positions)

@@ -7,10 +7,14 @@ from everlearn.learning.saved import Saved
 
 TAIL = 0.02  # share of a sample, at each end, that is pulled in before it is measured
 SLACK = 1.4  # a scale may be wrong by this factor before it moves
+CROWDED = 6.0  # a spread is at most this many times the width of the most crowded quarter
 
 
-def measure(sample: Array) -> tuple[Array, Array]:
-    """Each column's centre (NaN if it is absent) and spread (0 if it does not vary)."""
+def measure(sample: Array, *, zoom: bool = False) -> tuple[Array, Array]:
+    """Each column's centre (NaN if it is absent) and spread (0 if it does not vary).
+
+    With `zoom`, a column with heavy tails is measured where its values are most crowded.
+    """
     columns = np.sort(sample.T).astype(np.float64)  # NaN sorts last
     present = ~np.isnan(columns)
     count, each = present.sum(axis=1), np.arange(len(columns))
@@ -20,6 +24,15 @@ def measure(sample: Array) -> tuple[Array, Array]:
     with np.errstate(invalid="ignore"):
         centre = inner.sum(axis=1, where=present) / count
         spread = np.sqrt(((inner - centre[:, None]) ** 2).sum(axis=1, where=present) / count)
+
+    if zoom:
+        quartiles = inner[each[:, None], (count[:, None] - 1) * np.arange(5) // 4]
+        widths = np.diff(quartiles)
+        widths[~(widths > 0) | (count[:, None] < 32)] = np.inf
+        tight = widths.argmin(axis=1)
+        kept = np.minimum(1, CROWDED * widths[each, tight] / (spread + 1e-300))
+        centre += (1 - kept) * (quartiles[each, tight] - centre)
+        spread *= kept
 
     # A column that is nearly always the same is measured by its smallest departure.
     flat = np.flatnonzero(~(high > low))

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from everlearn.learning.batch import Array, Features
-from everlearn.learning.heads import Classes, Numbers
+from everlearn.learning.batch import Array, Batch, Features
+from everlearn.learning.blend import Blend
+from everlearn.learning.heads import Classes, Numbers, Slope
 from everlearn.learning.inputs import Inputs
 from everlearn.learning.network import Network
 from everlearn.learning.optimiser import Optimiser, Whitener
@@ -11,15 +12,16 @@ from everlearn.learning.predictor import Predictor
 from everlearn.learning.saved import Saved
 from everlearn.learning.settings import Settings
 from everlearn.learning.sparse import SparseLayer
+from everlearn.learning.variation import Variation
 
-SOFTNESS = {"relu": 0.01, "sigmoid": 0.2}  # 0.2 makes a yes or a no into 0.9 or 0.1
-DROPOUT = 0.5  # of columns that are alike
+SOFTNESS = {"relu": 0.02, "sigmoid": 0.2}  # 0.2 makes a yes or a no into 0.9 or 0.1
 NARROW = (128, 128)
-WIDE = (256, 256)
+BROAD = (192, 128)
+TEXT = (256, 256)
 
 
 class Student(Saved):
-    SAVED = ("inputs", "network", "average", "optimiser", "head", "steps")
+    SAVED = ("inputs", "network", "average", "optimiser", "head", "steps", "variation", "blend")
 
     def __init__(
         self,
@@ -42,6 +44,8 @@ class Student(Saved):
             else Numbers(outputs)
         )
         self.steps = 0
+        self.variation = Variation()
+        self.blend = Blend(self.head.costs)
 
     @classmethod
     def sized_for(
@@ -50,18 +54,28 @@ class Student(Saved):
         inputs = Inputs()
         inputs.widen(features.groups, rng)
         narrow = inputs.width <= 256 and features.sparse is None
-        return cls(settings, inputs, settings.hidden or (NARROW if narrow else WIDE), outputs, rng)
+        return cls(
+            settings,
+            inputs,
+            settings.hidden or (NARROW if narrow else BROAD if features.sparse is None else TEXT),
+            outputs,
+            rng,
+        )
 
     @property
     def outputs(self) -> int:
         return int(self.network.layers[-1].shape[1])
 
     @property
+    def knows_something(self) -> bool:
+        return self.steps > 0 and (isinstance(self.head, Numbers) or bool(self.head.usual.any()))
+
+    @property
     def last_layers(self) -> list[Array]:
         return [self.network.layers[-1], self.average.layers[-1]]
 
     def make_room(self, features: Features, outputs: int) -> None:
-        """New columns, words and classes get weights of zero, so no answer changes."""
+        """New columns and classes get weights of zero, so no answer changes."""
         inputs = self.inputs
         if features.dense.shape[1] > inputs.width:
             width, size = inputs.width, inputs.size
@@ -73,36 +87,37 @@ class Student(Saved):
             self.optimiser.whiteners[0] = Whitener(1 + inputs.size)
         if features.sparse is not None:
             self.sparse = self.sparse or SparseLayer(self.network.layers[0].shape[1])
-            self.sparse.admit(features.sparse)
         if isinstance(self.head, Classes) and (more := outputs - self.outputs) > 0:
             self.head.widen(outputs)
             for network in self.network, self.average:
                 network.layers[-1] = np.pad(network.layers[-1], ((0, 0), (0, more)))
 
-    def fit_scales(self, features: Features, targets: Array, pull: float) -> None:
-        self.inputs.fit(features.dense, features.groups, pull)
-        if isinstance(self.head, Numbers):
-            self.head.fit(targets, pull, self.last_layers)
+    def take_in(self, new: Batch, weights: Array) -> None:
+        """Note the classes and words of rows that are about to be taught for the first time."""
+        if isinstance(self.head, Classes):
+            self.head.count(new.targets, weights)
+        self.take_in_words(new.features)
 
-    def step(
-        self,
-        features: Features,
-        targets: Array,
-        weights: Array,
-        priors: Array,
-        rate: float,
-        pace: float,
-    ) -> bool:
+    def take_in_words(self, features: Features) -> None:
+        if self.sparse is not None and features.sparse is not None:
+            self.sparse.admit(features.sparse)
+
+    def fit_scales(self, sample: Batch, pull: float) -> None:
+        span = self.inputs.fit(sample.features, pull)
+        if isinstance(self.head, Numbers):
+            self.head.fit(sample.targets, pull, self.last_layers)
+        else:
+            self.variation.fit(self.inputs.scaled(sample.features.dense[:64]), span)
+
+    def step(self, batch: Batch, weights: Array, slope: Slope, rate: float, noise: float) -> bool:
         """One step of training. False if it was not finite, and so was discarded."""
-        x, extra = self._perturbed(self.inputs(features.dense)), None
+        features, extra = batch.features, None
+        x = self.variation(self.inputs, features.dense, noise, self.rng)
         if self.sparse is not None and features.sparse is not None:
             extra = self.sparse.forward(features.sparse, self.rng)
         with np.errstate(all="ignore"):
             given, outputs = self.network.forward(x, extra)
-            if isinstance(self.head, Classes):
-                error = self.head.error(outputs, targets, priors)
-            else:
-                error = self.head.error(outputs, targets)
+            error = slope(outputs, batch.targets)
             error *= weights[:, None]
             deltas = self.network.backward(given, error)
             if not self.optimiser.step(self.network.layers, given, deltas, rate):
@@ -110,21 +125,28 @@ class Student(Saved):
         if self.sparse is not None and extra is not None:
             self.sparse.step(deltas[0])
         self.steps += 1
-        self.average.approach(self.network, max(pace, 4 / (3 + self.steps)))
         return True
+
+    def absorb(self, steps: int, pace: float) -> None:
+        """Move the average after some steps."""
+        share = max(1 - (1 - pace) ** steps, 4 * steps / (3 + self.steps))
+        self.average.approach(self.network, min(share, 1.0))
+
+    def weigh(self, batch: Batch) -> None:
+        """Score each blend and prior on rows that are not yet learned."""
+        x, sparse, extra = self.inputs(batch.features.dense), batch.features.sparse, None
+        if self.sparse is not None and sparse is not None:
+            extra = self.sparse.project(sparse)
+        slow, fast = (network.forward(x, extra)[1] for network in (self.average, self.network))
+        self.blend.score(self.head.losses(Blend.candidates(slow, fast), batch.targets))
 
     def predictor(self, *, frozen: bool = True) -> Predictor:
         """Unless it is frozen it shares this student's arrays, and is good until the next step."""
+        blend, network = self.blend, self.average.copy()
+        head = self.head.frozen(blend.best()[1], blend.trust * blend.nearness)
+        if movement := blend.movement:
+            network.approach(self.network, movement)
         if not frozen:
-            return Predictor(self.inputs, self.average, self.sparse, self.head.frozen())
+            return Predictor(self.inputs, network, self.sparse, head)
         sparse = None if self.sparse is None else self.sparse.frozen()
-        return Predictor(self.inputs.frozen(), self.average.copy(), sparse, self.head.frozen())
-
-    def _perturbed(self, x: Array) -> Array:
-        if self.inputs.alike.any():
-            columns = x[:, 1 : 1 + self.inputs.width]
-            dice = np.frombuffer(self.rng.bytes(columns.size), np.uint8).reshape(columns.shape)
-            limits = (self.inputs.alike * (256 * DROPOUT)).astype(np.uint8)
-            columns *= dice >= limits
-            columns *= 256 / (256 - limits.astype(np.float32))
-        return x
+        return Predictor(self.inputs.frozen(), network, sparse, head)

@@ -1,0 +1,136 @@
+"""Decides how much is replayed, which rows, and how hard they are pressed."""
+
+import math
+
+import numpy as np
+
+from everlearn.learning.batch import Array, Batch
+from everlearn.learning.memory import Memory
+from everlearn.learning.replay import Replay
+from everlearn.learning.rows import join, pick
+from everlearn.learning.saved import Saved
+from everlearn.learning.student import Student
+
+BATCH = 128  # rows in a step
+WORK = 450_000  # weights times rows that one new row may cost
+MOST_REPLAY = 3  # remembered rows for each new one, if that work allows
+SMALL_STEPS = 3  # a small entry is cheap, so it is gone over again with recent rows
+RATE = 0.07
+PACES = 0.004, 0.12  # of the average, each step: in a still world and in a moving one
+NOISE = 0.3  # as a share of that used in rehearsal
+HANDICAPS = 0.25, 0.7  # for a small network, and for one that can learn its memory by heart
+CLEAN = 0.05  # the rate of mistakes up to which no noise is added
+LOST = 0.2  # the rate of mistakes beyond which a moving world is taken to be a new one
+
+REHEARSAL_RATE = 0.03
+REHEARSAL_PACE = 0.01
+PASSES = 100  # rows rehearsed for each new one
+SLICE_WORK = 2.4e8  # weights times rows
+MOST_SLICES = 120
+NOISY = 0.12  # the rate of mistakes beyond which a still world is taken to be noisy
+STRESS = 200  # steps of rehearsal that follow a correction
+
+
+class Tutor(Saved):
+    SAVED = ("debt", "stressed", "discarded")
+
+    def __init__(self, memory: Memory, replay: Replay) -> None:
+        self.memory, self.table, self.replay = memory, memory.rows, replay
+        self.debt = 0.0  # steps of rehearsal
+        self.stressed = 0  # steps still owed to corrections
+        self.discarded = 0
+
+    def teach(self, student: Student, new: Batch, weights: Array, shares: Array) -> None:
+        """Train on new rows, mixed with remembered ones."""
+        count, effort, movement = len(new), self.memory.settings.replay, student.blend.movement
+        old = math.ceil(count * effort * min(max(WORK / student.network.size - 1, 1), MOST_REPLAY))
+        steps = max(math.ceil((count + old) / BATCH), min(SMALL_STEPS, math.ceil(count / 4)))
+        old, least = max(old, int(effort * min(BATCH // 2 * steps, 16 * count)) - count), old
+        lost = min(max(6 * (student.head.doubt() - LOST), 0), 0.8) * movement
+        slots = self._draw(old, recent=old - least + int(least * lost))
+        self._train(student, new, weights, shares, slots, steps, False)
+        student.absorb(steps, PACES[0] * (PACES[1] / PACES[0]) ** movement)
+
+    def earn(self, student: Student, rows: float) -> None:
+        """New rows earn rehearsal: more if they are much of what is known, and little if they
+        are noisy, for it would only learn the noise by heart."""
+        held, doubt = max(len(self.table), 1), max(student.head.doubt(), NOISY)
+        appetite = max(student.blend.best()[0] ** 2, (NOISY / doubt) ** 8)
+        earned = rows * PASSES / BATCH + 400 * min(1, rows / held)
+        self.debt = min(self.debt + appetite * earned, appetite * self.longest_spell(student))
+
+    def stress(self, slots: Array) -> None:
+        """Have rehearsal dwell on rows that someone has corrected, or the first of a new class."""
+        self.replay.note_corrected(slots)
+        self.stressed = STRESS
+
+    def longest_spell(self, student: Student) -> float:
+        return float(min(MOST_SLICES * slice_steps(student), 600 + 3 * len(self.table)))
+
+    def rebuilding_steps(self, student: Student) -> float:
+        passes = PASSES * min(1, NOISY / (student.head.doubt() + 1e-9)) ** 4
+        return min(self.longest_spell(student), 600 + len(self.table) * passes / BATCH)
+
+    def owed(self, student: Student) -> int:
+        steps = max(min(self.debt, self.longest_spell(student)), min(self.stressed, STRESS))
+        return math.ceil(steps / slice_steps(student))
+
+    def rehearse(self, student: Student) -> None:
+        debt = min(self.debt, self.longest_spell(student))
+        steps = min(slice_steps(student), math.ceil(max(debt, self.stressed)))
+        self.drill(student, steps)
+        self.debt = max(0.0, debt - steps)
+        self.stressed = max(0, min(self.stressed, STRESS) - steps)
+        if not self.stressed:
+            self.replay.corrections = 0
+
+    def drill(self, student: Student, steps: int) -> None:
+        """Train on remembered rows alone."""
+        rows = steps * min(BATCH, 16 + 4 * len(self.table))
+        slots = self._draw(rows, recent=int(rows * student.blend.movement / 2))
+        stressed = self.replay.corrections_held()
+        stressed = np.resize(stressed, min(8 * len(stressed), 32) * steps)
+        ones = np.ones(len(stressed), np.float32)
+        self._train(student, self.table.batch(stressed), ones, ones, slots, steps, True)
+        student.absorb(steps, REHEARSAL_PACE)
+        student.blend.note_rehearsal(steps)
+
+    def _draw(self, count: int, recent: int) -> Array:
+        slots = self.replay.recent(recent, self.memory.recent)
+        return np.concatenate([slots, self.replay.lasting(count - len(slots))])
+
+    def _train(
+        self,
+        student: Student,
+        new: Batch,
+        weights: Array,
+        shares: Array,
+        slots: Array,
+        steps: int,
+        quiet: bool,
+    ) -> None:
+        """Deal the new rows and the slots out over some steps."""
+        table, head, count = self.table, student.head, len(new)
+        weights = np.concatenate([weights, np.minimum(table.marks["weight"][slots], 1)])
+        targets = np.concatenate([new.targets, table.targets[slots]])
+        noise = min(max(2.5 * (head.doubt() - CLEAN), 0), 0.6)
+        if quiet:  # stressed rows are left out of the class rates, so that they are not discounted
+            rate = REHEARSAL_RATE
+            slope = head.slope(targets[count:], weights[count:], replayed=True, handicap=0)
+        else:
+            rate, noise = RATE * math.sqrt(min(count / steps, 32) / 32), NOISE * noise
+            handicap = HANDICAPS[student.network.size > 60_000]
+            slope = head.slope(targets, weights, replayed=len(slots) > 0, handicap=handicap)
+        weights *= np.concatenate([shares, table.shares(slots)])
+        for step in range(min(steps, max(count, len(slots)))):
+            batch, mass = table.batch(slots[step::steps]), weights[count + step :: steps]
+            if step < count:
+                rows = np.arange(step, count, steps)
+                batch, mass = join(pick(new, rows), batch), np.concatenate([weights[rows], mass])
+            self.discarded += not student.step(batch, mass, slope, rate, noise)
+
+
+def slice_steps(student: Student) -> int:
+    """The steps in a slice of rehearsal, which should take about 30 ms."""
+    work = student.network.size + 20_000 + (0 if student.sparse is None else 80_000)
+    return math.ceil(SLICE_WORK / (BATCH * work))
