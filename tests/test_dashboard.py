@@ -105,6 +105,7 @@ def test_empty_server_then_a_model_then_a_lost_connection(page, start_server):
     page.goto(server.url)
     expect(page.get_by_text(f"--url {server.url}")).to_be_visible()
     model = tickets(server)
+    expect(page.get_by_role("article", name=model.name)).to_contain_text("refundtoo few to tell")
     page.get_by_role("link", name=model.name).click()
     page.get_by_role("link", name="Try").click()
     page.get_by_label("text").fill("money back")
@@ -118,6 +119,17 @@ def test_empty_server_then_a_model_then_a_lost_connection(page, start_server):
 
     model.call("DELETE")
     expect(page.get_by_text("There is no such model")).to_be_visible()
+
+
+def test_an_overview_of_many_models_loads_none_of_them(page, server):
+    models, asked = [server.model() for _ in range(7)], []
+    page.on("request", lambda request: asked.append(request.url))
+    page.goto(server.url)
+    card = page.get_by_role("article", name=models[0].name)
+    expect(card).to_contain_text("Not taught yet")
+    models[0].teach([*"abc"], [*"abc"])
+    expect(card).to_contain_text("Learned3")
+    assert not [url for url in asked if "/quality" in url]
 
 
 def test_keys(page, start_server):
@@ -151,11 +163,7 @@ def test_curves_and_forgetting_show_the_servers_figures(page, visit, server):
     bars = panel(page, "Forgetting").get_by_role("listitem")
     expect(bars).to_have_text(["0100%best 100%", "1100%best 100%"][:: -1 if y[0] else 1])
 
-    x, y = blobs(2000, classes=2, seed=1)
-    model.teach(x, np.where(y == 0, 2, y))  # another label takes over where 0 was
     model.teach(x[:1] + 9, [3])
-    expect(bars.filter(has_text=re.compile("^0"))).to_contain_text("best 100%")
-    expect(bars.filter(has_text=re.compile("^0")).locator(".slipped")).to_be_visible()
     expect(bars.last).to_have_text("3too few to tell (0 held out)")
     expect(panel(page, "Unit health")).to_contain_text("of 128")
     expect(panel(page, "Throughput")).to_contain_text(re.compile("a second[1-9]"))
@@ -163,10 +171,27 @@ def test_curves_and_forgetting_show_the_servers_figures(page, visit, server):
     first = model.call("GET", "quality")["history"][0]
     panel(page, "Quality").get_by_role("img").focus()
     page.keyboard.press("Home")
-    caption = panel(page, "Quality").locator("figcaption")
+    caption = panel(page, "Quality").locator("figure")
     expect(caption).to_contain_text(f"after {first['position']:,} exemplars")
     shown = [float(text.rstrip("%")) / 100 for text in caption.locator("b").all_inner_texts()]
     assert shown == pytest.approx([first["accuracy"], first["baseline_accuracy"]], abs=0.001)
+
+
+def test_among_many_classes_the_most_forgotten_come_first(page, visit, server):
+    model = server.model()
+    model.teach([[float(y)] for y in range(150)], range(150))
+    report = model.call("GET", "quality")  # with figures put in, as real ones take 60,000 rows
+    for each in report["classes"]:
+        now = {70: 0.25, 140: 0.5, 3: 0.85}.get(each["y"], 0.95)
+        each["forgetting"] |= {"held_out": 20, "now": now, "best": 0.95}
+    page.route("**/quality?*", lambda route: route.fulfill(json=report))
+    visit(model)
+    chart = panel(page, "Forgetting")
+    expect(chart.locator("li .label")).to_have_text(["70", "140", "3", *"01245"])
+    expect(chart.locator(".slipped")).to_have_text(["25%", "50%"])
+    expect(chart.locator("li .lost").first).to_have_attribute("width", "70.00%")
+    expect(chart.locator(".columns .main")).to_have_count(150)
+    expect(page.get_by_text("2 classes slipped")).to_be_visible()
 
 
 def test_many_classes_and_long_text_fit_a_phone(page, visit, server):
@@ -233,7 +258,7 @@ def test_regression_on_records(page, visit, server):
     for half in (x[::2], x[1::2]):
         model.teach(half, [1000.0 + 10 * row["area"] for row in half], wait="settled")
     visit(model)
-    expect(panel(page, "Quality")).to_contain_text("Mean error")
+    expect(panel(page, "Quality")).to_contain_text("Recent error")
 
     visit(model, "try")
     page.get_by_label("garden").select_option("false")
@@ -248,6 +273,19 @@ def test_regression_on_records(page, visit, server):
     expect(page.get_by_text(re.compile("(now|still) answers"))).to_be_visible()
     assert [row["y"] for row in model.memory() if row["x"] == asked] == [2500.5]
     assert model.predict([asked])[0] > answer["y"] + 100
+
+
+def test_regression_with_several_outputs(page, visit, server):
+    model = server.model("regression")
+    model.teach([[0.1], [0.2]], [[1.5, None], [2.5, 3.5]])
+    visit(model, "memory")
+    press(page, "Relabel #1")
+    enter(page, "Right answer", "null, 4")
+    press(page, "Try #1")
+    expect(panel(page, "Answer").locator("tbody tr")).to_have_count(2)
+    assert model.memory()[0]["y"] == [None, 4]
+    visit(model)
+    expect(panel(page, "Outputs").locator("tbody tr")).to_have_count(2)
 
 
 @pytest.mark.parametrize("labels", [("7", "007"), (2**62, 2**62 + 1), (True, False)])
@@ -279,6 +317,11 @@ def test_browsing_erasing_and_rebuilding(page, visit, server):
     expect(rows).to_have_count(9)
     assert {58, 60} & {row["position"] for row in model.memory()} == {60}
     expect(panel(page, "Exemplars").get_by_role("status")).to_be_focused()
+
+    enter(page, "Find", "#3")
+    expect(rows).to_contain_text(["where is my parcel 1"])
+    enter(page, "Find", "3")  # an id, which must not be taken for that position
+    expect(page.get_by_text("does not hold “3”")).to_be_visible()
 
     press(page, "Rebuild…")
     confirm(page, "Rebuild")

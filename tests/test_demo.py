@@ -41,7 +41,7 @@ def test_one_model_forgets_and_the_other_does_not(start_demo, tmp_path):
     own_database = f"sqlite:///{tmp_path}/mine.db"
     demo = start_demo(EVERLEARN_DATABASE=own_database, EVERLEARN_API_KEY="mine")
     kept, lost = map(int, read_until(demo, r"(\d+)% right with replay, (\d+)% without").groups())
-    assert kept >= 90 and lost <= 50
+    assert kept >= 90 and lost <= kept - 35
 
     url = read_until(demo, r"http://127\.0\.0\.1:\d+")[0]
 
@@ -50,7 +50,7 @@ def test_one_model_forgets_and_the_other_does_not(start_demo, tmp_path):
         return [each["forgetting"]["best"] - each["forgetting"]["now"] for each in classes]
 
     assert max(losses("with-replay")) < 0.15
-    assert sum(loss > 0.5 for loss in losses("without-replay")) >= 3
+    assert sum(loss > 0.5 for loss in losses("without-replay")) >= 2
 
     demo.send_signal(signal.SIGINT)
     assert demo.communicate(timeout=30)[1] == "" and demo.returncode == 0

@@ -43,17 +43,22 @@ REQUESTS = {
         "delete my account and my review of the {item}",
         "the sign-in code never came, so I cannot register my {item}",
     ),
+    "stock": (
+        "when will the {item} be back in stock",
+        "do you sell the {item} in blue",
+        "is there a larger {item} than this one",
+        "can I reserve a {item} at my local shop",
+        "the {item} I want is sold out",
+        "will you have a newer {item} soon",
+    ),
 }
 ITEMS = ("kettle", "lamp", "phone", "laptop", "bicycle", "camera", "toaster", "watch", "printer")
 OPENINGS = ("Hello,", "Hi there,", "Good morning,", "Sorry to bother you, but", "Help,", "Urgent:")
 ENDINGS = ("Thanks.", "Please help.", "Can you look into it?", "Kind regards.", "Write back soon.")
 
 
-def messages(topic: str, count: int, orders: range, random: Random) -> list[str]:
+def message(topic: str, orders: range, random: Random) -> str:
     """All topics share their items, openings and endings, so only the request tells them apart."""
-    return [
-        f"{random.choice(OPENINGS)} "
-        f"{random.choice(REQUESTS[topic]).format(item=random.choice(ITEMS))}. "
-        f"Order {random.choice(orders)}. {random.choice(ENDINGS)}"
-        for _ in range(count)
-    ]
+    request = random.choice(REQUESTS[topic]).format(item=random.choice(ITEMS))
+    opening, order, ending = random.choice(OPENINGS), random.choice(orders), random.choice(ENDINGS)
+    return f"{opening} {request}. Order {order}. {ending}"

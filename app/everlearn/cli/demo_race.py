@@ -11,10 +11,11 @@ from rich.table import Table
 from rich.text import Text
 
 from everlearn import Client, Model
-from everlearn.cli.demo_messages import REQUESTS, messages
+from everlearn.cli.demo_messages import REQUESTS, message
 
-BATCH, BATCHES = 250, 8  # of each class
-BATCH_SECONDS = 0.3  # slow enough to follow
+AT_ONCE = 2  # classes; with one, a model could be right without reading the message
+BATCH, BATCHES = 250, 16  # before the next classes take over
+BATCH_SECONDS = 0.25  # slow enough to follow
 QUESTIONS = 100  # of each class
 TAUGHT_ORDERS, TESTED_ORDERS = range(1000, 9000), range(9000, 10_000)  # so no message is in both
 MEMORY = {"capacity": 4000}
@@ -28,8 +29,8 @@ Scores = dict[str, dict[str, float]]
 def race(url: str, paced: bool) -> None:
     console, scores = Console(highlight=False), Scores()
     console.print(
-        f"Two models learn to sort messages to a help desk: {BATCH * BATCHES:,} of one topic, then "
-        "as many of the next. Both are tested on messages that neither was taught.\n"
+        f"Two models learn to sort a help desk's messages, {AT_ONCE} topics at a time.\n"
+        "Both are tested on every topic so far, with messages that neither was taught.\n"
     )
     with Client(url) as client, Live(console=console, auto_refresh=False) as live:
         models = [
@@ -39,7 +40,7 @@ def race(url: str, paced: bool) -> None:
         for scores in _lessons(models, BATCH_SECONDS if paced else 0):
             live.update(_table(scores, console), refresh=True)
     console.line(1 if console.is_terminal else 2)  # elsewhere, the table does not end its line
-    earlier = list(scores.values())[:-1]
+    earlier = list(scores.values())[:-AT_ONCE]
     kept, lost = (fmean(row[name] for row in earlier) for name in REHEARSALS)
     console.print(
         f"On the {len(earlier)} earlier topics: [bold]{kept:.0%}[/] right with replay, "
@@ -49,15 +50,18 @@ def race(url: str, paced: bool) -> None:
 
 def _lessons(models: list[Model], seconds_each: float) -> Iterator[Scores]:
     """Teach the stream, and after each batch give the scores on every class so far."""
-    random = Random(0)
+    random, topics = Random(0), list(REQUESTS)
     tests: dict[str, list[str]] = {}
-    for topic in REQUESTS:
-        tests[topic] = messages(topic, QUESTIONS, TESTED_ORDERS, random)
+    for start in range(0, len(topics), AT_ONCE):
+        arriving = topics[start : start + AT_ONCE]
+        for topic in arriving:
+            tests[topic] = [message(topic, TESTED_ORDERS, random) for _ in range(QUESTIONS)]
         for _ in range(BATCHES):
             due = time.monotonic() + seconds_each
-            batch = messages(topic, BATCH, TAUGHT_ORDERS, random)
+            answers = random.choices(arriving, k=BATCH)
+            texts = [message(topic, TAUGHT_ORDERS, random) for topic in answers]
             for model in models:
-                model.teach(batch, [topic] * BATCH)
+                model.teach(texts, answers)
             yield {
                 y: {model.name: model.predict(x).count(y) / len(x) for model in models}
                 for y, x in tests.items()

@@ -47,7 +47,7 @@ export function segment(value) {
 
 /** An exemplar without an id is addressed by its position. */
 export function callExemplar(name, method, { id, position }, body) {
-  const query = id === null ? { by: "position" } : {};
+  const query = { by: id === null ? "position" : "id" };
   return callModel(name, method, `exemplars/${segment(id ?? position)}`, { query, body });
 }
 

@@ -67,8 +67,9 @@ export function lineChart({ title, points, series, x, y }) {
       h("line.cursor", { x1: at(places[shown]), x2: at(places[shown]), y2: "100%" }));
   const readings = series.map(({ kind, name, of }) => [kind, name, y.describe(of(points[shown]))]);
   return h("figure.chart",
-    h("figcaption", legend(...readings), h("span.about", x.describe(x.of(points[shown])))),
-    h("div.frame", plot));
+    legend(...readings),
+    h("div.frame", plot),
+    h("figcaption.about", x.describe(x.of(points[shown]))));
 }
 
 function pointing(title, places, shown) {

@@ -8,13 +8,13 @@ import { classifies } from "./values.js";
 
 const ACCURACY = {
   figure: "accuracy",
-  name: "Accuracy",
+  name: "Recent accuracy",
   baseline: "the commonest recent class",
   y: { top: 1, tick: percent, describe: finePercent },
 };
 const ERROR = {
   figure: "absolute_error",
-  name: "Mean error",
+  name: "Recent error",
   baseline: "the recent mean",
   y: { tick: brief, describe: amount },
 };
@@ -54,7 +54,7 @@ export function trafficCurve(model, figure, name) {
       range: [-TRAFFIC_SECONDS, 0],
       ticks: [-TRAFFIC_SECONDS, -TRAFFIC_SECONDS / 2, 0],
       tick: ago,
-      describe: ago,
+      describe: (seconds) => (seconds ? ago(seconds) : "live"),
     },
     y: { least: 10, tick: compact, describe: figure === "rate" ? amount : count },
   });

@@ -6,7 +6,9 @@ import { h } from "./dom.js";
 import { poll } from "./feed.js";
 import { count } from "./format.js";
 import { AnswerField } from "./inputs.js";
-import { Activity, button, field, label, note, panel, row, rowActions, table } from "./parts.js";
+import {
+  Activity, button, field, form, label, note, panel, row, rowActions, table,
+} from "./parts.js";
 import { classifies, excerpt, spoken, typed } from "./values.js";
 
 const PAGE = 20;
@@ -27,12 +29,27 @@ export const exemplarAnswer = (model, y) => label(classifies(model) ? y : spoken
 
 const nameOf = ({ id, position }) => id ?? `#${position}`;
 
+/** The exemplar that `nameOf` would call `text`, as a page of one or none. */
+async function find(model, text) {
+  const position = text.match(/^#(\d+)$/)?.[1];
+  for (const address of [{ id: text }, ...(position ? [{ id: null, position }] : [])]) {
+    try {
+      return { exemplars: [await callExemplar(model.name, "GET", address)] };
+    } catch (problem) {
+      if (problem.status !== 404) throw problem;
+    }
+  }
+  return { exemplars: [], missing: text };
+}
+
 export class Exemplars {
   #activity = new Activity();
   #loads = Promise.resolve(); // in a queue, so that the last class chosen is the one shown
   #page = null;
   #isForbidden = false;
   #y = "";
+  #typed = "";
+  #sought = "";
   #cursors = [""]; // of each page up to the one on show
 
   /** `tryInput` takes an exemplar's input to the Try tab. */
@@ -41,12 +58,15 @@ export class Exemplars {
   }
 
   /** `done` is what to announce once the page has come. */
-  load(model, { y = this.#y, cursors = this.#cursors, done } = {}) {
+  load(model, { y = this.#y, sought = this.#sought, cursors = this.#cursors, done } = {}) {
+    this.#sought = sought;
     this.#y = model.classes.map(typed).includes(y) ? y : "";
     const query = { limit: PAGE, cursor: cursors.at(-1), ...(this.#y && { y }) };
     const read = async () => {
       try {
-        this.#page = await callModel(model.name, "GET", "exemplars", { query });
+        this.#page = await (sought
+          ? find(model, sought)
+          : callModel(model.name, "GET", "exemplars", { query }));
         this.#cursors = cursors;
       } catch (problem) {
         this.#page = null;
@@ -70,10 +90,14 @@ export class Exemplars {
   }
 
   #relabel(model, exemplar) {
-    const right = new AnswerField(exemplar.y, typed(exemplar.y));
+    const right = new AnswerField(exemplar.y, classifies(model) ? "" : typed(exemplar.y));
     return this.#change(model, {
       title: `Relabel ${nameOf(exemplar)}`,
-      content: () => [h("blockquote", exemplarInput(exemplar.x)), right.draw(model)],
+      content: () => [
+        h("blockquote", exemplarInput(exemplar.x)),
+        note(`Its answer is now ${spoken(model, exemplar.y)}.`),
+        right.draw(model),
+      ],
       action: "Relabel",
       work: async () => {
         const { y } = await callExemplar(model.name, "PATCH", exemplar, { y: right.read(model) });
@@ -103,22 +127,35 @@ export class Exemplars {
     if (this.#isForbidden) {
       return panel("Exemplars", null, note("The read-only key cannot see exemplars."));
     }
-    const { exemplars, cursor } = this.#page ?? {};
+    const { exemplars, cursor, missing } = this.#page ?? {};
     const rows = exemplars?.map((each) => this.#row(model, each));
     const turn = (cursors) => () => this.load(model, { cursors });
-    const onchange = ({ target }) => this.load(model, { y: target.value, cursors: [""] });
+    const show = (y, sought) => {
+      this.#typed = sought;
+      this.load(model, { y, sought, cursors: [""] });
+    };
+    const onchange = ({ target }) => show(target.value, "");
+    const oninput = ({ target }) => {
+      this.#typed = target.value;
+      if (!this.#typed && this.#sought) show("", "");
+    };
     const option = (value) => h("option", { value }, value || "All classes");
     const options = ["", ...model.classes.map(typed)].map(option);
     return panel("Exemplars", null,
       h("div.inline.toolbar",
-        classifies(model) && field("Class", h("select", { value: this.#y, onchange }, options)),
+        classifies(model) &&
+          field("Class", h("select", { value: this.#y, onchange }, options)),
+        form(() => show("", this.#typed.trim()),
+          field("Find", h("input", { type: "search", value: this.#typed, oninput }),
+            "by id or #position")),
         button("Refresh", turn(this.#cursors)),
         h("nav.pages", { "aria-label": "Pages" },
           button("Previous", turn(this.#cursors.slice(0, -1)), { off: this.#cursors.length === 1 }),
           h("span.about", `Page ${count(this.#cursors.length)}`),
           button("Next", turn([...this.#cursors, cursor]), { off: !cursor }))),
       this.#activity.draw(),
-      rows?.length === 0 && note("There are no exemplars here."),
+      rows?.length === 0 &&
+        note(missing ? `The memory does not hold “${missing}”.` : "There are none here."),
       rows?.length > 0 && table(["Exemplar", "Input", "Answer", ">Actions"], rows, "rows"));
   }
 

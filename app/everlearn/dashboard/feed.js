@@ -20,6 +20,9 @@ export const feed = {
 let timer, wanted;
 let latest = 0;
 
+/** A name alone could since have passed to another model. */
+export const identityOf = ({ name, created_at }) => `${name} ${created_at}`;
+
 export const backlog = ({ position }) => position.stored - position.learned;
 
 /** `inDetail` picks the models whose quality is on show, because reading it loads them. */
@@ -38,6 +41,7 @@ export async function poll({ afresh = false } = {}) {
   if (turn !== latest) return;
   feed.problem = answer.problem;
   if (answer.models) {
+    forgetDeleted(answer.models);
     feed.models = answer.models;
     noteTraffic();
     redraw();
@@ -61,14 +65,19 @@ async function readReport(model, afresh) {
 
 function noteTraffic() {
   const time = Date.now() / 1000;
-  const entries = feed.models.map((model) => {
+  for (const model of feed.models) {
     const earlier = feed.traffic.get(model.name) ?? [];
     const kept = earlier.filter((sample) => sample.time > time - TRAFFIC_SECONDS);
     if (time - kept.at(-1)?.time > GAP_SECONDS) kept.push({ time, rate: null, backlog: null });
-    return [model.name, [...kept, { time, rate: model.rows_per_second, backlog: backlog(model) }]];
-  });
-  feed.traffic = new Map(entries);
-  for (const name of feed.reports.keys()) {
-    if (!feed.traffic.has(name)) feed.reports.delete(name);
+    kept.push({ time, rate: model.rows_per_second, backlog: backlog(model) });
+    feed.traffic.set(model.name, kept);
+  }
+}
+
+function forgetDeleted(models) {
+  const living = new Set(models.map(identityOf));
+  for (const { name } of (feed.models ?? []).filter((model) => !living.has(identityOf(model)))) {
+    feed.reports.delete(name);
+    feed.traffic.delete(name);
   }
 }

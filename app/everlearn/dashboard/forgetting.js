@@ -15,10 +15,12 @@ export function keptTile({ classes }) {
   if (!measured.length) return tile("Held-out accuracy", "–", "too few held out to tell");
   const mean = sum(measured.map(({ forgetting }) => forgetting.now)) / measured.length;
   const slipped = measured.filter((each) => loss(each) > SLIP).length;
-  const all = counted(measured.length, "class", "classes");
+  const scope = measured.length < classes.length &&
+    `on ${count(measured.length)} of ${counted(classes.length, "class", "classes")}`;
+  const verdict = slipped ? `${counted(slipped, "class", "classes")} slipped` : "no class slipped";
   return tile("Held-out accuracy",
     h(slipped ? "span.slipped" : "span", percent(mean)),
-    slipped ? `${count(slipped)} of ${all} slipped` : `${all}, none slipped`);
+    scope ? `${scope}; ${verdict}` : verdict);
 }
 
 /** Up to `few` classes stand in order of arrival; with more, the worst come first. */

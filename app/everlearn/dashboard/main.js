@@ -2,7 +2,7 @@
 
 import { key } from "./api.js";
 import { h, patch } from "./dom.js";
-import { feed, follow, poll } from "./feed.js";
+import { feed, follow, identityOf, poll } from "./feed.js";
 import { ModelPage } from "./model.js";
 import { MOST_IN_DETAIL, overview } from "./overview.js";
 import { button, note, notice } from "./parts.js";
@@ -26,7 +26,7 @@ function content() {
       h("h1", { tabindex: -1 }, "There is no such model"),
       h("p", "It may have been deleted. ", h("a", { href: "#/" }, "See all models")));
   }
-  const identity = `${name} ${model.created_at}`;
+  const identity = identityOf(model);
   if (!pages.has(identity)) pages.set(identity, new ModelPage());
   if (!feed.problem && opened !== `${identity} ${tab}`) {
     opened = `${identity} ${tab}`;

@@ -38,7 +38,7 @@ export function learnedTile(model) {
 export function recentTile(model, figures) {
   const { figure, name, y } = measureOf(model);
   const baseline = `baseline ${y.describe(figures?.[`baseline_${figure}`])}`;
-  return tile(`Recent ${name.toLowerCase()}`, y.describe(figures?.[figure]), baseline);
+  return tile(name, y.describe(figures?.[figure]), baseline);
 }
 
 function card(model, inDetail) {
