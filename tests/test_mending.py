@@ -34,6 +34,7 @@ def test_a_corrected_label_changes_the_answer(model):
     model.call("PATCH", "exemplars/x%2F1", {"y": "new"})
     model.status("settled")
     assert model.predict(far) == ["new"]
+    assert model.call("GET", "exemplars/x%2F1")["y"] == "new"
     model.call("PATCH", "exemplars/5", {"y": "new"})
     assert [row["position"] for row in model.memory(y="new")] == [5, 201]
     refused(model.request("PATCH", "exemplars/nobody", {"y": "typo"}), 404, "does not hold")

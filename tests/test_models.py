@@ -70,5 +70,6 @@ def test_unknown_routes_methods_and_query_keys_get_problem_documents(server):
     model = server.model()
     refused(server.http.get("/v1/nothing"), 404)
     refused(model.request("PUT", "predictions"), 405)
+    refused(server.http.delete(f"{model.path}/"), 404)  # what a browser makes of /classes/..
     refused(model.request("GET", wiat="learned"), 422, "wiat")
     refused(model.request("GET", timeout="nan"), 422, "timeout")

@@ -65,7 +65,7 @@ BAD_NPZ = [
     (npz(x=X, y=Y, weight=Y), 422, "weight"),
     (npz(x=X, y=Y[:1]), 422, "same number of rows"),
     (npz(x=X[0], y=Y), 422, "2-D"),
-    (npz(x=X + [[0], [np.nan]], y=Y), 422, r"Row 2: x\[0\] is nan"),  # noqa: RUF005
+    (npz(x=X + [[0], [np.nan]], y=Y), 422, r"Row 2: x\[0\] must be a finite"),  # noqa: RUF005
     (npz(x=X, y=np.array(["\ud800", "b"])), 422, "Unicode"),
 ]
 

@@ -51,8 +51,10 @@ def create_app(options: Options, database: Database | None = None) -> FastAPI:
         version=version("everlearn"),
         summary="Teach a model over HTTP while it predicts.",
         redoc_url=None,
+        redirect_slashes=False,  # or a client's tidying of /classes/.. would delete the model
         swagger_ui_parameters={"validatorUrl": None},
         lifespan=lifespan,
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # paths hold users' ids
     )
     app.state.metrics = metrics
     for module in (server, rows, models, mending, dashboard):

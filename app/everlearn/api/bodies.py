@@ -137,14 +137,14 @@ def _inputs(values: Iterator[Any], rows: int) -> Inputs:
                 raise Invalid(mixed, row)
         return Inputs(None, [{"text": x} if isinstance(x, str) else x for x in records])
     _check_width(len(first))
-    numbers = array("d", first)
+    numbers = array("f", first)
     for row, x in enumerate(values, 1):
         if not isinstance(x, list):
             raise Invalid(mixed, row)
         if len(x) != len(first):
             raise Invalid(f"x has {len(x)} numbers, but the first row has {len(first)}.", row)
         numbers.fromlist(x)
-    return Inputs(_float32(np.frombuffer(numbers).reshape(rows, -1)))
+    return Inputs(_finite(np.frombuffer(numbers, np.float32).reshape(rows, -1)))
 
 
 def _from_npz(body: bytes, needs: tuple[str, ...]) -> Rows:
@@ -163,8 +163,9 @@ def _from_npz(body: bytes, needs: tuple[str, ...]) -> Rows:
         if x.ndim != 2 or x.dtype.kind in "US":
             raise Invalid("x must be a 2-D array of numbers. Send records and text as JSON.")
         _check_width(x.shape[1])
-        # Bytes, such as pixels, stay small in the journal.
-        rows.inputs = Inputs(np.ascontiguousarray(x) if x.itemsize == 1 else _float32(x))
+        with np.errstate(over="ignore"):  # bytes, such as pixels, stay small in the journal
+            x = np.ascontiguousarray(x, None if x.itemsize == 1 else np.float32)
+        rows.inputs = Inputs(_finite(x))
     if (y := arrays.get("y")) is not None:
         rows.y = y if y.ndim == 2 and y.dtype.kind in "iuf" else _column("y", y)
     if (ids := arrays.get("id")) is not None:
@@ -210,15 +211,16 @@ def _check_width(width: int) -> None:
         raise Invalid(f"x has {width:,} numbers, and must have 1 to {limits.WIDTH:,}.", 0)
 
 
-def _float32(x: Array) -> Array:
-    if not -LARGEST_NUMBER <= float(x.min()) <= float(x.max()) <= LARGEST_NUMBER:  # or NaN
-        row, column = np.argwhere(~(np.abs(x.astype(float)) <= LARGEST_NUMBER))[0].tolist()
+def _finite(x: Array) -> Array:
+    """`x` is float32 by now, so what was too large for it is infinite."""
+    if not (finite := np.isfinite(x)).all():
+        row, column = np.argwhere(~finite)[0].tolist()
         raise Invalid(
-            f"x[{column}] is {x[row, column]}, but must be a finite number within "
-            f"±{LARGEST_NUMBER:.2g}. For missing values, send records with nulls.",
+            f"x[{column}] must be a finite number within ±{LARGEST_NUMBER:.2g}. "
+            "For missing values, send records with nulls.",
             row,
         )
-    return np.ascontiguousarray(x, np.float32)
+    return x
 
 
 def _too_many_rows() -> TooLarge:

@@ -31,6 +31,9 @@ UNDONE_RUNS = 200
 def teach(state: State, entry: Teach, time: float) -> None:
     progress, quality = state.progress, state.quality
     positions = np.arange(progress.learned + 1, progress.learned + len(entry.targets) + 1)
+    is_new_class = state.schema.outputs is None and entry.targets.max() >= len(quality.seen)
+    if is_new_class and progress.learned - progress.audited >= HISTORY_ROWS:
+        _audit(state, progress.learned)  # the old classes are often at their best just now
     features = entry.inputs().features(state.schema.fields)
     forecast = state.learner.learn(Batch(features, entry.targets, positions, entry.ids, entry.raw))
 

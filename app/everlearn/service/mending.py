@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any, Literal
 
 import msgspec
+import numpy as np
 from sqlalchemy import Connection
 
 from everlearn.service import limits, saving
@@ -27,11 +28,11 @@ from everlearn.service.entries import (
     TakeSnapshot,
 )
 from everlearn.service.errors import Conflict, Damaged, Invalid, ModelFault, NotFound, SetAside
-from everlearn.service.listing import class_number
+from everlearn.service.listing import Exemplar, class_number, exemplars_from
 from everlearn.service.live import Goal, LiveModel
 from everlearn.service.schema import Schema, read_schema, shown
 from everlearn.service.spec import SpecChange, read_spec
-from everlearn.service.state import read_stored
+from everlearn.service.state import State, read_stored, rows_from
 from everlearn.store import journal, models, outcomes, pending, receipts, snapshots
 from everlearn.store.models import ModelRow
 
@@ -46,24 +47,30 @@ INFLUENCE = (
 )
 
 
-async def correct(model: LiveModel, where: str, by: By, y: Any, timeout: float) -> Outcome:
+async def look_up(model: LiveModel, where: str, by: By) -> Exemplar:
     row = await model.database.read_async(models.get, model.id)
     address = _address(where, by, read_schema(row.schema))
-    await model.reach(Goal(row.entries), limits.WAIT_SECONDS)  # 202 would promise too much yet
-    not_held = NotFound(
-        f"The memory does not hold exemplar {shown(address)}; it may have been evicted. "
-        "Teach it again with the right y."
-    )
+    await model.reach(Goal(row.entries), limits.WAIT_SECONDS)
+
+    def look(state: State) -> Exemplar:
+        if (slot := find(state, address)) is None:
+            raise _not_held(where)
+        return exemplars_from(rows_from(state.learner.held(np.array([slot]))), state.schema)[0]
+
+    return await model.inspect(look)
+
+
+async def correct(model: LiveModel, where: str, by: By, y: Any, timeout: float) -> Outcome:
     # Looking first keeps a mistyped id from adding its label as a class.
-    if await model.inspect(lambda state: find(state, address)) is None:
-        raise not_held
+    held = await look_up(model, where, by)
+    address = held.id or held.position
 
     def prepare(connection: Connection, row: ModelRow, schema: Schema) -> tuple[Command, Schema]:
         schema, targets = schema.with_answers([y], model.spec)
         return Correct(address, targets), schema
 
     if not (await _run(model, prepare, timeout))["found"]:
-        raise not_held
+        raise _not_held(where)
     return {"corrected": address, "y": y}
 
 
@@ -199,6 +206,13 @@ def _address(where: str, by: By, schema: Schema) -> Address:
         raise Invalid("An id has no control characters.")
     is_position = by == "position" or (by is None and is_number and not schema.numeric_ids)
     return int(where) if is_position else where
+
+
+def _not_held(where: str) -> NotFound:
+    return NotFound(
+        f"The memory does not hold exemplar {shown(where)}; it may have been evicted. "
+        "To correct it, teach it again with the right y."
+    )
 
 
 def _snapshot_number(id: str) -> int:

@@ -33,9 +33,13 @@ class Paging(Query):
     """Only this class."""
 
 
-class Addressing(Patience):
+class Addressing(Query):
     by: mending.By = None
     """Without it, digits are a position unless the model has been sent ids of digits."""
+
+
+class Mending(Addressing, Patience):
+    pass
 
 
 class NewY(Strict):
@@ -56,17 +60,23 @@ async def list_exemplars(request: Request) -> Response:
     return answer(await listing.page(model, int(query.cursor or 0), query.limit, query.y))
 
 
-@router.patch(EXEMPLAR, **described(query=Addressing, body=NewY, path=("name", "id")))
-async def correct_exemplar(request: Request) -> Response:
+@router.get(EXEMPLAR, **described(listing.Exemplar, query=Addressing, path=("name", "id")))
+async def get_exemplar(request: Request) -> Response:
     query, model = Addressing.of(request), await model_of(request)
+    return answer(await mending.look_up(model, request.path_params["id"], query.by))
+
+
+@router.patch(EXEMPLAR, **described(query=Mending, body=NewY, path=("name", "id")))
+async def correct_exemplar(request: Request) -> Response:
+    query, model = Mending.of(request), await model_of(request)
     where, y = request.path_params["id"], (await body_of(request, NewY)).y
     return await unless_late(model, mending.correct(model, where, query.by, y, query.timeout))
 
 
-@router.delete(EXEMPLAR, **described(query=Addressing, path=("name", "id")))
+@router.delete(EXEMPLAR, **described(query=Mending, path=("name", "id")))
 async def erase_exemplar(request: Request) -> Response:
     """Erase it from the memory, the journal, the pending rows and every snapshot."""
-    query, model, where = Addressing.of(request), await model_of(request), request.path_params["id"]
+    query, model, where = Mending.of(request), await model_of(request), request.path_params["id"]
     return await unless_late(model, mending.erase(model, where, query.by, query.timeout))
 
 

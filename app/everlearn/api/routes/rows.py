@@ -1,9 +1,11 @@
 """The routes that carry rows: teaching, predicting and late labels."""
 
 import hashlib
-from typing import Annotated, cast
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any, cast
 
 from fastapi import APIRouter, Request, Response
+from fastapi.routing import APIRoute
 from msgspec import Struct
 from pydantic import Field
 
@@ -17,7 +19,15 @@ from everlearn.service.intake import Delivery
 from everlearn.service.lesson import Lesson
 from everlearn.service.spec import Task
 
-router = APIRouter(tags=["Teaching and predicting"])
+
+class DirectRoute(APIRoute):
+    """Skips FastAPI's dependency solving, which these routes do not use."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        return self.endpoint
+
+
+router = APIRouter(tags=["Teaching and predicting"], route_class=DirectRoute)
 OTHER_FORMATS = (NDJSON, npz.MEDIA_TYPE)
 
 

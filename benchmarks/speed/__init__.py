@@ -1,0 +1,1 @@
+"""Speed through HTTP, the client and the command line, on generated data."""

@@ -1,0 +1,27 @@
+"""python -m benchmarks.speed [SECTION ...] prints the tables of docs/speed.md. It needs Linux."""
+
+import sys
+
+from threadpoolctl import threadpool_limits
+
+from benchmarks.speed import footprint, latency, peers, throughput
+from benchmarks.speed.measure import print_table
+
+SECTIONS = {
+    "peers": peers.against_peers,
+    "interfaces": throughput.by_interface,
+    "features": throughput.by_feature,
+    "connections": throughput.by_connections,
+    "batch": peers.against_forward_pass,
+    "peak": peers.against_matrix_peak,
+    "latency": latency.while_busy,
+    "memory": footprint.by_memory_size,
+    "idle": footprint.when_idle,
+}
+
+threadpool_limits(1)
+for name in sys.argv[1:] or SECTIONS:
+    if name not in SECTIONS:
+        sys.exit(f"The sections are: {', '.join(SECTIONS)}")
+    print(f"\n{name}\n")
+    print_table(SECTIONS[name]())
