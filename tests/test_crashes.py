@@ -47,3 +47,17 @@ def test_no_acknowledged_change_is_lost_or_doubled(start_server, database):
         with closing(sqlite3.connect(server.data / "everlearn.db")) as connection:
             assert connection.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
             assert connection.execute("PRAGMA foreign_key_check").fetchall() == []
+
+
+def test_single_rows_that_were_learned_together_are_learned_the_same_way_again(start_server):
+    no_rehearsal = "from everlearn.service import training; training.QUIET_SECONDS = 1e9"
+    server, (x, y) = start_server(prelude=no_rehearsal), blobs(400)
+    model = server.model()
+    for row in range(400):
+        model.teach(x[row : row + 1], y[row : row + 1], wait="stored")
+    before = model.status("learned")
+    server.kill()
+    assert b"EndTrickle" in server.files()
+    server.start()
+    after = model.status()
+    assert (after["position"]["learned"], after["fingerprint"]) == (400, before["fingerprint"])

@@ -17,6 +17,7 @@ from everlearn.api.guard import Guard, Keys, is_loopback
 from everlearn.api.metrics import Metrics, Timing
 from everlearn.api.routes import dashboard, mending, models, rows, server
 from everlearn.api.routing import SCHEMAS
+from everlearn.api.shortcut import Shortcut
 from everlearn.options import Options
 from everlearn.service.encoder import DEFAULT_ALLOWED, Encoders
 from everlearn.service.running import running
@@ -60,6 +61,7 @@ def create_app(options: Options, database: Database | None = None) -> FastAPI:
     for module in (server, rows, models, mending, dashboard):
         app.router.routes.extend(module.router.routes)  # matched faster than included routers
     problems.install(app)
+    app.add_middleware(Shortcut, routes=rows.router.routes)
     app.add_middleware(Guard, keys=keys)
     app.add_middleware(Timing, metrics=metrics)
     _complete_openapi(app)

@@ -213,7 +213,7 @@ def _check_width(width: int) -> None:
 
 def _finite(x: Array) -> Array:
     """`x` is float32 by now, so what was too large for it is infinite."""
-    if not (finite := np.isfinite(x)).all():
+    if np.count_nonzero(finite := np.isfinite(x)) < x.size:
         row, column = np.argwhere(~finite)[0].tolist()
         raise Invalid(
             f"x[{column}] must be a finite number within ±{LARGEST_NUMBER:.2g}. "

@@ -63,7 +63,7 @@ class Metrics(Collector):
         )
         for status in self._statuses:
             for figure, value in (status.quality or {}).items():
-                if value is not None and figure not in ("position", "time"):
+                if value is not None and figure not in ("position", "time", "count"):
                     quality.add_metric([status.name, figure], value)
         yield quality
 

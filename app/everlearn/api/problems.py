@@ -6,7 +6,6 @@ from typing import Any
 
 import msgspec
 from fastapi import FastAPI, Request, Response
-from fastapi.exceptions import RequestValidationError
 from msgspec import Struct
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
@@ -23,6 +22,7 @@ from everlearn.store.database import Unavailable
 from everlearn.store.models import Gone
 
 MEDIA_TYPE = "application/problem+json"
+EXPECTED = (Problem, HTTPException, ClientDisconnect, Unavailable, OutOfTime, Gone)
 HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
     429: {"Retry-After": "1"},
@@ -53,7 +53,7 @@ def invalid(errors: Sequence[Any]) -> Problem:
         return Malformed("The body is not valid JSON.")
     sentences = []
     for error in errors[:5]:
-        place = ".".join(str(part)[:64] for part in error["loc"] if part not in ("body", "query"))
+        place = ".".join(str(part)[:64] for part in error["loc"])
         message = error["msg"].removeprefix("Value error, ")
         if error["type"] == "extra_forbidden":
             message = "is not a known key; check its spelling"
@@ -65,8 +65,6 @@ def as_problem(error: Exception) -> Problem:
     match error:
         case Problem():
             return error
-        case RequestValidationError():
-            return invalid(error.errors())
         case Unavailable():
             return ServerFault(f"The database cannot be used: {error}. Try again later.")
         case OutOfTime():
@@ -87,6 +85,5 @@ def install(app: FastAPI) -> None:
     async def handle(_: Request, error: Exception) -> Response:
         return respond(as_problem(error), getattr(error, "headers", None))
 
-    expected = (Problem, RequestValidationError, HTTPException, ClientDisconnect)
-    for kind in (*expected, Unavailable, OutOfTime, Gone, Exception):
+    for kind in (*EXPECTED, Exception):
         app.add_exception_handler(kind, handle)

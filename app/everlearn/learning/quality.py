@@ -33,7 +33,7 @@ class Quality:
         self.best = np.full(classes, np.nan)  # each class's best accuracy on its held-out rows
         self.window = np.zeros((0, outputs or 1, 6))
         self.keys = np.zeros(0, np.int64)  # which pending row each recent score belongs to, or 0
-        self.history = np.zeros((0, 6))  # position, time, then the four figures
+        self.history = np.zeros((0, 7))  # position, time, count, then the four figures
         self.all_time = self._no_totals()
 
     def count(self, targets: Array, sign: int = 1) -> None:
@@ -82,7 +82,7 @@ class Quality:
         if not len(self.window):
             return
         figures = self.recent().figures()
-        point = [position, time, *(figures[name] for name in self._history_names)]
+        point = [position, time, figures["count"], *(figures[name] for name in self._history_names)]
         self.history = np.vstack([self.history, np.array(point, float)])
         if len(self.history) > HISTORY_POINTS:
             # Drop the points whose loss leaves the smallest gap for their age.
@@ -93,12 +93,12 @@ class Quality:
 
     def points(self, last: int = HISTORY_POINTS) -> list[dict[str, Any]]:
         return [
-            {"position": int(position), "time": time}
+            {"position": int(position), "time": time, "count": int(count)}
             | {
                 n: None if np.isnan(v) else v
                 for n, v in zip(self._history_names, rest, strict=True)
             }
-            for position, time, *rest in self.history[-last:].tolist()
+            for position, time, count, *rest in self.history[-last:].tolist()
         ]
 
     def state(self) -> dict[str, Array]:

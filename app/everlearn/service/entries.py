@@ -55,7 +55,7 @@ class Teach(Entry):
         step = max(1, min(ENTRY_ROWS, rows * ENTRY_BYTES // size))
         for start in range(0, rows, step):
             part, is_first = slice(start, start + step), start == 0
-            yield Teach(
+            yield type(self)(
                 self.targets[part],
                 None if self.vectors is None else self.vectors[part],
                 self.raw and self.raw[part],
@@ -66,7 +66,7 @@ class Teach(Entry):
 
     @classmethod
     def joined(cls, parts: Sequence["Teach"]) -> "Teach":
-        if len(parts) == 1:
+        if len(parts) == 1 and type(parts[0]) is cls:
             return parts[0]
         whole = cls(np.concatenate([part.targets for part in parts]))
         if vectors := [part.vectors for part in parts if part.vectors is not None]:
@@ -76,6 +76,14 @@ class Teach(Entry):
         if any(part.ids for part in parts):
             whole.ids = [id for part in parts for id in part.ids or [None] * len(part.targets)]
         return whole
+
+
+class Trickle(Teach):
+    """A few rows among many such entries. A run of them is learned as one, which is far cheaper."""
+
+
+class EndTrickle(Entry):
+    """Ends a run that nothing else has ended in time."""
 
 
 class Rehearse(Entry):
@@ -131,6 +139,8 @@ class Recover(Restore):
 
 _DECODER = decoder_for(
     Teach
+    | Trickle
+    | EndTrickle
     | Rehearse
     | Correct
     | Erase

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from everlearn.service import limits
-from everlearn.service.entries import Teach
+from everlearn.service.entries import Teach, Trickle
 from everlearn.service.errors import JournalFull, KeyReused, ModelFault, Problem
 from everlearn.service.lesson import Lesson
 from everlearn.service.live import LiveModel
@@ -18,12 +18,15 @@ from everlearn.store import journal, models, receipts
 from everlearn.store.models import ModelRow
 from everlearn.store.receipts import Receipt
 
+TRICKLE_ROWS = 8
+
 
 class Delivery(NamedTuple):
     lesson: Lesson
     key: str | None = None
     digest: bytes = b""
     """Of the body that came with the key."""
+    is_awaited: bool = False
     created: bool = False
     """Whether this request created the model."""
 
@@ -49,10 +52,11 @@ class Intake:
             self._waiting = []
             learned = model.view.summary.learned if model.view else 0
             deliveries = [delivery for delivery, _ in group]
+            kind = Trickle if self._is_trickle(deliveries) else Teach
             results: Iterable[Receipt | Exception]
             try:
                 entry, results = await model.database.write_async(
-                    _append, model.id, deliveries, learned
+                    _append, model.id, deliveries, learned, kind
                 )
                 model.wake(entry)
             except Exception as error:
@@ -65,6 +69,13 @@ class Intake:
                 else:
                     future.set_result(result)
         self._committing = None
+
+    def _is_trickle(self, deliveries: list[Delivery]) -> bool:
+        """Without quiet-time rehearsal, timing must have no say in the weights, so none is."""
+        model = self._model
+        is_behind = model.view is not None and model.view.entry < model.entries
+        small = all(len(each.lesson) <= TRICKLE_ROWS and not each.is_awaited for each in deliveries)
+        return is_behind and small and model.spec.rehearsal.idle
 
 
 def check_room(model: ModelRow) -> None:
@@ -87,7 +98,11 @@ def append_teaching(connection: Connection, model: ModelRow, teach: Teach, schem
 
 
 def _append(
-    connection: Connection, model_id: int, deliveries: list[Delivery], learned: int
+    connection: Connection,
+    model_id: int,
+    deliveries: list[Delivery],
+    learned: int,
+    kind: type[Teach],
 ) -> tuple[int, list[Receipt | Exception]]:
     model = models.get(connection, model_id, lock=True)
     spec, schema, stored = read_spec(model.spec), read_schema(model.schema), model.stored
@@ -95,7 +110,7 @@ def _append(
     fresh: dict[str, Receipt] = {}
     parts: list[Teach] = []
     results: list[Receipt | Exception] = []
-    for lesson, key, digest, created in deliveries:
+    for lesson, key, digest, _, created in deliveries:
         try:
             if key and (receipt := earlier.get(key) or fresh.get(key)):
                 if receipt.digest != digest:
@@ -114,4 +129,4 @@ def _append(
     if not parts:
         return model.entries, results
     receipts.add(connection, model_id, fresh, time.time())
-    return append_teaching(connection, model, Teach.joined(parts), schema), results
+    return append_teaching(connection, model, kind.joined(parts), schema), results

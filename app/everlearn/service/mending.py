@@ -210,8 +210,8 @@ def _address(where: str, by: By, schema: Schema) -> Address:
 
 def _not_held(where: str) -> NotFound:
     return NotFound(
-        f"The memory does not hold exemplar {shown(where)}; it may have been evicted. "
-        "To correct it, teach it again with the right y."
+        f"The memory does not hold exemplar {shown(where)}. One that has an id is found only by "
+        "its id. One that was evicted can be corrected by teaching it again."
     )
 
 

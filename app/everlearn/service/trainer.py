@@ -1,10 +1,14 @@
 """The background thread on which models take turns to learn."""
 
+import os
+import sys
 import threading
 import time
 
 from everlearn.service.live import LiveModel
 from everlearn.service.training import Training
+
+NICENESS = 5  # or a request that wakes on the trainer's core waits out its time slice
 
 
 class Trainer:
@@ -58,6 +62,8 @@ class Trainer:
         return None
 
     def _run(self) -> None:
+        if sys.platform == "linux":  # where it lowers the priority of this thread alone
+            os.nice(NICENESS)
         while training := self._next():
             pause = training.turn()
             if pause is not None and training.model in self._trainings:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from sqlalchemy import Connection
 
 from everlearn.service import limits
-from everlearn.service.entries import Rehearse
+from everlearn.service.entries import EndTrickle, Entry, Rehearse
 from everlearn.service.errors import ModelFault
 from everlearn.service.live import LiveModel
 from everlearn.service.working import EntryFailed, WorkingCopy
@@ -18,7 +18,7 @@ from everlearn.store.models import Gone, NotOwner
 log = logging.getLogger("everlearn")
 
 QUIET_SECONDS = 0.25
-PUBLISH_SECONDS = 0.05
+PUBLISH_SECONDS = TRICKLE_SECONDS = 0.05
 SHARED_PUBLISH_SECONDS = 0.5  # replicas publish by writing a checkpoint
 CHECKPOINT_WORK_SECONDS = 5.0  # about the most that a restart has to learn again
 CHECKPOINT_IDLE_SECONDS = 30.0
@@ -30,6 +30,7 @@ class Training:
     def __init__(self, model: LiveModel) -> None:
         self.model = model
         self._copy: WorkingCopy | None = None
+        self._trickle_ends: float | None = None
         self._failures: dict[int, str] = {}
 
     def turn(self) -> float | None:
@@ -72,6 +73,11 @@ class Training:
             self._copy = WorkingCopy(model, epoch, self._failures)
             if self._copy.entry >= model.entries:
                 self._copy.publish()
+        if self._trickle_ends:
+            if (pause := self._trickle_ends - time.monotonic()) > 0 and not model.goals:
+                return pause
+            self._trickle_ends = None
+            self._append(self._copy, EndTrickle())
         if not self._copy.advance():
             return self._rest(self._copy)
         if not self._copy.is_mid_entry:
@@ -107,11 +113,14 @@ class Training:
         """The journal is drained: publish, rehearse, checkpoint and unload, each in its time."""
         model, now = self.model, time.monotonic()
         self._share(copy)
+        if copy.reader.is_mid_trickle:
+            self._trickle_ends = now + TRICKLE_SECONDS
+            return 0
         if copy.state.learner.owed:
             awaited = any(goal.settled for goal in list(model.goals.values()))
             if not awaited and now < copy.taught_at + QUIET_SECONDS:
                 return PUBLISH_SECONDS
-            model.wake(model.database.write(_append_rehearsal, model.id, copy.epoch))
+            self._append(copy, Rehearse())
             return 0
         if copy.entry > model.checkpointed:
             if copy.entry > copy.published:
@@ -129,9 +138,13 @@ class Training:
 
     def _unload(self) -> None:
         with self.model.lock:
-            self._copy = self.model.state = None
+            self._copy = self._trickle_ends = self.model.state = None
 
+    def _append(self, copy: WorkingCopy, entry: Entry) -> None:
+        """What the clock decides is journalled before it is done, so that it can be done again."""
 
-def _append_rehearsal(connection: Connection, model_id: int, epoch: int) -> int:
-    model = models.lock_as_owner(connection, model_id, epoch)
-    return journal.append(connection, model, [Rehearse().draft()], model.schema, time.time())
+        def write(connection: Connection) -> int:
+            row = models.lock_as_owner(connection, self.model.id, copy.epoch)
+            return journal.append(connection, row, [entry.draft()], row.schema, time.time())
+
+        self.model.wake(self.model.database.write(write))

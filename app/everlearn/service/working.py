@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,25 +14,24 @@ from everlearn.service.entries import (
     Erase,
     Merge,
     Recover,
+    Rehearse,
     Restore,
     Retire,
     TakeSnapshot,
     Teach,
-    read_entry,
 )
 from everlearn.service.errors import Damaged
 from everlearn.service.listing import described
 from everlearn.service.live import LiveModel
+from everlearn.service.reading import JournalReader, Unit
 from everlearn.service.saving import Extras
 from everlearn.service.state import Failure, State
 from everlearn.store import exemplars, journal, models, snapshots
 from everlearn.store.database import Unavailable
-from everlearn.store.journal import JournalRow
 from everlearn.store.models import Gone, NotOwner
 
 log = logging.getLogger("everlearn")
 
-READ_AHEAD = 8  # entries
 FIRST_SNAPSHOT_SECONDS, SNAPSHOT_SECONDS = 60.0, 600.0
 CANNOT_BE_SKIPPED = {kind.__name__ for kind in (Merge, Retire, Restore, Recover)}
 """Later entries number their classes as if these had been applied."""
@@ -57,7 +55,6 @@ class WorkingCopy:
         self.epoch, self.unsaved = epoch, Unsaved()
         self.published, self.published_at, self.taught_at = -1, 0.0, 0.0
         self._model, self._database, self._failures = model, model.database, failures
-        self._queue: deque[JournalRow] = deque()
         self._slices: Iterator[None] | None = None
         self._snapshot_due = self._database.read(_next_snapshot_time, model.id)
         recovery = self._database.read(journal.last_of_kind, model.id, Recover.__name__)
@@ -66,6 +63,7 @@ class WorkingCopy:
                 model.state = State.blank(model.spec)
                 model.state.progress.entry = recovery - 1
             self.state = model.loaded()
+        self.reader = JournalReader(model, self.entry)
         self._retired = self.state.learner.retired
 
     @property
@@ -77,16 +75,11 @@ class WorkingCopy:
         return self._slices is not None
 
     def advance(self) -> bool:
-        """Apply the next entry, or a slice of a long one. False if the journal is drained."""
+        """Apply the next entry, or a slice of a long one. False if there is none to apply."""
         if self._slices is None:
-            if not self._queue and self.entry < self._model.entries:
-                read = self._database.read(journal.after, self._model.id, self.entry, READ_AHEAD)
-                if read and read[0].entry != self.entry + 1:
-                    raise NotOwner  # only another replica's checkpoint leaves a gap
-                self._queue.extend(read)
-            if not self._queue:
+            if (unit := self.reader.next()) is None:
                 return False
-            self._slices = self._apply(self._queue.popleft())
+            self._slices = self._apply(unit)
         if next(self._slices, "finished"):
             self._slices = None
         return True
@@ -113,52 +106,52 @@ class WorkingCopy:
             newly, self._retired = retired - self._retired, retired
             log.info("Model %s retired %d exemplars that are no longer true", model.name, newly)
 
-    def _apply(self, row: JournalRow) -> Iterator[None]:
-        if row.rows and self.state.progress.learned and row.created_at >= self._snapshot_due:
+    def _apply(self, unit: Unit) -> Iterator[None]:
+        if unit.rows and self.state.progress.learned and unit.created_at >= self._snapshot_due:
             self.save(Extras(snapshot=(saving.AUTOMATIC, "")))
             self._snapshot_due = time.time() + SNAPSHOT_SECONDS
         started = time.monotonic()
         extras = (
-            self._set_aside(row) if row.entry in self._failures else (yield from self._try(row))
+            self._set_aside(unit) if unit.entry in self._failures else (yield from self._try(unit))
         )
-        self.state.progress.entry, self.state.progress.learned = row.entry, row.stored
+        self.state.progress.entry, self.state.progress.learned = unit.entry, unit.stored
         self.unsaved.seconds += time.monotonic() - started
-        self.unsaved.rows += row.rows
-        self.unsaved.bytes += len(row.payload)
+        self.unsaved.rows += unit.rows
+        self.unsaved.bytes += unit.bytes
         if extras:
             self.save(extras)
-            self._failures.pop(row.entry, None)
+            self._failures.pop(unit.entry, None)
 
-    def _try(self, row: JournalRow) -> Generator[None, None, Extras | None]:
+    def _try(self, unit: Unit) -> Generator[None, None, Extras | None]:
         try:
-            entry = read_entry(row.payload)
+            entry = unit.read()
             if isinstance(entry, Restore):
-                return self._restore(entry, row)
+                return self._restore(entry, unit)
             if isinstance(entry, Command):
-                return (yield from self._mend(entry, row))
+                return (yield from self._mend(entry, unit))
             with self._model.lock:
-                self.state.use(row.schema)
+                self.state.use(unit.schema)
                 if isinstance(entry, Teach):
-                    applying.teach(self.state, entry, row.created_at)
+                    applying.teach(self.state, entry, unit.created_at)
                     self.taught_at = self._model.used_at = time.monotonic()
-                else:
+                elif isinstance(entry, Rehearse):
                     applying.rehearse(self.state)
             return None
         except (Gone, NotOwner, Unavailable):
             raise
         except Exception as error:
-            if row.kind in CANNOT_BE_SKIPPED:
+            if unit.kind in CANNOT_BE_SKIPPED:
                 raise
-            log.exception("Model %s sets aside journal entry %d", self._model.name, row.entry)
-            self._failures[row.entry] = repr(error)
+            log.exception("Model %s sets aside journal entry %d", self._model.name, unit.entry)
+            self._failures[unit.entry] = repr(error)
             raise EntryFailed from error
 
-    def _mend(self, command: Command, row: JournalRow) -> Generator[None, None, Extras]:
+    def _mend(self, command: Command, unit: Unit) -> Generator[None, None, Extras]:
         slices = applying.mend(self.state, command)
         try:
             while True:
                 with self._model.lock:
-                    self.state.use(row.schema)
+                    self.state.use(unit.schema)
                     next(slices)
                 yield
         except StopIteration as end:
@@ -169,28 +162,28 @@ class WorkingCopy:
             extras.erase = command.address
         return extras
 
-    def _restore(self, command: Restore, row: JournalRow) -> Extras:
+    def _restore(self, command: Restore, unit: Unit) -> Extras:
         undo = None
         if not isinstance(command, Recover):
             self.save(Extras(snapshot=(saving.BEFORE_RESTORE, "")))
             undo = self.entry
         then = self._database.read(_read_snapshot, self._model.id, command.snapshot)
-        then.use(row.schema)
-        outcome = applying.restore(self.state, then, row.stored)
-        then.progress.entry, self._retired = row.entry, then.learner.retired
+        then.use(unit.schema)
+        outcome = applying.restore(self.state, then, unit.stored)
+        then.progress.entry, self._retired = unit.entry, then.learner.retired
         with self._model.lock:
             self.state = self._model.state = then
         return Extras(whole_memory=True, outcome=outcome | {"undo": undo})
 
-    def _set_aside(self, row: JournalRow) -> Extras:
-        state, first = self.state, row.stored - row.rows + 1
-        state.use(row.schema)
-        failure = Failure(row.entry, first, row.stored, self._failures[row.entry])
+    def _set_aside(self, unit: Unit) -> Extras:
+        state, first = self.state, unit.stored - unit.rows + 1
+        state.use(unit.schema)
+        failure = Failure(unit.entry, first, unit.stored, self._failures[unit.entry])
         state.progress.set_aside = [*state.progress.set_aside, failure][-limits.SET_ASIDE_ENTRIES :]
         extras = Extras(set_aside=[])
         with suppress(Damaged):
-            if isinstance(entry := read_entry(row.payload), Teach):
-                positions = range(first, row.stored + 1)
+            if isinstance(entry := unit.read(), Teach):
+                positions = range(first, unit.stored + 1)
                 extras.set_aside = described(
                     state.schema, entry.inputs(), entry.targets, entry.ids, positions
                 )

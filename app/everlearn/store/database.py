@@ -1,6 +1,7 @@
 """What the service needs from a database, whichever kind it is."""
 
 import asyncio
+import sqlite3
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -79,6 +80,8 @@ class Database(ABC):
             raise  # our mistake, which trying again would not mend
         except exc.DBAPIError as error:
             raise self.note_fault(error.orig) from error
+        except sqlite3.Error as error:  # from the few statements that go straight to the driver
+            raise self.note_fault(error) from error
 
     def note_fault(self, error: BaseException | None) -> Unavailable:
         reason = str(error).partition("\n")[0]

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, cast
 
 from filelock import FileLock, Timeout
 from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event, exc
@@ -78,15 +78,7 @@ class Sqlite(Database):
         self._lock.release()
 
     def _maintain(self, chore: Callable[[sqlite3.Connection], None]) -> None:
-        def run(connection: Connection) -> None:
-            driver = connection.connection.driver_connection
-            assert driver is not None
-            try:
-                chore(driver)
-            except sqlite3.Error as error:
-                raise exc.OperationalError(None, None, error) from error
-
-        job = Job(run, Future(), in_transaction=False)
+        job = Job(lambda connection: chore(_driver(connection)), Future(), in_transaction=False)
         self._jobs.put(job)
         job.future.result()
 
@@ -124,6 +116,10 @@ class Sqlite(Database):
                 job.future.set_result(result)
 
 
+def _driver(connection: Connection) -> sqlite3.Connection:
+    return cast(sqlite3.Connection, connection.connection.driver_connection)
+
+
 def _scrub_if_due(driver: sqlite3.Connection) -> None:
     if not driver.execute("SELECT 1 FROM server WHERE name = ?", (SCRUB_DUE,)).fetchall():
         return
@@ -155,7 +151,7 @@ def open_engine(path: Path, begin: str, pragmas: tuple[str, ...]) -> Engine:
 
     @event.listens_for(engine, "begin")
     def send_begin(connection: Connection) -> None:
-        connection.exec_driver_sql(begin)
+        _driver(connection).execute(begin)
 
     return engine
 

@@ -1,11 +1,9 @@
 """The routes that carry rows: teaching, predicting and late labels."""
 
 import hashlib
-from collections.abc import Callable, Coroutine
-from typing import Annotated, Any, cast
+from typing import Annotated, cast
 
 from fastapi import APIRouter, Request, Response
-from fastapi.routing import APIRoute
 from msgspec import Struct
 from pydantic import Field
 
@@ -19,15 +17,7 @@ from everlearn.service.intake import Delivery
 from everlearn.service.lesson import Lesson
 from everlearn.service.spec import Task
 
-
-class DirectRoute(APIRoute):
-    """Skips FastAPI's dependency solving, which these routes do not use."""
-
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        return self.endpoint
-
-
-router = APIRouter(tags=["Teaching and predicting"], route_class=DirectRoute)
+router = APIRouter(tags=["Teaching and predicting"])
 OTHER_FORMATS = (NDJSON, npz.MEDIA_TYPE)
 
 
@@ -104,7 +94,7 @@ async def teach(request: Request) -> Response:
             raise Invalid(f"An Idempotency-Key is 1 to {limits.NAME_LENGTH} printable characters.")
         body = await request.body()
         digest = (await off_loop_if(len(body) > INLINE_BYTES, hashlib.sha256, body)).digest()
-    delivery = Delivery(Lesson(rows.inputs, rows.y, rows.ids), key, digest)
+    delivery = Delivery(Lesson(rows.inputs, rows.y, rows.ids), key, digest, query.wait != "stored")
     name = request.path_params["name"]
     model, result = await teaching.teach(
         service_of(request), name, delivery, query.task, query.create
