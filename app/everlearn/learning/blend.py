@@ -7,7 +7,7 @@ from everlearn.learning.saved import Saved
 
 BLENDS = np.linspace(0, 1, 5, dtype=np.float32)  # from the averaged weights to the latest ones
 COST = 0.003  # in loss: what the latest weights, or a passing prior, must gain to be chosen
-EVIDENCE = 500  # rows
+EVIDENCE = 400  # rows
 BULK = 256  # rows in an entry, beyond which its last moments say little about the next one
 
 
@@ -33,8 +33,9 @@ class Blend(Saved):
         self.regrets += (losses.sum(axis=1) - rows * self.regrets) / (rows + EVIDENCE)
 
     def note_entry(self, rows: int) -> None:
-        self.nearness = 1 / (1 + (rows / BULK) ** 2)
-        self.trust += (1 - self.trust) * min(1, rows / 64)
+        share = min(1, rows / 64)
+        self.nearness += (1 / (1 + (rows / BULK) ** 2) - self.nearness) * share
+        self.trust += (1 - self.trust) * share
 
     def note_rehearsal(self, steps: int) -> None:
         self.trust *= 0.99**steps

@@ -13,6 +13,7 @@ NEVER = np.float32(-1e4)  # the log of a zero probability
 USUALLY = 200_000  # rows over which the lasting class rates are taken
 LATELY = np.array([16, 128, 1024])  # and the passing ones
 SWAY = np.array([4, 32], np.float32)  # how far passing rates may favour one class over another
+UNLIMITED = 1e18
 HEAD_START = 50  # rows credited to a class that has very few
 JUDGED = 64  # answers for each class that its rate of mistakes is taken over
 TAUGHT = 128  # rows over which the class rates of training are taken
@@ -42,13 +43,14 @@ class Classes(Saved):
     and a run of one class says little against the others.
     """
 
-    SAVED = ("usual", "lately", "taught", "mistakes")
+    SAVED = ("usual", "lately", "taught", "mistakes", "runner", "room")
 
     def __init__(self, outputs: int, softness: float) -> None:
         self.usual = np.zeros(outputs)
         self.lately = np.zeros((len(LATELY), outputs))
         self.taught = np.zeros(outputs)  # the classes of the rows last trained on
         self.mistakes = np.zeros((2, outputs))  # wrong answers, and answers, by true class
+        self.runner, self.room = 0, UNLIMITED  # the latest label, and rows its run may still add
         self.softness = softness
         self.costs = np.log([1, *SWAY.repeat(len(LATELY))])
 
@@ -88,9 +90,21 @@ class Classes(Saved):
     def count(self, labels: Array, weights: Array) -> None:
         counts = np.bincount(labels, weights, len(self.usual))
         total = counts.sum()
-        usual = self.usual * np.exp(-total / USUALLY) + counts
+        lasting = self._without_long_run(labels, counts)
+        usual = self.usual * np.exp(-lasting.sum() / USUALLY) + lasting
         self.usual = np.maximum(usual, usual > 0)
         self.lately = self.lately * np.exp(-total / LATELY)[:, None] + counts
+
+    def _without_long_run(self, labels: Array, counts: Array) -> Array:
+        """An unbroken run of a known class may double its count, but no more. A new class may
+        run as long as it likes, as it does in a sorted file."""
+        if (labels != self.runner).any():
+            self.runner, known = int(labels[-1]), float(self.usual[labels[-1]])
+            self.room = max(known, 1000.0) if known >= JUDGED else UNLIMITED
+            return counts
+        counts = np.minimum(counts, max(self.room, 0))
+        self.room -= float(counts.sum())
+        return counts
 
     def prior(self) -> Array:
         """The lasting class rates. A new class has had no time to show its own."""
@@ -144,7 +158,7 @@ class Classes(Saved):
 class Probabilities:
     def __init__(self, prior: Array, softness: float) -> None:
         self.offsets = np.where(prior > 0, np.log(prior + 1e-20), NEVER)
-        self.softening = softness * prior
+        self.softening = softness * prior + (prior == 0)
         self.floor = np.float32(0.01) * (prior > 0)
         self.arrays = [prior]
 

@@ -10,10 +10,10 @@ from everlearn.learning.scaling import Scaler, measure
 
 LONG_LIST = 64  # a list this long may be pixels or an embedding; its columns get no waves
 WIDE = 256  # columns; beyond this, bending each one costs too much
-WAVES = 48  # shared among the columns of the first batch
+WAVES = 80  # shared among the columns of the first batch
 MOST_WAVES = 192
 FREQUENCY = 1.5
-AMPLITUDE = 0.7
+AMPLITUDE = 0.8
 BEND = 1.5  # scaled values grow like a logarithm from about here
 
 
@@ -72,7 +72,9 @@ class Inputs(Saved):
             values /= self.scaler.scale[columns]
         if self.width > WIDE:
             return values.clip(-8, 8, out=values)
-        size = np.minimum(np.abs(values), 1e4)  # the inverse sinh, much faster than NumPy's own
+        if len(values) < 8:
+            return BEND * np.arcsinh(np.minimum(np.maximum(values, -1e4), 1e4) / BEND)
+        size = np.minimum(np.abs(values), 1e4)  # the same, in more calls but far faster for each
         size += np.sqrt(size * size + BEND**2)
         return np.copysign(BEND * np.log(size / BEND), values)
 

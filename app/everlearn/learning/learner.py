@@ -7,7 +7,6 @@ import numpy as np
 
 from everlearn.learning.batch import Array, Batch, Forecast, Held
 from everlearn.learning.heads import Classes
-from everlearn.learning.health import idle_units
 from everlearn.learning.loading import SPARSE, load_trainer
 from everlearn.learning.memory import Memory
 from everlearn.learning.predictor import Predictor
@@ -109,10 +108,7 @@ class Learner:
             retired = self._trainer.retirement.retired
             sample = table.features(slots[:: len(slots) // 512 + 1])
             layers = self.student.predictor(frozen=False).forward(sample)[0][1:]
-            units = [
-                {**idle_units(layer[:, 1:], self.settings.activation), "recycled": 0}
-                for layer in layers
-            ]
+            units = [self.student.health.report(i, part[:, 1:]) for i, part in enumerate(layers)]
         return {
             "classes": {"held": held[:classes].tolist(), "retired": retired[:classes].tolist()},
             "dormant": int(table.marks["dormant"].sum()),

@@ -136,8 +136,7 @@ class Memory(Saved):
             return free
         places = np.full(len(new), -1)
         if self.settings.policy == "balanced" and capacity:
-            fresh_from = int(new.positions[-1]) - self.recent
-            freed, stays = thin(table, new, weights, excess, in_use, fresh_from, locate, self.rng)
+            freed, stays = thin(table, new, weights, excess, in_use, locate, self.rng)
             places[stays] = np.concatenate([free, freed])
             return places
 

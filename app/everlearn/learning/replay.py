@@ -10,7 +10,7 @@ from everlearn.learning.saved import Saved
 KNOWN = 16  # slots noted for each class, to find one that a sample of the memory would miss
 BALANCE = 0.5  # a class is drawn in proportion to its size to this power
 CORRECTIONS = 64
-HASTE = 4  # the higher, the more recent draws favour the very newest rows
+HASTE = 5  # the higher, the more recent draws favour the very newest rows
 HEFT = 0.5  # a row is drawn in proportion to its weight to this power
 
 
@@ -78,9 +78,9 @@ class Replay(Saved):
             pool = np.concatenate([pool, np.unique(slots[table.labels[slots] == labels])])
         if not len(pool) or not count:
             return NO_SLOTS
-        labels, odds = table.labels[pool], table.marks["weight"][pool]
+        owners, odds = table.labels[pool], table.marks["weight"][pool]
         odds = np.minimum(odds, odds**HEFT)
-        edges = np.cumsum(odds * shares[labels] / np.bincount(labels, odds)[labels])
+        edges = np.cumsum(odds * shares[owners] / np.bincount(owners, odds)[owners])
         points = (np.arange(count) + self.rng.random()) * (edges[-1] / count)
         slots = pool[np.minimum(edges.searchsorted(points), len(pool) - 1)]
         return self.rng.permutation(slots)

@@ -22,7 +22,7 @@ REST = 2048  # and before a suspect that was cleared is looked into again
 SAMPLE = 96  # rows of each kind that an inquiry looks at
 FEWEST = 24
 NEIGHBOURS = 7
-REACH = 4.0  # both ages speak for a place only if their rows are about equally near it
+REACH = 1.5  # both ages speak for a place only if their rows are about equally near it
 SEPARABLE = 0.65  # two sets of rows that can be told apart this often are different things
 
 Describe = Callable[[Array], tuple[Array, Array]]
@@ -144,7 +144,7 @@ def has_changed(squares: Array, answers: Array, old: int, strictness: float = 1.
         near = (squares[:, part] <= ordered[:, NEIGHBOURS - 1, None]).astype(np.float32)
         means[age], power = (near @ np.column_stack([said, said * said])).T / near.sum(axis=1)
         variances[age] = np.maximum(power - means[age] ** 2, 0)
-    shared = (nearest <= REACH / strictness * furthest[::-1] + 1e-3).all(axis=0)
+    shared = (nearest <= REACH * furthest[::-1] + 1e-3).all(axis=0)
     if answers.dtype == bool:
         return shared & (means[0] - means[1] > 0.65 * strictness)
     return shared & (np.abs(means[0] - means[1]) > 2 * strictness * np.sqrt(variances.sum(axis=0)))

@@ -7,7 +7,7 @@ from everlearn.learning.saved import Saved
 
 TAIL = 0.02  # share of a sample, at each end, that is pulled in before it is measured
 SLACK = 1.4  # a scale may be wrong by this factor before it moves
-CROWDED = 6.0  # a spread is at most this many times the width of the most crowded quarter
+CROWDED = 4.0  # a spread is at most this many times the width of the most crowded quarter
 
 
 def measure(sample: Array, *, zoom: bool = False) -> tuple[Array, Array]:

@@ -5,23 +5,35 @@ import numpy as np
 from everlearn.learning.batch import Array, Batch, Features
 from everlearn.learning.blend import Blend
 from everlearn.learning.heads import Classes, Numbers, Slope
+from everlearn.learning.health import Health
 from everlearn.learning.inputs import Inputs
-from everlearn.learning.network import Network
-from everlearn.learning.optimiser import Optimiser, Whitener
+from everlearn.learning.network import Network, random_weights
+from everlearn.learning.optimiser import Optimiser
 from everlearn.learning.predictor import Predictor
 from everlearn.learning.saved import Saved
 from everlearn.learning.settings import Settings
 from everlearn.learning.sparse import SparseLayer
 from everlearn.learning.variation import Variation
+from everlearn.learning.whitening import whitener_for
 
 SOFTNESS = {"relu": 0.02, "sigmoid": 0.2}  # 0.2 makes a yes or a no into 0.9 or 0.1
 NARROW = (128, 128)
-BROAD = (192, 128)
+BROAD = (160, 128)
 TEXT = (256, 256)
 
 
 class Student(Saved):
-    SAVED = ("inputs", "network", "average", "optimiser", "head", "steps", "variation", "blend")
+    SAVED = (
+        "inputs",
+        "network",
+        "average",
+        "optimiser",
+        "head",
+        "steps",
+        "variation",
+        "blend",
+        "health",
+    )
 
     def __init__(
         self,
@@ -45,6 +57,7 @@ class Student(Saved):
         )
         self.steps = 0
         self.variation = Variation()
+        self.health = Health(hidden, settings.activation)
         self.blend = Blend(self.head.costs)
 
     @classmethod
@@ -84,7 +97,7 @@ class Student(Saved):
             places = np.repeat([1 + width, 1 + size], [columns, inputs.size - size - columns])
             for network in self.network, self.average:
                 network.layers[0] = np.insert(network.layers[0], places, 0, axis=0)
-            self.optimiser.whiteners[0] = Whitener(1 + inputs.size)
+            self.optimiser.whiteners[0] = whitener_for(1 + inputs.size)
         if features.sparse is not None:
             self.sparse = self.sparse or SparseLayer(self.network.layers[0].shape[1])
         if isinstance(self.head, Classes) and (more := outputs - self.outputs) > 0:
@@ -109,7 +122,7 @@ class Student(Saved):
         else:
             self.variation.fit(self.inputs.scaled(sample.features.dense[:64]), span)
 
-    def step(self, batch: Batch, weights: Array, slope: Slope, rate: float, noise: float) -> bool:
+    def step(self, batch: Batch, weights: Array, slope: Slope, rate: float, noise: Array) -> bool:
         """One step of training. False if it was not finite, and so was discarded."""
         features, extra = batch.features, None
         x = self.variation(self.inputs, features.dense, noise, self.rng)
@@ -125,7 +138,20 @@ class Student(Saved):
         if self.sparse is not None and extra is not None:
             self.sparse.step(deltas[0])
         self.steps += 1
+        if self.steps % 8 == 0:
+            for depth, units in enumerate(given[1:]):
+                if len(idle := self.health.idle(depth, units[:, 1:])):
+                    self._recycle(depth, idle)
         return True
+
+    def _recycle(self, depth: int, units: Array) -> None:
+        """Start some units afresh. They begin unheard, so answers hardly change."""
+        fresh = random_weights(len(self.network.layers[depth]) - 1, len(units), 1.0, self.rng)
+        for network in self.network, self.average:
+            network.layers[depth][:, units] = fresh
+            network.layers[depth + 1][1 + units] = 0
+        if depth == 0 and self.sparse is not None:
+            self.sparse.reset_units(units)
 
     def absorb(self, steps: int, pace: float) -> None:
         """Move the average after some steps."""

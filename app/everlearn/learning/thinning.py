@@ -16,7 +16,7 @@ from everlearn.learning.rows import MOST_CLASSES, Rows, join, labels_of, pick
 GROUP = 36  # rows compared to find one that can go; grows with the root of the number wanted
 MOST_COMPARED = 256
 BITE = 0.34  # the most of a group that goes at once
-FRESH = 4.0  # how much dearer a recent row is to lose
+HEFT = 0.7  # a row is dear to lose in proportion to its weight to this power
 
 Locate = Callable[[Batch], Array]
 """Gives rows as points, such that the distance between two near-copies is about 1."""
@@ -28,7 +28,6 @@ def thin(
     weights: Array,
     excess: int,
     spared: Array,
-    fresh_from: int,
     locate: Locate,
     rng: np.random.Generator,
 ) -> tuple[Array, Array]:
@@ -56,7 +55,7 @@ def thin(
         group = join(table.batch(slots), pick(new, rows))
         mass = np.concatenate([table.marks["weight"][slots], weights[rows]])
         most = min(wanted, math.ceil(BITE * len(group)))
-        leaving, heirs = redundant(locate(group), mass, group.positions >= fresh_from, most)
+        leaving, heirs = redundant(locate(group), mass, most)
         mass += np.bincount(heirs, mass[leaving], len(mass))
         weights[rows] = mass[len(slots) :]
         table.reweigh(slots, mass[: len(slots)])
@@ -67,13 +66,12 @@ def thin(
     return freed, stays
 
 
-def redundant(points: Array, weights: Array, fresh: Array, most: int) -> tuple[Array, Array]:
+def redundant(points: Array, weights: Array, most: int) -> tuple[Array, Array]:
     """Up to `most` rows that add least to the others, and the row that inherits from each."""
     squares = squared_distances(points, points)
     np.fill_diagonal(squares, np.inf)
     each, nearest = np.arange(len(points)), squares.argmin(axis=1)
-    costs = (squares[each, nearest] + 1) * weights
-    costs[fresh] *= FRESH
+    costs = (squares[each, nearest] + 1) * np.minimum(weights, weights**HEFT)
     order = np.argsort(costs, kind="stable")
     rank = np.argsort(order)
     # Of two rows that are each other's nearest, only one can be spared.

@@ -66,13 +66,15 @@ class Trainer(Saved):
         arrivals = self.memory.admit(batch, weights, guesses, self._locate)
         rows, slots, novel = arrivals.rows, arrivals.slots, arrivals.novel
         self.replay.note(slots[novel & (slots >= 0)])
-        self._stress(arrivals)
         if novel.any():
             unseen = pick(batch, rows[novel])
             if said:
                 self._judge(unseen, said[0], rows[novel])
             student.take_in(unseen, weights[rows[novel]])
-            self._fit_scales(unseen)
+            self._stress(arrivals)
+            if self._fit_scales(unseen):  # rows that seemed near-copies were only badly scaled
+                weights[:], kept = 1, slots[slots >= 0]
+                self.table.reweigh(kept, np.maximum(self.table.marks["weight"][kept], 1))
             self._review(len(unseen))
         self.tutor.earn(student, float(weights[rows].sum()))
 
@@ -81,7 +83,8 @@ class Trainer(Saved):
         shares[slots >= 0] = self.table.shares(slots[slots >= 0])
         news = novel | (shares < 1) | (not said)
         if news.any():
-            self.tutor.teach(student, pick(batch, rows[news]), weights[rows[news]], shares[news])
+            taught = pick(batch, rows[news])
+            self.tutor.teach(student, taught, weights[rows[news]], shares[news], int(novel.sum()))
         return said
 
     def _stress(self, arrivals: Arrivals) -> None:
@@ -160,11 +163,14 @@ class Trainer(Saved):
             left = table.class_sizes[suspect]
             head.usual[suspect] = max(1, head.usual[suspect] * left / (left + retired))
 
-    def _fit_scales(self, new: Batch) -> None:
-        """Measure mostly the memory, which no flood or long run of one class can take over."""
+    def _fit_scales(self, new: Batch) -> bool:
+        """Measure mostly the memory, which no flood can take over. True if a scale collapsed."""
+        scaler = self.student.inputs.scaler
+        before = scaler.scale
         self.unfitted += len(new)
         if self.unfitted >= min(REFIT, self.memory.seen // 4):
-            slots = self.replay.lasting(min(256, len(self.table)))
+            slots = self.rng.permutation(np.unique(self.replay.lasting(256)))
             fresh = pick(new, np.arange(min(len(new), max(16, 256 - len(slots)))))
             self.student.fit_scales(join(fresh, self.table.batch(slots)), 0.0)
             self.unfitted = 0
+        return scaler.scale is not before and bool((scaler.scale < before / 1000).any())

@@ -7,27 +7,28 @@ import numpy as np
 from everlearn.learning.batch import Array, Batch
 from everlearn.learning.memory import Memory
 from everlearn.learning.replay import Replay
-from everlearn.learning.rows import join, pick
+from everlearn.learning.rows import join, labels_of, pick
 from everlearn.learning.saved import Saved
 from everlearn.learning.student import Student
 
 BATCH = 128  # rows in a step
-WORK = 450_000  # weights times rows that one new row may cost
+WORK = 300_000  # weights times rows that one new row may cost
 MOST_REPLAY = 3  # remembered rows for each new one, if that work allows
-SMALL_STEPS = 3  # a small entry is cheap, so it is gone over again with recent rows
+SMALL_STEPS = 4  # a small entry is cheap, so it is gone over again with recent rows
+FIRST_STEPS = 32  # for rows that are all there is; fewer as they are less of it
 RATE = 0.07
 PACES = 0.004, 0.12  # of the average, each step: in a still world and in a moving one
-NOISE = 0.3  # as a share of that used in rehearsal
-HANDICAPS = 0.25, 0.7  # for a small network, and for one that can learn its memory by heart
+HANDICAP = 0.6  # on classes that are arriving, in a network that can learn its memory by heart
 CLEAN = 0.05  # the rate of mistakes up to which no noise is added
 LOST = 0.2  # the rate of mistakes beyond which a moving world is taken to be a new one
 
-REHEARSAL_RATE = 0.03
+REHEARSAL_RATE = 0.04
 REHEARSAL_PACE = 0.01
 PASSES = 100  # rows rehearsed for each new one
 SLICE_WORK = 2.4e8  # weights times rows
 MOST_SLICES = 120
 NOISY = 0.12  # the rate of mistakes beyond which a still world is taken to be noisy
+SCARCE = 0.7  # the noise on a stressed row that is the only one of its class
 STRESS = 200  # steps of rehearsal that follow a correction
 
 
@@ -40,24 +41,30 @@ class Tutor(Saved):
         self.stressed = 0  # steps still owed to corrections
         self.discarded = 0
 
-    def teach(self, student: Student, new: Batch, weights: Array, shares: Array) -> None:
-        """Train on new rows, mixed with remembered ones."""
+    def teach(
+        self, student: Student, new: Batch, weights: Array, shares: Array, novel: int
+    ) -> None:
+        """Train on new rows, of which `novel` are not repeats, mixed with remembered ones."""
         count, effort, movement = len(new), self.memory.settings.replay, student.blend.movement
-        old = math.ceil(count * effort * min(max(WORK / student.network.size - 1, 1), MOST_REPLAY))
-        steps = max(math.ceil((count + old) / BATCH), min(SMALL_STEPS, math.ceil(count / 4)))
-        old, least = max(old, int(effort * min(BATCH // 2 * steps, 16 * count)) - count), old
-        lost = min(max(6 * (student.head.doubt() - LOST), 0), 0.8) * movement
-        slots = self._draw(old, recent=old - least + int(least * lost))
+        affordable = min(max(WORK / student.network.size - 1, 1), MOST_REPLAY)
+        if student.sparse is not None:  # words cost more than the weights do
+            affordable = MOST_REPLAY
+        lasting = math.ceil(count * effort * (1 + (affordable - 1) * appetite(student)))
+        steps = max(math.ceil((count + lasting) / BATCH), min(SMALL_STEPS, math.ceil(count / 4)))
+        if effort and len(self.table):
+            steps = max(steps, FIRST_STEPS * novel // max(self.memory.seen, count))
+        old = max(lasting, int(effort * min(BATCH // 2, 8 + 8 * count) * steps) - count)
+        if lost := min(max(6 * (student.head.doubt() - LOST), 0), 0.8) * movement:
+            lasting = int(lasting * (1 - lost))
+        slots = self._draw(old, recent=(old - lasting) * novel // count)
         self._train(student, new, weights, shares, slots, steps, False)
         student.absorb(steps, PACES[0] * (PACES[1] / PACES[0]) ** movement)
 
     def earn(self, student: Student, rows: float) -> None:
-        """New rows earn rehearsal: more if they are much of what is known, and little if they
-        are noisy, for it would only learn the noise by heart."""
-        held, doubt = max(len(self.table), 1), max(student.head.doubt(), NOISY)
-        appetite = max(student.blend.best()[0] ** 2, (NOISY / doubt) ** 8)
-        earned = rows * PASSES / BATCH + 400 * min(1, rows / held)
-        self.debt = min(self.debt + appetite * earned, appetite * self.longest_spell(student))
+        """New rows earn rehearsal, and more if they are much of what is known."""
+        earned = rows * PASSES / BATCH + 400 * min(1, rows / max(len(self.table), 1))
+        share = appetite(student)
+        self.debt = min(self.debt + share * earned, share * self.longest_spell(student))
 
     def stress(self, slots: Array) -> None:
         """Have rehearsal dwell on rows that someone has corrected, or the first of a new class."""
@@ -113,21 +120,34 @@ class Tutor(Saved):
         table, head, count = self.table, student.head, len(new)
         weights = np.concatenate([weights, np.minimum(table.marks["weight"][slots], 1)])
         targets = np.concatenate([new.targets, table.targets[slots]])
-        noise = min(max(2.5 * (head.doubt() - CLEAN), 0), 0.6)
+        noises = np.zeros(len(weights), np.float32)
         if quiet:  # stressed rows are left out of the class rates, so that they are not discounted
             rate = REHEARSAL_RATE
+            noises[:count] = SCARCE / np.sqrt(table.class_sizes[labels_of(new.targets)])
+            noises[count:] = min(max(2.5 * (head.doubt() - CLEAN), 0), 0.6)
             slope = head.slope(targets[count:], weights[count:], replayed=True, handicap=0)
         else:
-            rate, noise = RATE * math.sqrt(min(count / steps, 32) / 32), NOISE * noise
-            handicap = HANDICAPS[student.network.size > 60_000]
+            rate = RATE * (min(count / steps, 32) / 32) ** 0.4
+            handicap = HANDICAP * (student.network.size > 60_000 or student.sparse is not None)
             slope = head.slope(targets, weights, replayed=len(slots) > 0, handicap=handicap)
         weights *= np.concatenate([shares, table.shares(slots)])
         for step in range(min(steps, max(count, len(slots)))):
-            batch, mass = table.batch(slots[step::steps]), weights[count + step :: steps]
+            batch, order = (
+                table.batch(slots[step::steps]),
+                np.arange(count + step, len(weights), steps),
+            )
             if step < count:
                 rows = np.arange(step, count, steps)
-                batch, mass = join(pick(new, rows), batch), np.concatenate([weights[rows], mass])
-            self.discarded += not student.step(batch, mass, slope, rate, noise)
+                batch, order = join(pick(new, rows), batch), np.concatenate([rows, order])
+            self.discarded += not student.step(
+                batch, weights[order], slope, rate, noises[order, None]
+            )
+
+
+def appetite(student: Student) -> float:
+    """From 0 to 1: how much replay is worth. Mistakes that persist in a world that stands still
+    are noise, which replay would only learn by heart."""
+    return max(student.blend.best()[0] ** 2, (NOISY / max(student.head.doubt(), NOISY)) ** 8)
 
 
 def slice_steps(student: Student) -> int:

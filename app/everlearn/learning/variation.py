@@ -43,14 +43,14 @@ class Variation(Saved):
         self.lags[:] = lags * (likeness[lags] > RESEMBLANCE * likeness[0])
 
     def __call__(
-        self, inputs: Inputs, dense: Array, noise: float, rng: np.random.Generator
+        self, inputs: Inputs, dense: Array, noise: Array, rng: np.random.Generator
     ) -> Array:
         """What the first layer sees of these rows. `dense` is overwritten."""
         span = slice(*self.span.tolist())
         if self.lags.any():
             self._shift(dense[:, span], rng)
         values = inputs.scaled(dense)
-        if noise and inputs.width <= WIDE:
+        if inputs.width <= WIDE and noise.any():
             values += (rng.random(values.shape, np.float32) - 0.5) * (12**0.5 * noise)
         if span.stop:
             rows = values[:, span]
