@@ -13,6 +13,7 @@ NEVER = np.float32(-1e4)  # the log of a zero probability
 USUALLY = 200_000  # rows over which the lasting class rates are taken
 LATELY = np.array([16, 128, 1024])  # and the passing ones
 SWAY = np.array([4, 32], np.float32)  # how far passing rates may favour one class over another
+WILD = 1e4  # a target this many spreads away teaches nothing until the scale has followed
 UNLIMITED = 1e18
 HEAD_START = 50  # rows credited to a class that has very few
 JUDGED = 64  # answers for each class that its rate of mistakes is taken over
@@ -217,8 +218,8 @@ class Numbers(Saved):
         """The slope of Huber's loss, so that no wild target outweighs the rest."""
 
         def at(outputs: Array, targets: Array) -> Array:
-            error = (outputs - self.scaled(targets)).clip(-3, 3)
-            return np.where(np.isnan(targets), 0, error).astype(np.float32)
+            error = outputs - self.scaled(targets)
+            return np.where(np.abs(error) < WILD, error.clip(-3, 3), 0).astype(np.float32)
 
         return at
 

@@ -48,22 +48,29 @@ class Scaler(Saved):
     Its arrays are replaced, never changed, so a shallow copy is a frozen one.
     """
 
-    SAVED = ("centre", "scale")
+    SAVED = ("centre", "scale", "last")
 
     def __init__(self, width: int, dtype: type[np.floating]) -> None:
         self.centre = np.zeros(width, dtype)
         self.scale = np.ones(width, dtype)
+        self.last = np.zeros((2, width))  # the centres and spreads last measured
 
     def widen(self, width: int) -> None:
         more = (0, width - len(self.centre))
         self.centre = np.pad(self.centre, more)
         self.scale = np.pad(self.scale, more, constant_values=1)
+        self.last = np.pad(self.last, ((0, 0), more))
 
     def follow(self, centre: Array, spread: Array, pull: Array | float) -> None:
         """Move the share `pull` of the way to a measurement, and further if still far off."""
         dtype = self.scale.dtype
         spread = np.where(spread > 0, spread, self.scale).astype(np.float64).clip(1e-30, None)
-        centre = np.where(np.isnan(centre), self.centre, centre)
+        measured = np.stack([np.where(np.isnan(centre), self.centre, centre), spread])
+        # One odd sample moves nothing, unless there was none before or it is very far off.
+        agreed = np.median([(self.centre, self.scale), self.last, measured], axis=0)
+        alone = (self.last[1] <= 0) | (np.abs(np.log(spread / self.scale)) > np.log(16))
+        (centre, spread), self.last = np.where(alone, measured, agreed), measured
+
         scale = (self.scale + pull * (spread - self.scale)).clip(spread / SLACK, spread * SLACK)
         moved = self.centre + pull * (centre - self.centre)
         reach, limit = (SLACK - 1) * scale, np.finfo(dtype).max

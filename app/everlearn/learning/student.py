@@ -19,7 +19,7 @@ from everlearn.learning.whitening import whitener_for
 SOFTNESS = {"relu": 0.02, "sigmoid": 0.2}  # 0.2 makes a yes or a no into 0.9 or 0.1
 NARROW = (128, 128)
 BROAD = (160, 128)
-TEXT = (256, 256)
+TEXT = (128, 256)
 
 
 class Student(Saved):
@@ -151,7 +151,7 @@ class Student(Saved):
             network.layers[depth][:, units] = fresh
             network.layers[depth + 1][1 + units] = 0
         if depth == 0 and self.sparse is not None:
-            self.sparse.reset_units(units)
+            self.sparse.table[:, units] *= -0.5  # the words that kept them off now turn them on
 
     def absorb(self, steps: int, pace: float) -> None:
         """Move the average after some steps."""
