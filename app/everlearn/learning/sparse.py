@@ -12,7 +12,8 @@ from everlearn.learning.saved import Saved, State, entry, flatten, require, rest
 TABLE_WEIGHTS = 1 << 22  # 16 MB
 DROPOUT = 0.5
 HEAVY, LIGHT = 0.45, 0.3  # dropout sets in between these weights: from 5 to 11 entries
-RATE = 0.1
+RATE = 0.08
+SPREAD = 0.25  # of a line's starting weights
 SKETCH_WIDTH = 64
 FREE = COLUMNS  # in place of a column, for a line that has none
 
@@ -72,9 +73,7 @@ class SparseLayer(Saved):
         chances = np.clip(1 - DROPOUT * (HEAVY - rows.data) / (HEAVY - LIGHT), 1 - DROPOUT, 1)
         kept = np.flatnonzero((rng.random(len(lines), np.float32) < chances) & (lines > 0))
         lines = lines[kept]
-        touched = np.zeros(len(self.table), bool)
-        touched[lines] = True
-        self._touched = np.flatnonzero(touched)
+        self._touched = np.flatnonzero(np.bincount(lines))
         places = np.empty(len(self.table), np.int32)
         places[self._touched] = np.arange(len(self._touched))
         starts = np.searchsorted(kept, rows.indptr).astype(np.int32)
@@ -83,10 +82,18 @@ class SparseLayer(Saved):
             shape=(rows.shape[0], len(self._touched)),
         )
         self._weights = self.table[self._touched]
+        # Lines that all began at zero would leave half the units dead from the start.
+        fresh = np.flatnonzero(self.uses[self._touched] == 0)
+        shape = len(fresh), self.table.shape[1]
+        self._weights[fresh] = SPREAD * rng.standard_normal(shape, np.float32)
         return self._inputs @ self._weights
 
     def step(self, deltas: Array) -> None:
-        """Move the lines that `forward` used, given the loss's gradient at its result."""
+        """Move the lines that `forward` used, given the loss's gradient at its result.
+
+        A line's steps shrink with the gradients it has had of late, so a rare word learns fast
+        and a common one steadily.
+        """
         gradient = self._inputs.T @ deltas
         energy = self.energy[self._touched] * np.float32(0.999)
         energy += np.einsum("ij,ij->i", gradient, gradient) / gradient.shape[1]
