@@ -62,6 +62,11 @@ class Inputs(Saved):
                     single[group], spread[group], pulls[group] = False, usual, 0.1
                     longest = max(longest, group, key=lambda part: part.stop - part.start)
         centre[single], spread[single] = measure(sample.dense[:, single], zoom=True)
+        # The centre of one row is that row, which must not outlive its erasure. So it is rounded.
+        unknown = (spread == 0) & (self.scaler.last[1] == 0)
+        spread[unknown] = np.fmax(np.abs(centre[unknown]) / 8, 1)
+        grid = 2 ** np.floor(np.log2(np.where(spread > 0, spread, self.scaler.scale) / 16))
+        centre = (np.round(centre / grid) * grid).clip(-3e38, 3e38)
         self.scaler.follow(centre, spread, np.maximum(pull, pulls))
         return longest
 
