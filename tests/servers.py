@@ -15,6 +15,18 @@ import httpx
 import numpy as np
 import pytest
 
+# A prelude under which the journal is small, and nothing is learned while the file `go` is absent.
+HELD_UP = """
+import os, time
+from everlearn.service import applying, limits
+limits.JOURNAL_ROWS, teach = 100, applying.teach
+def held_up(*arguments):
+    while not os.path.exists({go!r}):
+        time.sleep(0.01)
+    teach(*arguments)
+applying.teach = held_up
+"""
+
 
 def skip_or_fail(reason):
     """What a developer's machine may lack, CI must have."""

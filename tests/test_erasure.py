@@ -76,3 +76,14 @@ def test_an_erased_pending_row_cannot_be_labelled(each_server):
     model.answers(["a secret"], ids=["asked"])
     model.call("DELETE", "exemplars/asked")
     assert model.call("POST", "labels", {"id": "asked", "y": "a"})["missing"] == ["asked"]
+
+
+def test_an_erased_amount_is_not_left_among_the_quality_figures(start_server):
+    server, (x, _), amount = start_server(), blobs(60), np.float64([123456.789012345])
+    model = server.model("regression", rehearsal={"idle": False})
+    model.teach(x, 1e5 * x[:, 0])
+    model.teach(x[:1] + 1, amount, np.array(["salary"]))
+    model.call("POST", "snapshots")
+    assert amount.tobytes() in server.files()
+    model.call("DELETE", "exemplars/salary")
+    assert amount.tobytes() not in server.files()

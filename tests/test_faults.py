@@ -12,8 +12,10 @@ from itertools import count
 import httpx
 import numpy as np
 import pytest
+from sqlalchemy import NullPool, create_engine, update
 
-from servers import blobs, eventually, ok, refused
+from everlearn.store.tables import checkpoints
+from servers import HELD_UP, blobs, eventually, ok, refused
 
 STILL = {"rehearsal": {"idle": False}}
 
@@ -82,18 +84,40 @@ def test_a_full_disk_refuses_writes_keeps_predicting_and_recovers(start_server):
     assert model.teach(x, y)["position"]["learned"] == acknowledged + 2000
 
 
-def test_a_damaged_checkpoint_stops_one_model_until_a_snapshot_is_restored(start_server):
-    server, (x, y) = start_server(), blobs(200)
+def damage_first_checkpoint(server):
+    url = server.database or f"sqlite:///{server.data}/everlearn.db"
+    engine = create_engine(url.replace("postgresql:", "postgresql+psycopg:"), poolclass=NullPool)
+    with engine.begin() as connection:
+        connection.execute(
+            update(checkpoints).where(checkpoints.c.model_id == 1).values(state=b"junk" * 9)
+        )
+
+
+def test_recovery_keeps_an_erasure_that_was_still_in_the_journal(start_server, database, tmp_path):
+    (go := tmp_path / "go").touch()
+    server = start_server(database(), prelude=HELD_UP.format(go=str(go)))
+    model = server.model(**STILL)
+    model.teach(["zqxj secret", "other"], ["a", "b"], ["gone", "kept"])
+    snapshot = model.call("POST", "snapshots")["id"]
+    go.unlink()
+    model.teach(["held up"], ["a"], wait="stored")
+    assert model.request("DELETE", "exemplars/gone", timeout=0).status_code == 202
+    server.kill()
+    damage_first_checkpoint(server)
+    server.start()
+    model.call("POST", f"snapshots/{snapshot}/restore")
+    assert [row["id"] for row in model.memory()] == ["kept"] and b"zqxj" not in server.files()
+
+
+def test_a_damaged_checkpoint_stops_one_model_until_a_snapshot_is_restored(start_server, database):
+    server, (x, y) = start_server(database()), blobs(200)
     damaged, healthy = server.model(name="damaged", **STILL), server.model(**STILL)
     for model in (damaged, healthy):
         model.teach(x, y)
     good, snapshot = damaged.status()["fingerprint"], damaged.call("POST", "snapshots")["id"]
     damaged.teach(x + 1, y)
     server.kill()
-    sql(
-        server,
-        "UPDATE checkpoints SET state = CAST(x'00' || substr(state, 2) AS BLOB) WHERE model_id = 1",
-    )
+    damage_first_checkpoint(server)
     server.start()
 
     refused(damaged.send("predictions", x), 503, "damaged.*snapshots")
@@ -134,6 +158,14 @@ def test_an_entry_that_fails_is_set_aside_and_leaves_no_trace(start_server, data
     kept = model.call("GET", "set-aside")["exemplars"]
     assert np.array_equal(np.float32([row["x"] for row in kept]), x[101:])
     assert model.teach(x[101:], y[101:])["position"]["learned"] == 125
+
+
+def test_rehearsal_that_fails_is_not_retried_for_ever(start_server):
+    prelude = "from everlearn.learning.learner import Learner; Learner.rehearse = lambda _: 1 / 0"
+    model = start_server(prelude=prelude).model()
+    model.teach(*blobs(100), wait="settled")
+    (failure,) = model.status()["set_aside"]
+    assert "ZeroDivisionError" in failure["error"]
 
 
 def test_a_client_that_leaves_mid_body_or_mid_wait_harms_nothing(each_server):
@@ -190,3 +222,14 @@ def test_an_unused_model_is_unloaded_and_comes_back_the_same(start_server):
             model.call("GET", "quality")
         fingerprints.append(model.status()["fingerprint"])
     assert fingerprints[0] == fingerprints[1]
+
+
+def test_after_a_clean_stop_predictions_do_not_wait_for_the_backlog(start_server, tmp_path):
+    server, (x, y) = start_server(), blobs(100_000)
+    model = server.model(rehearsal={"replay": 16, "idle": False})
+    model.teach(x[:100], y[:100])
+    model.teach(x, y, wait="stored")
+    server.stop()
+    server.prelude = HELD_UP.format(go=str(tmp_path / "never"))
+    server.start()
+    assert ok(model.send("predictions", x[:1]))["position"] < 100_100

@@ -82,3 +82,41 @@ def test_a_label_undone_by_a_restore_can_be_sent_again(each_server):
     label(model, {"t": 9})
     model.call("POST", f"snapshots/{snapshot}/restore")
     assert label(model, {"t": 9})["accepted"] == 1
+
+
+def test_labels_follow_their_classes_through_renames_merges_and_retirements(each_server):
+    model, x = each_server.model(), [[0], [5], [10], [15]]
+    model.teach(x, list("abcd"), wait="settled")
+    assert [answer["y"] for answer in model.answers(x, ids=list("0123"))] == list("abcd")
+    label(model, {"0": "a", "1": "b", "3": "d"})
+    model.call("PATCH", "classes/a", {"y": "renamed"})
+    model.call("PATCH", "classes/b", {"y": "c"})
+    model.call("DELETE", "classes/d")
+    model.teach([[99]], ["d"])
+    before = model.call("GET", "quality")["all_time"]["count"]
+
+    answer = label(model, {"0": "renamed", "1": "c", "2": "c", "3": "c"})
+    assert (answer["unchanged"], answer["accepted"], answer["corrected"]) == (2, 2, 1)
+    quality = model.call("GET", "quality")
+    assert quality["all_time"]["count"] == before + 1  # the answer served for "3" is no more
+    assert {c["y"]: c["seen"] for c in quality["classes"]} == {"renamed": 2, "c": 5, "d": 1}
+
+
+def test_a_restore_takes_a_correction_back_to_the_label_before_it(model):
+    model.answers([[-2]], ids=["t"])
+    label(model, {"t": False})
+    snapshot = model.call("POST", "snapshots")["id"]
+    label(model, {"t": True})
+    undo = model.call("POST", f"snapshots/{snapshot}/restore")["undo"]
+    assert label(model, {"t": False})["unchanged"] == 1
+    model.call("POST", f"snapshots/{undo}/restore")
+    assert label(model, {"t": True})["unchanged"] == 1
+
+
+def test_rows_of_a_form_that_a_restore_has_undone_are_missing(each_server):
+    model = each_server.model()
+    empty = model.call("POST", "snapshots")["id"]
+    model.teach([[0], [1]], ["a", "b"])
+    model.answers([[0]], ids=["t"])
+    model.call("POST", f"snapshots/{empty}/restore")
+    assert label(model, {"t": "a"})["missing"] == ["t"]

@@ -37,7 +37,7 @@ def test_a_corrected_label_changes_the_answer(model):
     assert model.call("GET", "exemplars/x%2F1")["y"] == "new"
     model.call("PATCH", "exemplars/5", {"y": "new"})
     assert [row["position"] for row in model.memory(y="new")] == [5, 201]
-    refused(model.request("PATCH", "exemplars/nobody", {"y": "typo"}), 404, "does not hold")
+    refused(model.request("PATCH", "exemplars/nobody", {"y": "typo"}), 404, "nobody.*is held")
     assert "typo" not in model.status()["classes"]
 
 

@@ -118,7 +118,8 @@ def test_each_limit_is_refused_within_a_gigabyte_and_just_below_it_works(start_s
     ok(post(model, padded))
     refused(post(model, padded + b" "), 413, "limit")
     refused(post(model, iter([padded, b" "])), 413, "limit")
-    refused(model.request("PUT", content=b" " * (limits.SMALL_BODY_BYTES + 1)), 413, "limit")
+    too_long = b" " * (limits.SMALL_BODY_BYTES + 1)
+    refused(server.http.put("/v1/models/archive", content=too_long), 413, "limit")
     refused(post(model, zipped({"x.npy": bytes(limits.NPZ_BYTES + 1)}), "x-npz"), 413, "expand")
 
     ok(post(model, f"[{','.join([GOOD] * limits.ROWS)}]"))

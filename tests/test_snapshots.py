@@ -75,3 +75,12 @@ def test_automatic_snapshots_thin_out_with_age(minutes_apart):
     hours = [(kept[-1].created_at - row.created_at) / 3600 for row in kept]
     assert len(kept) <= 22 and hours[0] >= 5 * 24
     assert [row.entry for row in kept[-3:]] == [1997, 1998, 1999]
+
+
+def test_undoing_a_restore_brings_its_keys_back(each_server):
+    model, (x, y) = each_server.model(**STILL), blobs(20)
+    snapshot = model.call("POST", "snapshots")["id"]
+    model.teach(x, y, key="k")
+    undo = model.call("POST", f"snapshots/{snapshot}/restore")["undo"]
+    model.call("POST", f"snapshots/{undo}/restore")
+    assert model.teach(x, y, key="k")["position"]["stored"] == 20

@@ -28,7 +28,7 @@ from everlearn.service.state import State, rows_from
 from everlearn.store import checkpoints, exemplars, journal, models, snapshots, tables
 from everlearn.store.opening import open_database
 
-CAPACITY, SCHEMA = 6, Schema(width=1, labels=(0, 1, 2))
+CAPACITY, SCHEMA = 6, Schema(width=1, labels=(0, 1, 2), serials=(1, 2, 3))
 SPEC = Spec.model_validate(
     {"task": "classification", "memory": {"capacity": CAPACITY}, "network": {"hidden": [2]}}
 )
@@ -112,7 +112,7 @@ class Store(RuleBasedStateMachine):
 
     @rule()
     def snapshot(self):
-        self.save(snapshot=(saving.REQUESTED, ""))
+        self.save(snapshot=saving.NewSnapshot(self.state.for_snapshot(), saving.REQUESTED))
         self.kept[self.state.progress.entry] = self.held()
 
     @precondition(lambda self: self.kept)

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from servers import blobs, ok, refused
+from servers import HELD_UP, blobs, ok, refused
 
 STILL = {"rehearsal": {"idle": False}}
 
@@ -115,18 +115,6 @@ def test_a_null_leaves_that_output_untaught(each_server):
     refused(model.send("exemplars", [[0]], [3]), 422, "list of 2")
 
 
-HELD_UP = """
-import os, time
-from everlearn.service import applying, limits
-limits.JOURNAL_ROWS, teach = 100, applying.teach
-def held_up(*arguments):
-    while not os.path.exists({go!r}):
-        time.sleep(0.01)
-    teach(*arguments)
-applying.teach = held_up
-"""
-
-
 def test_a_wait_runs_out_with_202_and_a_full_journal_gives_429(start_server, database, tmp_path):
     go, (x, y) = tmp_path / "go", blobs(100)
     model = start_server(database(), prelude=HELD_UP.format(go=str(go))).model()
@@ -134,6 +122,7 @@ def test_a_wait_runs_out_with_202_and_a_full_journal_gives_429(start_server, dat
     assert (late.status_code, late.json()["position"]) == (202, {"stored": 100, "learned": 0})
     assert model.request("GET", wait="settled", timeout=0).status_code == 202
     assert model.request("POST", "snapshots", timeout=0).status_code == 202
+    refused(model.request("PATCH", "exemplars/1", {"y": 1}, timeout=0), 503, "Try again")
     full = model.send("exemplars", x, y)
     refused(full, 429, "nothing in this request was stored")
     assert full.headers["retry-after"] == "1"

@@ -24,6 +24,7 @@ def upgrade() -> None:
         sa.Column("checkpointed", sa.BigInteger(), nullable=False),
         sa.Column("settled", sa.Boolean(), nullable=False),
         sa.Column("summary", sa.Text(), nullable=False),
+        sa.Column("undone", sa.Text(), nullable=False),
         sa.Column("fault", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_models")),
         sa.UniqueConstraint("name", name=op.f("uq_models_name")),
@@ -93,8 +94,7 @@ def upgrade() -> None:
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("number", sa.BigInteger(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
-        sa.Column("y", sa.Text(), nullable=True),
-        sa.Column("position", sa.BigInteger(), nullable=True),
+        sa.Column("labels", sa.Text(), nullable=False),
         sa.Column("answer", sa.LargeBinary(), nullable=False),
         sa.Column("x", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(

@@ -92,7 +92,8 @@ def _check_origin(headers: dict[bytes, bytes]) -> None:
 
 
 def _bounded(receive: Receive, path: str, headers: dict[bytes, bytes]) -> Receive:
-    limit = BODY_LIMITS.get(path.rpartition("/")[2], limits.SMALL_BODY_BYTES)
+    under_a_model = "/".join(path.split("/", 4)[4:])
+    limit = BODY_LIMITS.get(under_a_model, limits.SMALL_BODY_BYTES)
 
     def check(size: int) -> None:
         if size > limit:

@@ -1,5 +1,6 @@
 """How well a model is doing, from answers it gave before it knew the truth."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -67,6 +68,13 @@ class Quality:
             for column in (TRUTH, SAID, BASELINE_SAID):
                 self.window[self.window[:, 0, column] == source, 0, column] = into
         self.seen[source], self.best[source] = 0, np.nan
+
+    def without_amounts(self) -> "Quality":
+        """The same figures, but for the recent rows of a regression, which hold exemplars' `y`."""
+        twin = copy.copy(self)
+        if self.outputs is not None:
+            twin.window, twin.keys = self.window[:0], self.keys[:0]
+        return twin
 
     def note_audit(self, right: Array, total: Array) -> None:
         self._make_room(len(total))

@@ -121,7 +121,8 @@ class NumberTotals:
 
     def add(self, scored: Array, sign: int = 1) -> None:
         truth = scored[..., TRUTH]
-        self.origin = np.where(np.isnan(self.origin), np.fmax.reduce(truth), self.origin)
+        near = np.clip(scored[..., SAID].mean(axis=0), -1e38, 1e38).astype(np.float32)
+        self.origin = np.where(np.isnan(self.origin), near, self.origin)
         error, offset = np.abs(truth - scored[..., SAID]), truth - self.origin
         covered, baseline = error <= scored[..., SURENESS], truth - scored[..., BASELINE_SAID]
         terms = [~np.isnan(truth), error, error**2, covered, np.abs(baseline), offset, offset**2]

@@ -25,7 +25,6 @@ Outcome = dict[str, Any]
 
 HISTORY_ROWS, HISTORY_SECONDS = 100, 1.0
 AUDIT_ROWS = 2000
-UNDONE_RUNS = 200
 
 
 def teach(state: State, entry: Teach, time: float) -> None:
@@ -37,6 +36,7 @@ def teach(state: State, entry: Teach, time: float) -> None:
     features = entry.inputs().features(state.schema.fields)
     forecast = state.learner.learn(Batch(features, entry.targets, positions, entry.ids, entry.raw))
 
+    progress.rehearsal_failed = False
     quality.count(entry.targets)
     if entry.withdrawn and len(entry.withdrawn.keys):
         quality.withdraw(entry.withdrawn.scored, entry.withdrawn.keys)
@@ -72,6 +72,7 @@ def mend(state: State, command: Command) -> Generator[None, None, Outcome]:
         case Erase(address, was_pending):
             if (slot := find(state, address)) is not None:
                 learner.erase(slot)
+            state.quality = state.quality.without_amounts()
             state.progress.erased_since_rebuild = True  # an evicted row has left its mark too
             return {"found": slot is not None or was_pending}
         case Merge(source, into):
@@ -91,7 +92,7 @@ def mend(state: State, command: Command) -> Generator[None, None, Outcome]:
 
 def restore(now: State, then: State, position: int) -> Outcome:
     """Make the snapshot `then` the successor of `now`. Positions, spec and history carry on."""
-    undone = [*then.progress.undone, (then.progress.learned, position)][-UNDONE_RUNS:]
+    undone = then.progress.undone_up_to(position)
     in_both = sum(max(0, min(b, d) - max(a, c)) for a, b in undone for c, d in now.progress.undone)
     then.progress.undone, then.progress.set_aside = undone, now.progress.set_aside
     then.spec = now.spec

@@ -113,6 +113,10 @@ def _try_out(state: State, memory: Sequence[ExemplarRow]) -> None:
     schema.check_capacity(state.spec)
     if len(schema.labels) > limits.CLASSES or (schema.width or 0) > limits.WIDTH:
         raise ValueError("it is over the limit on classes or width")
+    if len(schema.serials) != len(schema.labels) or len(schema.numbers_by_serial) < len(
+        schema.numbers
+    ):
+        raise ValueError("its classes are inconsistent")
     if memory:
         inputs, targets, _ = columns_of(memory, schema)
         if schema.admit(Lesson(inputs, schema.answers(targets)), state.spec)[0] != schema:

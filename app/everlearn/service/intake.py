@@ -107,6 +107,9 @@ def _append(
     model = models.get(connection, model_id, lock=True)
     spec, schema, stored = read_spec(model.spec), read_schema(model.schema), model.stored
     earlier = receipts.find(connection, model_id, [each.key for each in deliveries if each.key])
+    for undone in [key for key, receipt in earlier.items() if model.is_undone(receipt.stored)]:
+        receipts.forget(connection, model_id, undone)
+        del earlier[undone]
     fresh: dict[str, Receipt] = {}
     parts: list[Teach] = []
     results: list[Receipt | Exception] = []

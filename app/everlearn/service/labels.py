@@ -21,9 +21,10 @@ from everlearn.service.schema import Schema, read_schema
 from everlearn.service.spec import read_spec
 from everlearn.service.teaching import Position
 from everlearn.store import models, pending
+from everlearn.store.models import ModelRow
 from everlearn.store.pending import PendingRow
 
-KEPT_PROBABILITIES = 20
+KEPT_PROBABILITIES, KEPT_LABELS = 20, 8
 
 
 class Labelled(Struct):
@@ -37,10 +38,10 @@ class Labelled(Struct):
 
 
 def served(forecast: Forecast, schema: Schema) -> list[bytes]:
-    """Each answer as two lists: labels and their probabilities, or amounts and their margins."""
+    """Each answer as two lists: class serials and probabilities, or amounts and their margins."""
     if forecast.margins is None:
         chances, numbers = schema.likeliest(forecast.values, KEPT_PROBABILITIES)
-        said = [schema.answers(row) for row in numbers]
+        said = np.array(schema.serials)[numbers].tolist()
     else:
         said, chances = forecast.values.tolist(), forecast.margins
     return [msgspec.msgpack.encode(pair) for pair in zip(said, chances.tolist(), strict=True)]
@@ -76,14 +77,16 @@ def _label(
 ) -> tuple[int, Labelled]:
     model = models.get(connection, model_id, lock=True)
     spec, schema = read_spec(model.spec), read_schema(model.schema)
-    with_all_labels, targets = schema.with_answers(y, spec)
-    spelled = [msgspec.json.encode(each).decode() for each in with_all_labels.answers(targets)]
+    _, sent = schema.with_answers(y, spec)
     held = pending.find(connection, model_id, ids)
+    earlier = {id: _standing_target(row, model, schema) for id, row in held.items()}
     last_row = {id: row for row, id in enumerate(ids)}  # within a request, the last label counts
-    changed = [row for id, row in last_row.items() if id in held and held[id].y != spelled[row]]
     missing = [id for id in last_row if id not in held]
+    changed = [
+        row for id, row in last_row.items() if id in held and not _same(earlier[id], sent[row])
+    ]
     rows = [held[ids[row]] for row in changed]
-    corrected = [row for row in rows if row.y is not None]
+    corrected = [row for row in rows if earlier[row.id] is not None]
     position = Position(model.stored + len(rows), 0)
     unchanged = len(last_row) - len(rows) - len(missing)
     answer = Labelled(len(rows), len(corrected), unchanged, missing, position)
@@ -99,20 +102,36 @@ def _label(
         raise Invalid(error.reason, changed[(error.row or 1) - 1]) from None
     teach = Teach.of(inputs, targets, lesson.ids)
     teach.served = _scores(rows, targets, schema)
-    teach.withdrawn = _earlier_scores(corrected, schema)
-    pending.label(
-        connection, model_id, {ids[row]: spelled[row] for row in changed}, position.stored
-    )
+    if corrected:
+        teach.withdrawn = _scores(corrected, np.array([earlier[r.id] for r in corrected]), schema)
+    kept = (targets if schema.outputs else np.array(schema.serials)[targets]).tolist()
+    histories = {
+        row.id: _with_label(row.labels, label, position.stored)
+        for row, label in zip(rows, kept, strict=True)
+    }
+    pending.label(connection, model_id, histories)
     return append_teaching(connection, model, teach, schema), answer
 
 
-def _earlier_scores(corrected: list[PendingRow], schema: Schema) -> Scores | None:
-    earlier = [msgspec.json.decode(row.y or "") for row in corrected]
-    if schema.outputs is None:
-        targets = np.array([schema.numbers.get(label, -1) for label in earlier])
-    else:
-        targets = np.array(earlier, float).reshape(-1, schema.outputs)
-    return _scores(corrected, targets, schema) if corrected else None
+def _with_label(history: str, label: Any, position: int) -> str:
+    labels = [*msgspec.json.decode(history), (label, position)]
+    return msgspec.json.encode(labels[-KEPT_LABELS:]).decode()
+
+
+def _standing_target(row: PendingRow, model: ModelRow, schema: Schema) -> Any:
+    """The row's last label that no restore has undone, if any; -1 for a class since retired."""
+    for label, position in reversed(msgspec.json.decode(row.labels)):
+        if not model.is_undone(position):
+            return (
+                np.array(label, float)
+                if schema.outputs
+                else schema.numbers_by_serial.get(label, -1)
+            )
+    return None
+
+
+def _same(earlier: Any, target: Any) -> bool:
+    return earlier is not None and np.array_equal(earlier, target, equal_nan=True)
 
 
 def _scores(rows: list[PendingRow], targets: Array, schema: Schema) -> Scores:
@@ -123,7 +142,7 @@ def _scores(rows: list[PendingRow], targets: Array, schema: Schema) -> Scores:
         return Scores(score(Forecast(*np.array(answers).swapaxes(0, 1)), targets), keys)
     scored = np.zeros((len(rows), 1, 6))
     for line, target, (said, chances) in zip(scored[:, 0], targets.tolist(), answers, strict=True):
-        numbers = [schema.numbers.get(label, -1) for label in said]
+        numbers = [schema.numbers_by_serial.get(serial, -1) for serial in said]
         others = (1 - sum(chances)) / max(len(schema.numbers) - len(said), 1)
         line[[TRUTH, SAID, SURENESS]] = target, numbers[0], chances[0]
         line[CHANCE] = chances[numbers.index(target)] if target in numbers else others

@@ -36,10 +36,14 @@ class LiveModel:
     """Its coroutines and `follow` run on the event loop; the rest may run on any thread."""
 
     def __init__(
-        self, row: ModelRow, database: Database, wake: Callable[["LiveModel"], None]
+        self,
+        row: ModelRow,
+        database: Database,
+        wake: Callable[["LiveModel"], None],
+        after_crash: bool,
     ) -> None:
         self.id, self.name, self.database = row.id, row.name, database
-        self.spec = read_spec(row.spec)
+        self.spec, self._spec_at = read_spec(row.spec), row.entries
         self.epoch = None if database.shared else row.epoch
         """None while this replica is not the one that trains the model."""
         self.entries, self.checkpointed = row.entries, row.checkpointed
@@ -53,12 +57,17 @@ class LiveModel:
         self.used_at = time.monotonic()
         self._learned_lately: deque[tuple[float, int]] = deque(maxlen=1000)
         # Before a crash, readers may have seen anything up to here, so they wait for its replay.
-        self._replayed_at = 0 if database.shared else row.entries
+        self._replayed_at = row.entries if after_crash else 0
         self._published = row.checkpointed  # the newest checkpoint that any replica may serve
         self._loop = asyncio.get_running_loop()
         self._loading = asyncio.Lock()
         self._following: asyncio.Task[None] | None = None
         self._wake = wake
+
+    @property
+    def is_checkpointed(self) -> bool:
+        """Whether the checkpoint has all that any reader was ever shown."""
+        return self.checkpointed >= max(self._replayed_at, self.view.entry if self.view else 0)
 
     def wake(self, entry: int = 0) -> None:
         with _COUNTERS:
@@ -68,13 +77,14 @@ class LiveModel:
     def hear(self, row: ModelRow) -> None:
         """Take in what other replicas have written."""
         with _COUNTERS:
-            if row.entries >= self.entries:
-                self.entries, self.spec = row.entries, read_spec(row.spec)
+            self.entries = max(self.entries, row.entries)
+            if row.entries >= self._spec_at:
+                self.spec, self._spec_at = read_spec(row.spec), row.entries
             if self.database.shared:
                 self._published = max(self._published, row.checkpointed)
             if self.epoch is not None and row.epoch > self.epoch:
                 self.epoch = None
-            if self.epoch is None:
+            if self.epoch is None and (row.fault or row.checkpointed > self.checkpointed):
                 self.checkpointed, self.fault = max(self.checkpointed, row.checkpointed), row.fault
 
     def follow(self) -> None:
@@ -85,7 +95,9 @@ class LiveModel:
                 while self._is_stale() and self.goals:
                     await self.current()
             except Exception as error:
-                self._reject(error)
+                # With work queued, its owner will either mend the model or report the fault.
+                if not isinstance(error, ModelFault) or self.entries == self.checkpointed:
+                    self._reject(error)
 
         if self.epoch is None and (self._following is None or self._following.done()):
             self._following = self._loop.create_task(catch_up())

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from sqlalchemy import Connection
@@ -33,11 +33,16 @@ KEPT_AUTOMATIC = {1: 3, 3600: 12, limits.DAY: 7}
 """The first automatic snapshot in each of the last so many periods of so many seconds."""
 
 
+class NewSnapshot(NamedTuple):
+    state: bytes
+    kind: str
+    note: str = ""
+
+
 @dataclass
 class Extras:
     whole_memory: bool = False
-    snapshot: tuple[str, str] | None = None
-    """The kind and note under which to keep this checkpoint as a snapshot."""
+    snapshot: NewSnapshot | None = None
     erase: Address | None = None
     set_aside: list[dict[str, Any]] | None = None
     outcome: Outcome | None = None
@@ -57,11 +62,12 @@ def save(
     outcome = extras.outcome
     if extras.snapshot:
         marked = progress.erased_since_rebuild
-        row = SnapshotRow(checkpoint.entry, *extras.snapshot, now, progress.learned, marked)
-        snapshots.keep(connection, model_id, row, checkpoint.state)
+        state, kind, note = extras.snapshot
+        row = SnapshotRow(checkpoint.entry, kind, note, now, progress.learned, marked)
+        snapshots.keep(connection, model_id, row, state)
     if (extras.snapshot or extras.whole_memory) and not restore_is_queued(connection, model_id):
         snapshots.remove(connection, model_id, list(expired(snapshots.every(connection, model_id))))
-    if extras.erase is not None and _erase(connection, model_id, extras.erase):
+    if extras.erase is not None and erase(connection, model_id, extras.erase):
         outcome = {"found": True}
     if extras.set_aside is not None:
         set_aside.put(connection, model_id, checkpoint.entry, _json(extras.set_aside))
@@ -73,7 +79,7 @@ def save(
 def restore_is_queued(connection: Connection, model_id: int) -> bool:
     """No snapshot may go while one is about to be restored."""
     kinds = (Restore, Recover)
-    return any(journal.last_of_kind(connection, model_id, kind.__name__) for kind in kinds)
+    return any(journal.of_kind(connection, model_id, kind.__name__) for kind in kinds)
 
 
 def expired(kept: list[SnapshotRow]) -> Iterator[int]:
@@ -86,7 +92,7 @@ def expired(kept: list[SnapshotRow]) -> Iterator[int]:
     yield from unwanted
 
 
-def _erase(connection: Connection, model_id: int, address: Address) -> bool:
+def erase(connection: Connection, model_id: int, address: Address) -> bool:
     found = exemplars.erase(connection, model_id, address)
     for entry, text in set_aside.every(connection, model_id).items():
         rows = msgspec.json.decode(text)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -15,6 +15,7 @@ from everlearn.service.errors import Invalid
 from everlearn.service.lesson import Inputs, Lesson
 from everlearn.service.spec import Spec
 
+T = TypeVar("T")
 Label = str | int | bool
 LARGEST_NUMBER = float(np.finfo(np.float32).max)
 DECIMALS = 8
@@ -28,6 +29,11 @@ class Schema:
     fields: Fields = field(default_factory=Fields)
     labels: tuple[Label | None, ...] = ()
     """By class number; None where a class was merged or retired, so that the number is free."""
+    serials: tuple[int, ...] = ()
+    """By class number. Pending rows use these, since names change and numbers are reused."""
+    merged: tuple[tuple[int, int], ...] = ()
+    """The serial of each class that was merged away, with that of the class it is now part of."""
+    last_serial: int = 0
     outputs: int | None = None
     y_is_list: bool = False
     numeric_ids: bool = False
@@ -42,6 +48,14 @@ class Schema:
         return np.array(list(self.numbers.values()), np.intp)
 
     @cached_property
+    def numbers_by_serial(self) -> dict[int, int]:
+        numbers = {self.serials[number]: number for number in self.numbers.values()}
+        for serial, into in reversed(self.merged):
+            if into in numbers:
+                numbers[serial] = numbers[into]
+        return numbers
+
+    @cached_property
     def text(self) -> str:
         plain = {name: getattr(self, name) for name in self.__dataclass_fields__}
         return msgspec.json.encode(plain | {"fields": self.fields.to_json()}).decode()
@@ -49,6 +63,15 @@ class Schema:
     @property
     def takes_records(self) -> bool:
         return self.width is None
+
+    @property
+    def form(self) -> tuple[object, ...]:
+        """What two schemas must share for a row of one to be readable under the other."""
+        return self.width, bool(self.fields.names), self.outputs
+
+    def after(self, later: "Schema") -> "Schema":
+        """This schema restored over a later one, keeping what must never go back."""
+        return replace(self, last_serial=later.last_serial, numeric_ids=later.numeric_ids)
 
     def admit(self, lesson: Lesson, spec: Spec) -> tuple["Schema", Array]:
         """Check a lesson, and return the schema that includes it with the lesson's targets."""
@@ -80,7 +103,11 @@ class Schema:
         return self._with_labels(y) if spec.task == "classification" else self._with_numbers(y)
 
     def with_label(self, number: int, label: Label | None) -> "Schema":
-        return replace(self, labels=(*self.labels[:number], label, *self.labels[number + 1 :]))
+        return replace(self, labels=_with_item(self.labels, number, label))
+
+    def with_merge(self, number: int, into: int) -> "Schema":
+        merged = (*self.merged, (self.serials[number], self.serials[into]))[-limits.CLASSES :]
+        return replace(self.with_label(number, None), merged=merged)
 
     def check_question(self, inputs: Inputs) -> None:
         self._check_form(inputs)
@@ -166,7 +193,11 @@ class Schema:
                             "limit. Merge or retire some classes, or check that y is no amount.",
                             row,
                         )
-                    schema = schema.with_label(number, label)
+                    serial = schema.last_serial + 1
+                    serials = _with_item(schema.serials, number, serial)
+                    schema = replace(
+                        schema.with_label(number, label), serials=serials, last_serial=serial
+                    )
             targets.append(number)
         return schema, np.array(targets, np.int32)
 
@@ -193,20 +224,15 @@ class Schema:
         return schema, targets
 
 
-class _Stored(msgspec.Struct, forbid_unknown_fields=True):
-    width: int | None
-    fields: list[Any]
-    labels: tuple[Label | None, ...]
-    outputs: int | None
-    y_is_list: bool
-    numeric_ids: bool
+def _with_item(items: tuple[T, ...], index: int, item: T) -> tuple[T, ...]:
+    return (*items[:index], item, *items[index + 1 :])
 
 
 @lru_cache(limits.MODELS)
 def read_schema(text: str) -> Schema:
-    stored = msgspec.json.decode(text, type=_Stored)
-    parts: dict[str, Any] = {"fields": Fields.from_json(stored.fields)}
-    return Schema(**msgspec.structs.asdict(stored) | parts)
+    parts = msgspec.json.decode(text, type=dict[str, Any])
+    fields = Fields.from_json(parts.pop("fields"))
+    return replace(msgspec.convert(parts, Schema), fields=fields)
 
 
 def shown(value: Any) -> str:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import re
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 
 from sqlalchemy import Connection
@@ -19,7 +20,7 @@ from everlearn.service.state import State
 from everlearn.service.trainer import Trainer
 from everlearn.store import checkpoints, models, server
 from everlearn.store.checkpoints import Checkpoint
-from everlearn.store.database import Database
+from everlearn.store.database import Database, Unavailable
 from everlearn.store.models import Gone, ModelRow
 
 log = logging.getLogger("everlearn")
@@ -41,8 +42,11 @@ class Service:
         self._named: dict[str, LiveModel] = {}
 
     async def start(self) -> None:
+        after_crash = not self.database.shared  # replicas serve only what is in a checkpoint
+        with suppress(Unavailable):
+            after_crash &= not await self.database.write_async(server.take, server.STOPPED_CLEANLY)
         for row in await self.database.read_async(models.every):
-            model = self.track(row)
+            model = self.track(row, after_crash)
             if row.has_work:
                 model.wake()
 
@@ -52,6 +56,9 @@ class Service:
 
     async def stop(self) -> None:
         await asyncio.to_thread(self._trainer.stop)
+        if all(model.is_checkpointed for model in self.models):
+            with suppress(Unavailable):
+                await self.database.write_async(server.set_default, server.STOPPED_CLEANLY, "yes")
 
     @property
     def fault(self) -> str | None:
@@ -80,13 +87,15 @@ class Service:
             return model
         raise NotFound(f"There is no model named {shown(name)}. GET /v1/models lists them.")
 
-    def track(self, row: ModelRow) -> LiveModel:
+    def track(self, row: ModelRow, after_crash: bool = False) -> LiveModel:
         """The live model for a row, brought up to date with what other replicas have done."""
         if known := self._known.get(row.id):
             if self.database.shared:
                 known.model.hear(row)
             return known.model
-        model = self._named[row.name] = LiveModel(row, self.database, self._trainer.wake)
+        model = self._named[row.name] = LiveModel(
+            row, self.database, self._trainer.wake, after_crash
+        )
         self._known[row.id] = Known(model, Intake(model))
         self._trainer.add(model)
         return model

@@ -1,7 +1,7 @@
 """Everything that a checkpoint holds, and how it turns into stored bytes and back."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
@@ -22,6 +22,7 @@ from everlearn.store.checkpoints import Checkpoint
 from everlearn.store.exemplars import ExemplarRow
 
 FORMAT = 1
+UNDONE_RUNS = 200
 
 
 class Failure(Struct):
@@ -42,8 +43,14 @@ class Progress(Struct):
     """Runs of positions, as (after, up to), whose learning a restore has undone."""
     erased_since_rebuild: bool = False
     set_aside: list[Failure] = []
+    rehearsal_failed: bool = False
+    """Stops rehearsal until there is something new, or it would fail again for ever."""
     audited: int = 0
     """The position at which the held-out rows were last tested."""
+
+    def undone_up_to(self, position: int) -> list[tuple[int, int]]:
+        """The runs that are undone once a model at `position` is restored to this point."""
+        return [*self.undone, (self.learned, position)][-UNDONE_RUNS:]
 
 
 class Summary(Struct, frozen=True):
@@ -116,6 +123,10 @@ class State:
             raise Damaged(str(error)) from error
         return cls(spec, schema, stored.header.progress, learner, quality)
 
+    @property
+    def is_settled(self) -> bool:
+        return not self.learner.owed or self.progress.rehearsal_failed
+
     def use(self, new_schema: str | None) -> None:
         """Take up the schema that came with a journal entry, if one did."""
         if new_schema is not None:
@@ -134,10 +145,14 @@ class State:
             schema=self.schema.text,
             state=pack(self.stored()),
             summary=msgspec.json.encode(self.summary()).decode(),
-            settled=not self.learner.owed,
+            settled=self.is_settled,
             changed=rows_from(self.learner.held() if whole_memory else changed),
             vacated=None if whole_memory else vacated.tolist(),
         )
+
+    def for_snapshot(self) -> bytes:
+        """Snapshots outlive erasures, so only their memory rows may hold an exemplar's parts."""
+        return pack(replace(self, quality=self.quality.without_amounts()).stored())
 
     def summary(self) -> Summary:
         return Summary(
@@ -151,7 +166,7 @@ class State:
         )
 
     def view(self, checkpointed: int) -> View:
-        entry, settled = self.progress.entry, not self.learner.owed
+        entry, settled = self.progress.entry, self.is_settled
         predictor = self.learner.predictor()
         return View(entry, checkpointed, settled, self.schema, predictor, self.summary())
 

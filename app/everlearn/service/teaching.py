@@ -72,7 +72,7 @@ async def wait_for(
         position.learned = min(position.stored, (await model.current()).summary.learned)
         return False
     for failure in view.summary.set_aside if accepted else ():
-        if position.stored - accepted < failure.last and failure.first <= position.stored:
+        if max(failure.first, position.stored - accepted + 1) <= min(failure.last, position.stored):
             raise SetAside(
                 f"Exemplars {failure.first} to {failure.last} were stored, but learning failed "
                 f"({failure.error}). GET /v1/models/{model.name}/set-aside gives them back."

@@ -7,7 +7,7 @@ from contextlib import suppress
 from sqlalchemy import Connection
 
 from everlearn.service import limits
-from everlearn.service.entries import EndTrickle, Entry, Rehearse
+from everlearn.service.entries import EndTrickle, Entry, Recover, Rehearse
 from everlearn.service.errors import ModelFault
 from everlearn.service.live import LiveModel
 from everlearn.service.working import EntryFailed, WorkingCopy
@@ -31,6 +31,7 @@ class Training:
         self.model = model
         self._copy: WorkingCopy | None = None
         self._trickle_ends: float | None = None
+        self._opened_at = 0  # the newest entry known when the copy was made
         self._failures: dict[int, str] = {}
 
     def turn(self) -> float | None:
@@ -48,10 +49,7 @@ class Training:
             pause = RETRY_SECONDS
         except Exception as error:
             log.exception("Model %s has a fault", model.name)
-            model.fault = model.describe_fault(error)
-            with suppress(Unavailable):
-                model.database.write(models.set_fault, model.id, model.epoch, model.fault)
-            model.interrupt(ModelFault(model.fault))
+            self._report(model.describe_fault(error))
         self._unload()
         return pause
 
@@ -60,6 +58,24 @@ class Training:
         if (copy := self._copy) and not copy.is_mid_entry and copy.entry > self.model.checkpointed:
             with suppress(Gone, NotOwner, Unavailable):
                 copy.save()
+
+    def _report(self, fault: str) -> None:
+        """Show a fault and end the waits, unless a recovery has been asked for meanwhile."""
+        model = self.model
+
+        def write(connection: Connection) -> int:
+            models.lock_as_owner(connection, model.id, model.epoch)
+            recovery = max(journal.of_kind(connection, model.id, Recover.__name__), default=0)
+            if recovery <= self._opened_at:
+                models.change(connection, model.id, fault=fault)
+            return recovery
+
+        with suppress(Gone, NotOwner, Unavailable):
+            if (recovery := model.database.write(write)) > self._opened_at:
+                model.wake(recovery)
+                return
+        model.fault = fault
+        model.interrupt(ModelFault(fault))
 
     def _work(self) -> float | None:
         model, view, epoch = self.model, self.model.view, self.model.epoch
@@ -70,6 +86,7 @@ class Training:
             if epoch is None or (at_rest and not model.fault):
                 return self._unload_when_unused()
             self._unload()  # a state loaded for a reader may be older than the checkpoint
+            self._opened_at = model.entries
             self._copy = WorkingCopy(model, epoch, self._failures)
             if self._copy.entry >= model.entries:
                 self._copy.publish()
@@ -90,7 +107,7 @@ class Training:
         if copy.entry == model.checkpointed:
             return
         drained = copy.entry >= model.entries
-        settled = drained and not copy.state.learner.owed
+        settled = drained and copy.state.is_settled
         goals = [goal for goal in list(model.goals.values()) if goal.entry <= copy.entry]
         age = time.monotonic() - copy.published_at
         if model.database.shared:  # a request on another replica may be waiting
@@ -116,7 +133,7 @@ class Training:
         if copy.reader.is_mid_trickle:
             self._trickle_ends = now + TRICKLE_SECONDS
             return 0
-        if copy.state.learner.owed:
+        if not copy.state.is_settled:
             awaited = any(goal.settled for goal in list(model.goals.values()))
             if not awaited and now < copy.taught_at + QUIET_SECONDS:
                 return PUBLISH_SECONDS

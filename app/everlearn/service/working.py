@@ -24,7 +24,7 @@ from everlearn.service.errors import Damaged
 from everlearn.service.listing import described
 from everlearn.service.live import LiveModel
 from everlearn.service.reading import JournalReader, Unit
-from everlearn.service.saving import Extras
+from everlearn.service.saving import Extras, NewSnapshot
 from everlearn.service.state import Failure, State
 from everlearn.store import exemplars, journal, models, snapshots
 from everlearn.store.database import Unavailable
@@ -57,11 +57,11 @@ class WorkingCopy:
         self._model, self._database, self._failures = model, model.database, failures
         self._slices: Iterator[None] | None = None
         self._snapshot_due = self._database.read(_next_snapshot_time, model.id)
-        recovery = self._database.read(journal.last_of_kind, model.id, Recover.__name__)
+        recoveries = self._database.read(journal.of_kind, model.id, Recover.__name__)
         with model.lock:
-            if recovery:
+            if recoveries:
                 model.state = State.blank(model.spec)
-                model.state.progress.entry = recovery - 1
+                model.state.progress.entry = max(recoveries) - 1
             self.state = model.loaded()
         self.reader = JournalReader(model, self.entry)
         self._retired = self.state.learner.retired
@@ -89,8 +89,6 @@ class WorkingCopy:
         checkpoint = state.checkpoint(extras.whole_memory)
         self._database.write(saving.save, model.id, self.epoch, checkpoint, state.progress, extras)
         model.checkpointed, self.unsaved = checkpoint.entry, Unsaved()
-        if extras.erase is not None:
-            self._database.scrub_if_due()
         if checkpoint.entry >= model.entries and checkpoint.settled:
             self._database.shrink()
         self.publish()
@@ -98,7 +96,7 @@ class WorkingCopy:
     def publish(self) -> None:
         model, retired = self._model, self.state.learner.retired
         if model.fault and self.entry >= model.entries:
-            self._database.write(models.set_fault, model.id, self.epoch, None)
+            self._database.write(models.clear_fault, model.id, self.epoch)
             model.fault = None
         model.publish(self.state.view(model.checkpointed))
         self.published, self.published_at = self.entry, time.monotonic()
@@ -108,7 +106,7 @@ class WorkingCopy:
 
     def _apply(self, unit: Unit) -> Iterator[None]:
         if unit.rows and self.state.progress.learned and unit.created_at >= self._snapshot_due:
-            self.save(Extras(snapshot=(saving.AUTOMATIC, "")))
+            self.save(Extras(snapshot=NewSnapshot(self.state.for_snapshot(), saving.AUTOMATIC)))
             self._snapshot_due = time.time() + SNAPSHOT_SECONDS
         started = time.monotonic()
         extras = (
@@ -157,7 +155,7 @@ class WorkingCopy:
         except StopIteration as end:
             extras = Extras(outcome=end.value)
         if isinstance(command, TakeSnapshot):
-            extras.snapshot = (saving.REQUESTED, command.note)
+            extras.snapshot = NewSnapshot(self.state.for_snapshot(), saving.REQUESTED, command.note)
         if isinstance(command, Erase):
             extras.erase = command.address
         return extras
@@ -165,7 +163,9 @@ class WorkingCopy:
     def _restore(self, command: Restore, unit: Unit) -> Extras:
         undo = None
         if not isinstance(command, Recover):
-            self.save(Extras(snapshot=(saving.BEFORE_RESTORE, "")))
+            self.save(
+                Extras(snapshot=NewSnapshot(self.state.for_snapshot(), saving.BEFORE_RESTORE))
+            )
             undo = self.entry
         then = self._database.read(_read_snapshot, self._model.id, command.snapshot)
         then.use(unit.schema)
@@ -179,8 +179,11 @@ class WorkingCopy:
         state, first = self.state, unit.stored - unit.rows + 1
         state.use(unit.schema)
         failure = Failure(unit.entry, first, unit.stored, self._failures[unit.entry])
-        state.progress.set_aside = [*state.progress.set_aside, failure][-limits.SET_ASIDE_ENTRIES :]
-        extras = Extras(set_aside=[])
+        kept = [each for each in state.progress.set_aside if each.first <= each.last]
+        room = limits.SET_ASIDE_ENTRIES - bool(unit.rows)  # only exemplars push out exemplars
+        state.progress.set_aside = [*kept[-room:], failure]
+        state.progress.rehearsal_failed |= unit.kind == Rehearse.__name__
+        extras = Extras()
         with suppress(Damaged):
             if isinstance(entry := unit.read(), Teach):
                 positions = range(first, unit.stored + 1)

@@ -65,12 +65,11 @@ def after(connection: Connection, model_id: int, entry: int, limit: int) -> list
     return [JournalRow(*row) for row in found]
 
 
-def last_of_kind(connection: Connection, model_id: int, kind: str) -> int | None:
-    return connection.scalar(
-        select(func.max(journal.c.entry)).where(
-            journal.c.model_id == model_id, journal.c.kind == kind
-        )
-    )
+def of_kind(connection: Connection, model_id: int, kind: str) -> dict[int, bytes]:
+    """Payloads by entry."""
+    match = (journal.c.model_id == model_id, journal.c.kind == kind)
+    found = connection.execute(select(journal.c.entry, journal.c.payload).where(*match))
+    return {row.entry: row.payload for row in found}
 
 
 def trim(connection: Connection, model: ModelRow, entry: int) -> None:

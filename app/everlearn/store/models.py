@@ -1,5 +1,6 @@
 """Each model's own row: its spec, its schema and the counters that number its journal."""
 
+import json
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
@@ -24,11 +25,15 @@ class ModelRow(NamedTuple):
     checkpointed: int
     settled: bool
     summary: str
+    undone: str
     fault: str | None
 
     @property
     def has_work(self) -> bool:
         return self.entries > self.checkpointed or not self.settled or self.fault is not None
+
+    def is_undone(self, position: int) -> bool:
+        return any(after < position <= up_to for after, up_to in json.loads(self.undone))
 
 
 class Gone(Exception):
@@ -56,7 +61,14 @@ def create(connection: Connection, name: str, spec: str, schema: str, now: float
     counters = ("epoch", "entries", "stored", "asked", "journal_rows", "journal_bytes")
     values = dict.fromkeys((*counters, "checkpointed"), 0)
     statement = insert(models).values(
-        name=name, spec=spec, schema=schema, created_at=now, settled=True, summary="{}", **values
+        name=name,
+        spec=spec,
+        schema=schema,
+        created_at=now,
+        settled=True,
+        summary="{}",
+        undone="[]",
+        **values,
     )
     return ModelRow._make(connection.execute(statement.returning(models)).one())
 
@@ -74,16 +86,16 @@ def get(connection: Connection, model_id: int, *, lock: bool = False) -> ModelRo
     return ModelRow(*row)
 
 
-def lock_as_owner(connection: Connection, model_id: int, epoch: int) -> ModelRow:
+def lock_as_owner(connection: Connection, model_id: int, epoch: int | None) -> ModelRow:
     row = get(connection, model_id, lock=True)
     if row.epoch != epoch:
         raise NotOwner
     return row
 
 
-def set_fault(connection: Connection, model_id: int, epoch: int | None, fault: str | None) -> None:
-    owned = update(models).where(models.c.id == model_id, models.c.epoch == epoch)
-    connection.execute(owned.values(fault=fault))
+def clear_fault(connection: Connection, model_id: int, epoch: int) -> None:
+    lock_as_owner(connection, model_id, epoch)
+    change(connection, model_id, fault=None)
 
 
 def announce(connection: Connection, model_id: int) -> None:

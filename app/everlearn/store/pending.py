@@ -18,7 +18,7 @@ class PendingRow(NamedTuple):
     answer: bytes
     x: bytes
     number: int = 0
-    y: str | None = None
+    labels: str = "[]"
 
 
 def add(connection: Connection, model: ModelRow, rows: Sequence[PendingRow], now: float) -> int:
@@ -49,15 +49,15 @@ def find(connection: Connection, model_id: int, ids: Sequence[str]) -> dict[str,
     }
 
 
-def label(connection: Connection, model_id: int, labels: Mapping[str, str], position: int) -> None:
+def label(connection: Connection, model_id: int, labels_by_id: Mapping[str, str]) -> None:
     statement = update(pending).where(column.model_id == model_id, column.id == bindparam("which"))
-    rows = [{"which": id, "y": y, "position": position} for id, y in labels.items()]
-    connection.execute(statement, rows)
+    connection.execute(
+        statement, [{"which": id, "labels": text} for id, text in labels_by_id.items()]
+    )
 
 
-def unlabel_after(connection: Connection, model_id: int, position: int) -> None:
-    undone = update(pending).where(column.model_id == model_id, column.position > position)
-    connection.execute(undone.values(y=None, position=None))
+def erase_all(connection: Connection, model_id: int) -> None:
+    connection.execute(delete(pending).where(column.model_id == model_id))
 
 
 def erase(connection: Connection, model_id: int, id: str) -> bool:

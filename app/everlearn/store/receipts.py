@@ -38,9 +38,9 @@ def add(connection: Connection, model_id: int, by_key: Mapping[str, Receipt], no
         connection.execute(_INSERT, rows)
 
 
-def forget_after(connection: Connection, model_id: int, position: int) -> None:
+def forget(connection: Connection, model_id: int, key: str) -> None:
     connection.execute(
-        delete(receipts).where(receipts.c.model_id == model_id, receipts.c.stored > position)
+        delete(receipts).where(receipts.c.model_id == model_id, receipts.c.key == key)
     )
 
 

@@ -1,11 +1,12 @@
 """The few named values that belong to the whole server."""
 
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, delete, insert, select
 
 from everlearn.store.tables import server
 
 API_KEY = "api_key"
 SCRUB_DUE = "scrub_due"
+STOPPED_CLEANLY = "stopped_cleanly"
 
 
 def get(connection: Connection, name: str) -> str | None:
@@ -19,6 +20,11 @@ def set_default(connection: Connection, name: str, value: str) -> str:
         return kept
     connection.execute(insert(server).values(name=name, value=value))
     return value
+
+
+def take(connection: Connection, name: str) -> bool:
+    """Remove a value, and say whether it was there."""
+    return connection.execute(delete(server).where(server.c.name == name)).rowcount > 0
 
 
 def ask_for_scrub(connection: Connection) -> None:

@@ -56,6 +56,7 @@ models = Table(
     required("checkpointed", BigInteger),  # the last entry that the checkpoint includes
     required("settled", Boolean),  # whether the checkpoint owes no rehearsal
     required("summary", Text),  # the checkpoint's headline figures
+    required("undone", Text),  # the runs of positions that restores have undone
     Column("fault", Text),
     sqlite_autoincrement=True,  # a re-created name must not inherit its old id
 )
@@ -115,8 +116,7 @@ pending = model_table(
     required("id", Text, primary_key=True),
     required("number", BigInteger),
     required("created_at", Double),
-    Column("y", Text),
-    Column("position", BigInteger),  # where its label entered the stream
+    required("labels", Text),  # the last few, each with the position at which it was taught
     required("answer", LargeBinary),
     required("x", LargeBinary),
     Index("ix_pending_number", "model_id", "number"),

@@ -17,7 +17,7 @@ from everlearn.api.routing import (
     model_of,
     unless_late,
 )
-from everlearn.service import limits, listing, mending, reports
+from everlearn.service import limits, listing, mending, reports, snapshots
 from everlearn.service.spec import Strict
 
 router = APIRouter(tags=["Looking and mending"])
@@ -123,17 +123,17 @@ async def list_snapshots(request: Request) -> Response:
 async def take_snapshot(request: Request) -> Response:
     query, model = Patience.of(request), await model_of(request)
     note = (await body_of(request, SnapshotNote, optional=True)).note
-    return await unless_late(model, mending.take_snapshot(model, note, query.timeout), 201)
+    return await unless_late(model, snapshots.take(model, note, query.timeout), 201)
 
 
 @router.post(f"{SNAPSHOT}/restore", **described(query=Patience, path=("name", "id")))
 async def restore_snapshot(request: Request) -> Response:
     """Bring back weights and memory together. Restoring the snapshot `undo` reverses it."""
     query, model, id = Patience.of(request), await model_of(request), request.path_params["id"]
-    return await unless_late(model, mending.restore(model, id, query.timeout))
+    return await unless_late(model, snapshots.restore(model, id, query.timeout))
 
 
 @router.delete(SNAPSHOT, **described(path=("name", "id")))
 async def delete_snapshot(request: Request) -> Response:
     Query.of(request)
-    return answer(await mending.delete_snapshot(await model_of(request), request.path_params["id"]))
+    return answer(await snapshots.delete(await model_of(request), request.path_params["id"]))
