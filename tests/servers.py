@@ -18,7 +18,8 @@ import pytest
 # A prelude under which the journal is small, and nothing is learned while the file `go` is absent.
 HELD_UP = """
 import os, time
-from everlearn.service import applying, limits
+from everlearn.service.trainer import applying
+from everlearn.service import limits
 limits.JOURNAL_ROWS, teach = 100, applying.teach
 def held_up(*arguments):
     while not os.path.exists({go!r}):

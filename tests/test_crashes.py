@@ -50,7 +50,7 @@ def test_no_acknowledged_change_is_lost_or_doubled(start_server, database):
 
 
 def test_single_rows_that_were_learned_together_are_learned_the_same_way_again(start_server):
-    no_rehearsal = "from everlearn.service import training; training.QUIET_SECONDS = 1e9"
+    no_rehearsal = "from everlearn.service.trainer import schedule as s; s.QUIET_SECONDS = 1e9"
     server, (x, y) = start_server(prelude=no_rehearsal), blobs(400)
     model = server.model()
     for row in range(400):

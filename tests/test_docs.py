@@ -15,7 +15,7 @@ import pytest
 
 from everlearn.api.metrics import COUNTERS, GAUGES
 from everlearn.service import errors, limits
-from everlearn.service.spec import Spec
+from everlearn.service.model.spec import Spec
 from servers import clean_environment, eventually, free_port
 
 ROOT = Path(__file__).parents[1]

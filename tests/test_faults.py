@@ -211,7 +211,7 @@ def test_a_flooded_model_does_not_starve_another(server):
 
 
 def test_an_unused_model_is_unloaded_and_comes_back_the_same(start_server):
-    prelude = "from everlearn.service import training as t\n"
+    prelude = "from everlearn.service.trainer import schedule as t\n"
     prelude += "t.UNLOAD_SECONDS = t.CHECKPOINT_IDLE_SECONDS = 0"
     fingerprints = []
     for server in (start_server(prelude=prelude), start_server()):

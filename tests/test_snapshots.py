@@ -1,6 +1,7 @@
 import pytest
 
-from everlearn.service import limits, saving
+from everlearn.service import limits
+from everlearn.service.trainer import saving
 from everlearn.store.snapshots import SnapshotRow
 from servers import blobs, refused
 
@@ -54,7 +55,7 @@ def test_requested_snapshots_are_bounded_and_can_be_deleted(server):
 
 
 def test_a_bad_batch_can_be_undone_by_someone_who_never_took_a_snapshot(start_server):
-    prelude = "from everlearn.service import working; working.FIRST_SNAPSHOT_SECONDS = 0"
+    prelude = "from everlearn.service.trainer import working as w; w.FIRST_SNAPSHOT_SECONDS = 0"
     model, (x, y) = start_server(prelude=prelude).model(**STILL), blobs(400)
     model.teach(x[:200], y[:200])
     good = whole(model)

@@ -18,13 +18,14 @@ from hypothesis.stateful import (
 from sqlalchemy import func, select
 
 from everlearn.options import Options
-from everlearn.service import applying, saving
-from everlearn.service.entries import Rehearse, Teach, read_entry
-from everlearn.service.lesson import Inputs
-from everlearn.service.listing import exemplars_from
-from everlearn.service.schema import Schema
-from everlearn.service.spec import Spec
-from everlearn.service.state import State, rows_from
+from everlearn.service.model.entries import Rehearse, Teach, read_entry
+from everlearn.service.model.lesson import Inputs
+from everlearn.service.model.rows import rows_from
+from everlearn.service.model.schema import Schema
+from everlearn.service.model.spec import Spec
+from everlearn.service.model.state import State
+from everlearn.service.requests.listing import exemplars_from
+from everlearn.service.trainer import applying, saving
 from everlearn.store import checkpoints, exemplars, journal, models, snapshots, tables
 from everlearn.store.opening import open_database
 

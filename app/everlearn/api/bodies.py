@@ -18,8 +18,8 @@ from everlearn.api import npz
 from everlearn.learning.batch import Array
 from everlearn.service import limits
 from everlearn.service.errors import Invalid, Malformed, TooLarge, UnsupportedType
-from everlearn.service.lesson import Inputs
-from everlearn.service.schema import LARGEST_NUMBER, shown
+from everlearn.service.model.lesson import Inputs
+from everlearn.service.model.schema import LARGEST_NUMBER, shown
 
 T = TypeVar("T")
 X = list[float] | str | dict[str, Any]

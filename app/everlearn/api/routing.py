@@ -10,11 +10,12 @@ from fastapi import Request, Response
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from everlearn.api import problems
-from everlearn.service import limits, reports
+from everlearn.service import limits
 from everlearn.service.errors import Invalid, Malformed, OutOfTime
 from everlearn.service.live import LiveModel
+from everlearn.service.requests import reports
+from everlearn.service.requests.teaching import Wait
 from everlearn.service.service import Service
-from everlearn.service.teaching import Wait
 
 Body = TypeVar("Body", bound=BaseModel)
 MODEL = "/v1/models/{name}"

@@ -8,12 +8,12 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from everlearn.service import limits
-from everlearn.service.entries import Teach, Trickle
 from everlearn.service.errors import JournalFull, KeyReused, ModelFault, Problem
-from everlearn.service.lesson import Lesson
 from everlearn.service.live import LiveModel
-from everlearn.service.schema import Schema, read_schema
-from everlearn.service.spec import read_spec
+from everlearn.service.model.entries import Teach, Trickle
+from everlearn.service.model.lesson import Lesson
+from everlearn.service.model.schema import Schema, read_schema
+from everlearn.service.model.spec import read_spec
 from everlearn.store import journal, models, receipts
 from everlearn.store.models import ModelRow
 from everlearn.store.receipts import Receipt

@@ -9,8 +9,8 @@ from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from everlearn.service.errors import Damaged, ModelFault, OutOfTime
-from everlearn.service.spec import read_spec
-from everlearn.service.state import State, View, read_summary
+from everlearn.service.model.spec import read_spec
+from everlearn.service.model.state import State, View, read_summary
 from everlearn.store import checkpoints
 from everlearn.store.database import Database
 from everlearn.store.models import ModelRow

@@ -8,8 +8,8 @@ from contextlib import asynccontextmanager, suppress
 from sqlalchemy import Connection
 
 from everlearn.service import limits
+from everlearn.service.model.spec import read_spec
 from everlearn.service.service import Service
-from everlearn.service.spec import read_spec
 from everlearn.store import models, outcomes, pending, receipts
 from everlearn.store.database import Database, Unavailable
 from everlearn.store.postgres import Postgres

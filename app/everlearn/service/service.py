@@ -14,10 +14,10 @@ from everlearn.service.encoder import Encoder, EncoderError, Encoders
 from everlearn.service.errors import Conflict, Invalid, ModelFault, NotFound, OutOfTime
 from everlearn.service.intake import Intake
 from everlearn.service.live import LiveModel
-from everlearn.service.schema import shown
-from everlearn.service.spec import Spec
-from everlearn.service.state import State
-from everlearn.service.trainer import Trainer
+from everlearn.service.model.schema import shown
+from everlearn.service.model.spec import Spec
+from everlearn.service.model.state import State
+from everlearn.service.trainer.thread import Trainer
 from everlearn.store import checkpoints, models, server
 from everlearn.store.checkpoints import Checkpoint
 from everlearn.store.database import Database, Unavailable

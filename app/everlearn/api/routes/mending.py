@@ -17,8 +17,9 @@ from everlearn.api.routing import (
     model_of,
     unless_late,
 )
-from everlearn.service import limits, listing, mending, reports, snapshots
-from everlearn.service.spec import Strict
+from everlearn.service import limits
+from everlearn.service.model.spec import Strict
+from everlearn.service.requests import listing, mending, reports, snapshots
 
 router = APIRouter(tags=["Looking and mending"])
 EXEMPLAR, CLASS = f"{MODEL}/exemplars/{{id:path}}", f"{MODEL}/classes/{{label:path}}"

@@ -19,11 +19,12 @@ from everlearn.api.routing import (
     service_of,
     unless_late,
 )
-from everlearn.service import archive, limits, mending, reports
+from everlearn.service import limits
 from everlearn.service.errors import OutOfTime
 from everlearn.service.live import Goal
-from everlearn.service.reports import Status
-from everlearn.service.spec import Spec, SpecChange
+from everlearn.service.model.spec import Spec, SpecChange
+from everlearn.service.requests import archive, mending, reports
+from everlearn.service.requests.reports import Status
 
 router = APIRouter(tags=["Models"])
 

@@ -11,11 +11,12 @@ from everlearn.api import npz
 from everlearn.api.bodies import INLINE_BYTES, NDJSON, Id, X, Y, off_loop_if, read_rows
 from everlearn.api.guard import READ_ONLY
 from everlearn.api.routing import MODEL, Query, Waiting, answer, described, model_of, service_of
-from everlearn.service import labels, limits, predicting, teaching
+from everlearn.service import limits
 from everlearn.service.errors import Forbidden, Invalid
 from everlearn.service.intake import Delivery
-from everlearn.service.lesson import Lesson
-from everlearn.service.spec import Task
+from everlearn.service.model.lesson import Lesson
+from everlearn.service.model.spec import Task
+from everlearn.service.requests import labels, predicting, teaching
 
 router = APIRouter(tags=["Teaching and predicting"])
 OTHER_FORMATS = (NDJSON, npz.MEDIA_TYPE)

@@ -6,8 +6,8 @@ from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from everlearn.api.routing import answer, described, service_of
-from everlearn.service import reports
 from everlearn.service.errors import ServerFault
+from everlearn.service.requests import reports
 
 router = APIRouter(tags=["Server"])
 

@@ -9,9 +9,9 @@ import msgspec
 from sqlalchemy import Connection
 
 from everlearn.service import limits
-from everlearn.service.applying import Outcome
-from everlearn.service.entries import Address, Recover, Restore
-from everlearn.service.state import Progress
+from everlearn.service.model.entries import Address, Recover, Restore
+from everlearn.service.model.state import Progress
+from everlearn.service.trainer.applying import Outcome
 from everlearn.store import (
     checkpoints,
     exemplars,

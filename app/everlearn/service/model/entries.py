@@ -7,8 +7,8 @@ import numpy as np
 from msgspec import Struct
 
 from everlearn.service import limits
-from everlearn.service.lesson import Inputs
-from everlearn.service.packing import decoder_for, pack, unpack
+from everlearn.service.model.lesson import Inputs
+from everlearn.service.model.packing import decoder_for, pack, unpack
 from everlearn.store.journal import Draft
 
 ENTRY_ROWS = 2048

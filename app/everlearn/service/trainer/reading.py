@@ -3,8 +3,15 @@
 from collections import deque
 from typing import cast
 
-from everlearn.service.entries import ENTRY_BYTES, ENTRY_ROWS, Entry, Teach, Trickle, read_entry
 from everlearn.service.live import LiveModel
+from everlearn.service.model.entries import (
+    ENTRY_BYTES,
+    ENTRY_ROWS,
+    Entry,
+    Teach,
+    Trickle,
+    read_entry,
+)
 from everlearn.store import journal
 from everlearn.store.journal import JournalRow
 from everlearn.store.models import NotOwner

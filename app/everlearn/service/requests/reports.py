@@ -10,11 +10,11 @@ from everlearn.learning.quality import FEWEST_HELD_OUT, held_out_accuracy
 from everlearn.learning.scores import ClassTotals, NumberTotals
 from everlearn.service.errors import ModelFault, OutOfTime
 from everlearn.service.live import LiveModel
-from everlearn.service.schema import Label, read_schema
+from everlearn.service.model.schema import Label, read_schema
+from everlearn.service.model.spec import read_spec
+from everlearn.service.model.state import Failure, State, View, read_summary
+from everlearn.service.requests.teaching import Position
 from everlearn.service.service import Service
-from everlearn.service.spec import read_spec
-from everlearn.service.state import Failure, State, View, read_summary
-from everlearn.service.teaching import Position
 from everlearn.store import models, snapshots
 from everlearn.store.models import ModelRow
 

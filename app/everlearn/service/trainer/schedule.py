@@ -7,10 +7,10 @@ from contextlib import suppress
 from sqlalchemy import Connection
 
 from everlearn.service import limits
-from everlearn.service.entries import EndTrickle, Entry, Recover, Rehearse
 from everlearn.service.errors import ModelFault
 from everlearn.service.live import LiveModel
-from everlearn.service.working import EntryFailed, WorkingCopy
+from everlearn.service.model.entries import EndTrickle, Entry, Recover, Rehearse
+from everlearn.service.trainer.working import EntryFailed, WorkingCopy
 from everlearn.store import journal, models
 from everlearn.store.database import Unavailable
 from everlearn.store.models import Gone, NotOwner
@@ -26,7 +26,7 @@ UNLOAD_SECONDS = 900.0
 RETRY_SECONDS = 2.0
 
 
-class Training:
+class Schedule:
     def __init__(self, model: LiveModel) -> None:
         self.model = model
         self._copy: WorkingCopy | None = None

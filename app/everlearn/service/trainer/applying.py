@@ -7,7 +7,7 @@ import numpy as np
 
 from everlearn.learning.batch import Batch
 from everlearn.learning.scores import score
-from everlearn.service.entries import (
+from everlearn.service.model.entries import (
     Address,
     Command,
     Correct,
@@ -18,8 +18,8 @@ from everlearn.service.entries import (
     Retire,
     Teach,
 )
-from everlearn.service.spec import read_spec
-from everlearn.service.state import State
+from everlearn.service.model.spec import read_spec
+from everlearn.service.model.state import State
 
 Outcome = dict[str, Any]
 

@@ -8,19 +8,14 @@ import msgspec
 import numpy as np
 
 from everlearn.learning.batch import Array, Batch
-from everlearn.service import limits, reports
+from everlearn.service import limits
 from everlearn.service.errors import Conflict, Damaged, Invalid, Problem, TooLarge
-from everlearn.service.lesson import Lesson
 from everlearn.service.live import Goal, LiveModel
+from everlearn.service.model.lesson import Lesson
+from everlearn.service.model.rows import columns_of
+from everlearn.service.model.state import FORMAT, Header, State, Stored, read_stored
+from everlearn.service.requests import reports
 from everlearn.service.service import Service
-from everlearn.service.state import (
-    FORMAT,
-    Header,
-    State,
-    Stored,
-    columns_of,
-    read_stored,
-)
 from everlearn.store import checkpoints, models
 from everlearn.store.exemplars import ExemplarRow
 

@@ -9,12 +9,12 @@ from msgspec import Struct
 from everlearn.learning.features import text_of
 from everlearn.service.errors import Conflict, OutOfTime, SetAside
 from everlearn.service.intake import Delivery
-from everlearn.service.lesson import Inputs
 from everlearn.service.live import Goal, LiveModel
-from everlearn.service.schema import Schema, read_schema
+from everlearn.service.model.lesson import Inputs
+from everlearn.service.model.schema import Schema, read_schema
+from everlearn.service.model.spec import Spec, Task
+from everlearn.service.model.state import State
 from everlearn.service.service import Service
-from everlearn.service.spec import Spec, Task
-from everlearn.service.state import State
 from everlearn.store import models
 
 Wait = Literal["stored", "learned", "settled"]

@@ -8,12 +8,10 @@ import numpy as np
 from msgspec import UNSET, Struct, UnsetType
 from sqlalchemy import Connection
 
-from everlearn.learning.batch import Array
 from everlearn.service.errors import NotFound
-from everlearn.service.lesson import Inputs
 from everlearn.service.live import Goal, LiveModel
-from everlearn.service.schema import Schema, read_schema, shown
-from everlearn.service.state import columns_of, stored_targets
+from everlearn.service.model.rows import columns_of, described, stored_targets
+from everlearn.service.model.schema import Schema, read_schema, shown
 from everlearn.store import checkpoints, exemplars, set_aside
 from everlearn.store.exemplars import ExemplarRow
 
@@ -36,23 +34,6 @@ class Page(Struct):
     exemplars: list[Exemplar]
     cursor: str | None
     """Pass it back for the next page; null on the last."""
-
-
-def described(
-    schema: Schema,
-    inputs: Inputs,
-    targets: Array,
-    ids: Sequence[str | None] | None,
-    positions: Sequence[int],
-) -> list[dict[str, Any]]:
-    rows = zip(
-        ids or [None] * len(targets),
-        positions,
-        inputs.values(),
-        schema.answers(targets),
-        strict=True,
-    )
-    return [dict(zip(("id", "position", "x", "y"), row, strict=True)) for row in rows]
 
 
 def exemplars_from(rows: Sequence[ExemplarRow], schema: Schema) -> list[Exemplar]:

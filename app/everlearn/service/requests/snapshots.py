@@ -7,14 +7,22 @@ from typing import cast
 import msgspec
 from sqlalchemy import Connection
 
-from everlearn.service import limits, saving
-from everlearn.service.applying import Outcome
-from everlearn.service.entries import Command, Erase, Recover, Restore, TakeSnapshot, read_entry
+from everlearn.service import limits
 from everlearn.service.errors import Conflict, Damaged, NotFound
 from everlearn.service.live import LiveModel
-from everlearn.service.mending import NUMBER, run
-from everlearn.service.schema import Schema, read_schema, shown
-from everlearn.service.state import read_stored
+from everlearn.service.model.entries import (
+    Command,
+    Erase,
+    Recover,
+    Restore,
+    TakeSnapshot,
+    read_entry,
+)
+from everlearn.service.model.schema import Schema, read_schema, shown
+from everlearn.service.model.state import read_stored
+from everlearn.service.requests.mending import NUMBER, run
+from everlearn.service.trainer import saving
+from everlearn.service.trainer.applying import Outcome
 from everlearn.store import checkpoints, journal, models, pending, snapshots
 from everlearn.store.models import ModelRow
 

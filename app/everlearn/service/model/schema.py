@@ -12,8 +12,8 @@ from everlearn.learning.batch import Array
 from everlearn.learning.features import BadRecord, Fields
 from everlearn.service import limits
 from everlearn.service.errors import Invalid
-from everlearn.service.lesson import Inputs, Lesson
-from everlearn.service.spec import Spec
+from everlearn.service.model.lesson import Inputs, Lesson
+from everlearn.service.model.spec import Spec
 
 T = TypeVar("T")
 Label = str | int | bool

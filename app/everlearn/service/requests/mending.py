@@ -10,8 +10,17 @@ import msgspec
 import numpy as np
 from sqlalchemy import Connection
 
-from everlearn.service.applying import Outcome, find
-from everlearn.service.entries import (
+from everlearn.service.errors import (
+    Conflict,
+    Invalid,
+    ModelFault,
+    NotFound,
+    OutOfTime,
+    ServerFault,
+    SetAside,
+)
+from everlearn.service.live import Goal, LiveModel
+from everlearn.service.model.entries import (
     Address,
     Command,
     Correct,
@@ -23,20 +32,12 @@ from everlearn.service.entries import (
     Rename,
     Retire,
 )
-from everlearn.service.errors import (
-    Conflict,
-    Invalid,
-    ModelFault,
-    NotFound,
-    OutOfTime,
-    ServerFault,
-    SetAside,
-)
-from everlearn.service.listing import Exemplar, class_number, exemplars_from
-from everlearn.service.live import Goal, LiveModel
-from everlearn.service.schema import Schema, read_schema, shown
-from everlearn.service.spec import SpecChange, read_spec
-from everlearn.service.state import State, rows_from
+from everlearn.service.model.rows import rows_from
+from everlearn.service.model.schema import Schema, read_schema, shown
+from everlearn.service.model.spec import SpecChange, read_spec
+from everlearn.service.model.state import State
+from everlearn.service.requests.listing import Exemplar, class_number, exemplars_from
+from everlearn.service.trainer.applying import Outcome, find
 from everlearn.store import journal, models, outcomes, pending
 from everlearn.store.models import ModelRow
 

@@ -11,15 +11,17 @@ from msgspec.structs import replace
 
 from everlearn.learning.batch import Array
 from everlearn.learning.novelty import explain
-from everlearn.service import labels, limits
+from everlearn.service import limits
 from everlearn.service.errors import NotTaught, TooLarge
-from everlearn.service.lesson import Inputs
-from everlearn.service.listing import Exemplar, exemplars_from
 from everlearn.service.live import LiveModel
-from everlearn.service.schema import DECIMALS, Label
+from everlearn.service.model.lesson import Inputs
+from everlearn.service.model.rows import rows_from
+from everlearn.service.model.schema import DECIMALS, Label
+from everlearn.service.model.state import State, View
+from everlearn.service.requests import labels
+from everlearn.service.requests.listing import Exemplar, exemplars_from
+from everlearn.service.requests.teaching import embedded
 from everlearn.service.service import Service
-from everlearn.service.state import State, View, rows_from
-from everlearn.service.teaching import embedded
 
 INLINE_ROWS = 16  # more than this would hold up the event loop
 ROWS_AT_ONCE = 1024

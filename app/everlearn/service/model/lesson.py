@@ -10,7 +10,7 @@ import numpy as np
 from everlearn.learning.batch import Array, Features
 from everlearn.learning.features import Fields, Record, featurise
 from everlearn.service.errors import Invalid
-from everlearn.service.spec import Task
+from everlearn.service.model.spec import Task
 
 _record = msgspec.json.Decoder(dict[str, Any]).decode
 _canonical = msgspec.json.Encoder(order="sorted").encode

@@ -12,14 +12,14 @@ from sqlalchemy import Connection
 from everlearn.learning.batch import Array, Forecast
 from everlearn.learning.scores import CHANCE, SAID, SURENESS, TRUTH, score
 from everlearn.service import limits
-from everlearn.service.entries import Scores, Teach
 from everlearn.service.errors import Invalid
 from everlearn.service.intake import append_teaching, check_room
-from everlearn.service.lesson import Inputs, Lesson
 from everlearn.service.live import LiveModel
-from everlearn.service.schema import Schema, read_schema
-from everlearn.service.spec import read_spec
-from everlearn.service.teaching import Position
+from everlearn.service.model.entries import Scores, Teach
+from everlearn.service.model.lesson import Inputs, Lesson
+from everlearn.service.model.schema import Schema, read_schema
+from everlearn.service.model.spec import read_spec
+from everlearn.service.requests.teaching import Position
 from everlearn.store import models, pending
 from everlearn.store.models import ModelRow
 from everlearn.store.pending import PendingRow

@@ -8,8 +8,10 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
-from everlearn.service import applying, limits, saving
-from everlearn.service.entries import (
+from everlearn.service import limits
+from everlearn.service.errors import Damaged
+from everlearn.service.live import LiveModel
+from everlearn.service.model.entries import (
     Command,
     Erase,
     Merge,
@@ -20,12 +22,11 @@ from everlearn.service.entries import (
     TakeSnapshot,
     Teach,
 )
-from everlearn.service.errors import Damaged
-from everlearn.service.listing import described
-from everlearn.service.live import LiveModel
-from everlearn.service.reading import JournalReader, Unit
-from everlearn.service.saving import Extras, NewSnapshot
-from everlearn.service.state import Failure, State
+from everlearn.service.model.rows import described
+from everlearn.service.model.state import Failure, State
+from everlearn.service.trainer import applying, saving
+from everlearn.service.trainer.reading import JournalReader, Unit
+from everlearn.service.trainer.saving import Extras, NewSnapshot
 from everlearn.store import exemplars, journal, models, snapshots
 from everlearn.store.database import Unavailable
 from everlearn.store.models import Gone, NotOwner

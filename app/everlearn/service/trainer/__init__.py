@@ -1,0 +1,1 @@
+"""The background work: thread, schedule, working copy, and what each entry does."""
