@@ -19,7 +19,7 @@ def test_a_reservoir_is_equally_likely_to_hold_any_row():
         memory = Memory(settings, y, generator(seed))
         for rows in np.split(np.arange(100), [3, 30, 31]):
             ones = np.ones(len(rows))
-            memory.admit(Batch(x[rows], y[rows], rows + 1), ones, ones, locate=None)
+            memory.admit(Batch(x[rows], y[rows], rows + 1), ones, lambda b: np.ones(len(b)), None)
         assert len(memory.rows) == 10
         kept[memory.rows.positions[:10] - 1] += 1
     assert chisquare(kept).pvalue > 0.01

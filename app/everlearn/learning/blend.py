@@ -15,11 +15,12 @@ class Blend(Saved):
     """Averaged weights and lasting class rates are best while the world stands still; the latest
     weights and passing rates are best while it moves."""
 
-    SAVED = ("regrets", "trust", "nearness")
+    SAVED = ("regrets", "unrest", "trust", "nearness")
 
     def __init__(self, prior_costs: Array) -> None:
         self.costs = COST * (BLENDS[:, None] + prior_costs)
         self.regrets = np.zeros(self.costs.shape)
+        self.unrest = 1.0  # the blend that has been best, over a longer time
         self.trust = 1.0  # in the evidence; it fades during rehearsal
         self.nearness = 1.0
 
@@ -31,6 +32,7 @@ class Blend(Saved):
         """Take in losses of shape (blends, rows, priors)."""
         rows = losses.shape[1]
         self.regrets += (losses.sum(axis=1) - rows * self.regrets) / (rows + EVIDENCE)
+        self.unrest += (self.best()[0] - self.unrest) * rows / (rows + EVIDENCE)
 
     def note_entry(self, rows: int) -> None:
         share = min(1, rows / 64)

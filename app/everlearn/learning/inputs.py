@@ -10,9 +10,9 @@ from everlearn.learning.scaling import Scaler, measure
 
 LONG_LIST = 64  # a list this long may be pixels or an embedding; its columns get no waves
 WIDE = 256  # columns; beyond this, bending each one costs too much
-WAVES = 80  # shared among the columns of the first batch
+WAVES = 64  # shared among the columns of the first batch
 MOST_WAVES = 192
-FREQUENCY = 1.5
+FREQUENCIES = 0.4, 4.0
 AMPLITUDE = 0.8
 BEND = 1.5  # scaled values grow like a logarithm from about here
 
@@ -42,7 +42,8 @@ class Inputs(Saved):
         each = int(np.clip(WAVES // max(len(single), 1), 1, 8))
         columns = np.repeat(single[single >= self.width], each)
         columns = columns[: max(0, MOST_WAVES - len(self.wave_columns))]
-        frequencies = FREQUENCY * rng.standard_normal(len(columns), np.float32)
+        steps = (np.arange(len(columns)) % each + 0.5) / each  # evenly spread in pitch
+        frequencies = (FREQUENCIES[0] ** (1 - steps) * FREQUENCIES[1] ** steps).astype(np.float32)
         phases = 2 * np.pi * rng.random(len(columns), np.float32)
         self.wave_columns = np.concatenate([self.wave_columns, columns])
         self.frequencies = np.concatenate([self.frequencies, frequencies])

@@ -30,7 +30,7 @@ def load_trainer(settings: Settings, state: State, held: Held | None) -> Trainer
         )
     else:
         require((head.scaler.scale > 0).all(), "a scale is not positive")
-    shares = np.array([student.blend.trust, student.blend.nearness])
+    shares = np.array([student.blend.unrest, student.blend.trust, student.blend.nearness])
     require(((shares >= 0) & (shares <= 1)).all(), "a share is out of range")
     require(trainer.tutor.debt >= 0, "the rehearsal owed is out of range")
     if sparse := {k.removeprefix(SPARSE): v for k, v in state.items() if k.startswith(SPARSE)}:

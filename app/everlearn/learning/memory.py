@@ -1,5 +1,6 @@
 """Decides which exemplars are remembered, and which make room for them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,6 +20,9 @@ ENOUGH = 10  # held-out rows, for a class's accuracy to mean something
 PLENTY = 50  # rows a class must have before any is held out
 MOST_REPEATS = 2048  # older repeats of an x fade, so that its rates can change
 
+Weigh = Callable[[Batch], Array]
+"""Gives distinct rows their weights on arrival."""
+
 
 @dataclass(frozen=True)
 class Arrivals:
@@ -28,6 +32,7 @@ class Arrivals:
     """Where in the batch each distinct row is."""
     slots: Array
     """Where in the memory it is, or -1."""
+    weights: Array
     novel: Array
     """False for an exact repeat of a row that was held."""
     replaced: Array
@@ -49,7 +54,7 @@ class Memory(Saved):
     def recent(self) -> int:
         return min(RECENT, self.settings.capacity // 5)
 
-    def admit(self, batch: Batch, weights: Array, guesses: Array, locate: Locate) -> Arrivals:
+    def admit(self, batch: Batch, guesses: Array, weigh: Weigh, locate: Locate) -> Arrivals:
         table = self.rows
         inputs = input_keys(batch.features)
         contents = content_keys(inputs, batch.targets)
@@ -63,9 +68,10 @@ class Memory(Saved):
             novel[found[differs]], replaced = True, old[differs]
             self._repeat(old[~differs], counts[found[~differs]])
 
+        weights = weigh(pick(batch, rows))
         withdrawn = table.labels[replaced]
         marks = np.zeros(len(rows), MARKS)
-        marks["count"], marks["repeats"], marks["weight"] = counts, counts - 1, weights[rows]
+        marks["count"], marks["repeats"], marks["weight"] = counts, counts - 1, weights
         marks["guess"] = guesses[rows]
         new = np.flatnonzero(slots < 0)
         newcomers, masses = pick(batch, rows[new]), marks["weight"][new]
@@ -79,7 +85,7 @@ class Memory(Saved):
         table.put(slots[kept], pick(batch, chosen), marks[kept], inputs[chosen], keys[chosen])
         if marks["held_out"].any():
             self._release()
-        return Arrivals(rows, slots, novel, replaced, withdrawn)
+        return Arrivals(rows, slots, weights, novel, replaced, withdrawn)
 
     def relabel(self, slots: Array, targets: Array) -> Array:
         """Give rows other targets. Returns where they are: each joins any row it now equals."""

@@ -10,6 +10,7 @@ from everlearn.learning.saved import Saved
 KNOWN = 16  # slots noted for each class, to find one that a sample of the memory would miss
 BALANCE = 0.5  # a class is drawn in proportion to its size to this power
 CORRECTIONS = 64
+FEW = 8  # rows; a class this small would be lost among the others
 HASTE = 5  # the higher, the more recent draws favour the very newest rows
 HEFT = 0.5  # a row is drawn in proportion to its weight to this power
 
@@ -72,10 +73,7 @@ class Replay(Saved):
         pool = self.anywhere(4 * count + 32)
         sizes = np.bincount(table.labels[pool], minlength=classes)
         if len(missed := np.flatnonzero((sizes == 0) & (shares > 0))):
-            slots, labels = self.known[missed].ravel(), missed.repeat(KNOWN)
-            usable = self._active(slots)
-            slots, labels = slots[usable], labels[usable]
-            pool = np.concatenate([pool, np.unique(slots[table.labels[slots] == labels])])
+            pool = np.concatenate([pool, self._known_of(missed)])
         if not len(pool) or not count:
             return NO_SLOTS
         owners, odds = table.labels[pool], table.marks["weight"][pool]
@@ -85,10 +83,22 @@ class Replay(Saved):
         slots = pool[np.minimum(edges.searchsorted(points), len(pool) - 1)]
         return self.rng.permutation(slots)
 
-    def corrections_held(self) -> Array:
+    def scarce(self) -> Array:
+        """Which classes have very few rows, where most have many."""
+        sizes = self.rows.class_sizes[: len(self.known)]
+        return sizes <= min(FEW, sizes.sum() / (4 * max(np.count_nonzero(sizes), 1)))
+
+    def stressed(self) -> Array:
+        """The rows last corrected, and those of scarce classes."""
         slots, positions = self.corrected[: self.corrections].T
         usable = self._active(slots)
-        return slots[usable][self.rows.positions[slots[usable]] == positions[usable]]
+        corrected = slots[usable][self.rows.positions[slots[usable]] == positions[usable]]
+        return np.union1d(corrected, self._known_of(np.flatnonzero(self.scarce())))
+
+    def _known_of(self, classes: Array) -> Array:
+        slots, labels = self.known[classes].ravel(), classes.repeat(KNOWN)
+        usable = self._active(slots)
+        return np.unique(slots[usable][self.rows.labels[slots[usable]] == labels[usable]])
 
     def _active(self, slots: Array) -> Array:
         return (slots < self.rows.top) & self.rows.active.take(slots, mode="clip")

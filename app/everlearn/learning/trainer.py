@@ -18,7 +18,6 @@ from everlearn.learning.student import Student
 from everlearn.learning.tutor import Tutor, slice_steps
 
 CHUNK = 256  # rows that are forecast and admitted together
-FEW = 8  # rows; a class this small would otherwise be lost among the others
 REFIT = 1024  # new rows between measurements of the scales
 
 
@@ -61,22 +60,25 @@ class Trainer(Saved):
         else:
             student.fit_scales(batch, 1.0)
 
-        earlier = self.table.features(self.replay.latest(16))
-        weights = distinctness(batch.features, earlier, student.inputs)
-        arrivals = self.memory.admit(batch, weights, guesses, self._locate)
-        rows, slots, novel = arrivals.rows, arrivals.slots, arrivals.novel
+        arrivals = self.memory.admit(batch, guesses, self._weigh, self._locate)
+        rows, slots, weights, novel = (
+            arrivals.rows,
+            arrivals.slots,
+            arrivals.weights,
+            arrivals.novel,
+        )
         self.replay.note(slots[novel & (slots >= 0)])
         if novel.any():
             unseen = pick(batch, rows[novel])
             if said:
                 self._judge(unseen, said[0], rows[novel])
-            student.take_in(unseen, weights[rows[novel]])
+            student.take_in(unseen, weights[novel])
             self._stress(arrivals)
             if self._fit_scales(unseen):  # rows that seemed near-copies were only badly scaled
                 weights[:], kept = 1, slots[slots >= 0]
                 self.table.reweigh(kept, np.maximum(self.table.marks["weight"][kept], 1))
             self._review(len(unseen))
-        self.tutor.earn(student, float(weights[rows].sum()))
+        self.tutor.earn(student, float(weights.sum()))
 
         # A repeat is news only if it shifts the balance between rival answers for its input.
         shares = np.ones(len(rows), np.float32)
@@ -84,14 +86,13 @@ class Trainer(Saved):
         news = novel | (shares < 1) | (not said)
         if news.any():
             taught = pick(batch, rows[news])
-            self.tutor.teach(student, taught, weights[rows[news]], shares[news], int(novel.sum()))
+            self.tutor.teach(student, taught, weights[news], shares[news], int(novel.sum()))
         return said
 
     def _stress(self, arrivals: Arrivals) -> None:
         table, slots = self.table, arrivals.slots[arrivals.novel & (arrivals.slots >= 0)]
-        few = table.class_sizes[table.labels[slots]] <= min(FEW, len(table) // 16)
-        if few.any() or len(arrivals.replaced):
-            self.tutor.stress(np.union1d(slots[few], arrivals.replaced))
+        if len(arrivals.replaced) or self.replay.scarce()[table.labels[slots]].any():
+            self.tutor.stress(arrivals.replaced)
             self.take_back(arrivals.withdrawn)
 
     def take_back(self, labels: Array) -> None:
@@ -121,6 +122,10 @@ class Trainer(Saved):
                 self.tutor.drill(student, slice_steps(student))
                 yield
         self.student, self.tutor.debt = student, 0.0
+
+    def _weigh(self, batch: Batch) -> Array:
+        earlier = self.table.features(self.replay.latest(16))
+        return distinctness(batch.features, earlier, self.student.inputs)
 
     def _locate(self, batch: Batch) -> Array:
         """Rows as points for thinning. In a regression, their answers count too."""

@@ -7,7 +7,7 @@ import numpy as np
 from everlearn.learning.batch import Array, Batch
 from everlearn.learning.memory import Memory
 from everlearn.learning.replay import Replay
-from everlearn.learning.rows import join, labels_of, pick
+from everlearn.learning.rows import NO_SLOTS, join, labels_of, pick
 from everlearn.learning.saved import Saved
 from everlearn.learning.student import Student
 
@@ -28,17 +28,19 @@ PASSES = 100  # rows rehearsed for each new one
 SLICE_WORK = 2.4e8  # weights times rows
 MOST_SLICES = 120
 NOISY = 0.12  # the rate of mistakes beyond which a still world is taken to be noisy
+HARM = 0.015  # a rise in the loss on held-out rows that ends rehearsal
 SCARCE = 0.7  # the noise on a stressed row that is the only one of its class
 STRESS = 200  # steps of rehearsal that follow a correction
 
 
 class Tutor(Saved):
-    SAVED = ("debt", "stressed", "discarded")
+    SAVED = ("debt", "stressed", "loss_before", "discarded")
 
     def __init__(self, memory: Memory, replay: Replay) -> None:
         self.memory, self.table, self.replay = memory, memory.rows, replay
         self.debt = 0.0  # steps of rehearsal
         self.stressed = 0  # steps still owed to corrections
+        self.loss_before = -1.0  # on held-out rows, when this spell of rehearsal began
         self.discarded = 0
 
     def teach(
@@ -63,11 +65,11 @@ class Tutor(Saved):
     def earn(self, student: Student, rows: float) -> None:
         """New rows earn rehearsal, and more if they are much of what is known."""
         earned = rows * PASSES / BATCH + 400 * min(1, rows / max(len(self.table), 1))
-        share = appetite(student)
+        share, self.loss_before = appetite(student), -1.0
         self.debt = min(self.debt + share * earned, share * self.longest_spell(student))
 
     def stress(self, slots: Array) -> None:
-        """Have rehearsal dwell on rows that someone has corrected, or the first of a new class."""
+        """Have rehearsal dwell on these corrected rows, and on scarce classes."""
         self.replay.note_corrected(slots)
         self.stressed = STRESS
 
@@ -84,18 +86,34 @@ class Tutor(Saved):
 
     def rehearse(self, student: Student) -> None:
         debt = min(self.debt, self.longest_spell(student))
+        if self.stressed and not len(self.replay.stressed()):  # the new class has grown since
+            self.stressed = 0
         steps = min(slice_steps(student), math.ceil(max(debt, self.stressed)))
+        if self.loss_before < 0:
+            self.loss_before = self._held_out_loss(student)
         self.drill(student, steps)
-        self.debt = max(0.0, debt - steps)
+        harmed = self._held_out_loss(student) > self.loss_before + HARM
+        self.debt = 0.0 if harmed else max(0.0, debt - steps)
         self.stressed = max(0, min(self.stressed, STRESS) - steps)
         if not self.stressed:
             self.replay.corrections = 0
+
+    def _held_out_loss(self, student: Student) -> float:
+        """Brier's score, on up to about 500 held-out rows."""
+        slots = self.table.held_out[:: len(self.table.held_out) // 512 + 1]
+        if not len(slots):
+            return 0.0
+        chances = student.predictor(frozen=False).predict(self.table.features(slots)).values
+        chances[np.arange(len(slots)), self.table.labels[slots]] -= 1
+        return float(np.vdot(chances, chances)) / len(slots)
 
     def drill(self, student: Student, steps: int) -> None:
         """Train on remembered rows alone."""
         rows = steps * min(BATCH, 16 + 4 * len(self.table))
         slots = self._draw(rows, recent=int(rows * student.blend.movement / 2))
-        stressed = self.replay.corrections_held()
+        stressed = (
+            self.replay.rng.permutation(self.replay.stressed()) if self.stressed else NO_SLOTS
+        )
         stressed = np.resize(stressed, min(8 * len(stressed), 32) * steps)
         ones = np.ones(len(stressed), np.float32)
         self._train(student, self.table.batch(stressed), ones, ones, slots, steps, True)
@@ -132,22 +150,20 @@ class Tutor(Saved):
             slope = head.slope(targets, weights, replayed=len(slots) > 0, handicap=handicap)
         weights *= np.concatenate([shares, table.shares(slots)])
         for step in range(min(steps, max(count, len(slots)))):
-            batch, order = (
-                table.batch(slots[step::steps]),
-                np.arange(count + step, len(weights), steps),
-            )
+            batch = table.batch(slots[step::steps])
+            order = np.arange(count + step, len(weights), steps)
             if step < count:
                 rows = np.arange(step, count, steps)
                 batch, order = join(pick(new, rows), batch), np.concatenate([rows, order])
-            self.discarded += not student.step(
-                batch, weights[order], slope, rate, noises[order, None]
-            )
+            done = student.step(batch, weights[order], slope, rate, noises[order, None])
+            self.discarded += not done
 
 
 def appetite(student: Student) -> float:
     """From 0 to 1: how much replay is worth. Mistakes that persist in a world that stands still
     are noise, which replay would only learn by heart."""
-    return max(student.blend.best()[0] ** 2, (NOISY / max(student.head.doubt(), NOISY)) ** 8)
+    moving = min(max(2.5 * (student.blend.unrest - 0.4), 0), 1)
+    return max(moving, (NOISY / max(student.head.doubt(), NOISY)) ** 8)
 
 
 def slice_steps(student: Student) -> int:
