@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from benchmarks.server import Server
 from benchmarks.speed.measure import Row, bodies, rate, seconds, stream
 
+CAPACITIES = (1000, 10_000, 1_000_000)
+
 
 def by_memory_size() -> Iterator[Row]:
     """Narrow rows into a full memory. The checkpoint timed is the one after 1,000 more rows."""
-    for capacity in (1000, 10_000, 1_000_000):
+    for capacity in CAPACITIES:
         with Server() as server:
             http = server.connect()
             model = server.model(memory={"capacity": capacity}, rehearsal={"idle": False})
@@ -31,8 +33,10 @@ def by_memory_size() -> Iterator[Row]:
             server.process.terminate()
             server.process.wait()
             server.start()
+            loading = seconds(server.connect().teach, model, [body])
             yield row | {
-                "restart to learned, s": f"{seconds(server.connect().teach, model, [body]):.2f}"
+                "restart to learned, s": f"{loading:.2f}",
+                "resident then, MB": f"{server.resident_megabytes():.0f}",
             }
 
 
