@@ -5,6 +5,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
+from operator import eq
 
 import httpx
 
@@ -91,7 +92,7 @@ class Worker:
             self.held = dict(self.snapshots[id])
 
     def rebuild(self):
-        self.until_answered("POST", "rebuild", also=[409])
+        self.until_answered("POST", "rebuild", also=[202, 409], timeout=0)
 
     def check(self):
         status = self.until_answered("GET", wait="learned")
@@ -133,7 +134,11 @@ def run(server, kills, workers=3):
     with ThreadPoolExecutor(workers) as pool:
         running = [pool.submit(worker.run, stop) for worker in team]
         try:
-            for _ in range(kills):
+            for number in range(kills):
+                if number % 5 == 4:  # or a rebuild, which starts again at each crash, never ends
+                    before = [worker.done for worker in team]
+                    while not stop.wait(0.05) and any(map(eq, before, (w.done for w in team))):
+                        pass
                 if stop.wait(rng.uniform(0, 1.2)):
                     break
                 server.restart()

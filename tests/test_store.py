@@ -68,6 +68,9 @@ class Store(RuleBasedStateMachine):
     def held(self):
         return by_id(rows_from(self.state.learner.held()))
 
+    def rows(self, read, *arguments):
+        return self.database.read(lambda connection: list(read(connection, self.id, *arguments)))
+
     def append(self, entry):
         def write(connection):
             model = models.get(connection, self.id, lock=True)
@@ -85,7 +88,7 @@ class Store(RuleBasedStateMachine):
         extras = saving.Extras(**extras)
         checkpoint = self.state.checkpoint(extras.whole_memory)
         self.database.write(saving.save, self.id, 0, checkpoint, self.state.progress, extras)
-        assert by_id(self.database.read(exemplars.live, self.id)) == self.held()
+        assert by_id(self.rows(exemplars.live)) == self.held()
 
     @rule(
         rows=st.lists(st.tuples(IDS, st.integers(0, 3), st.integers(0, 2)), min_size=1, max_size=5)
@@ -103,9 +106,9 @@ class Store(RuleBasedStateMachine):
     @rule()
     def crash(self):
         before = self.state.stored().learner, rows_from(self.state.learner.held())
-        saved = self.database.read(checkpoints.load, self.id, with_memory=True)
-        self.state = State.load(saved.state, saved.memory)
-        for row in self.database.read(journal.after, self.id, saved.model.checkpointed, 1000):
+        model, packed = self.database.read(checkpoints.load, self.id)
+        self.state = State.load(packed, self.rows(exemplars.live))
+        for row in self.database.read(journal.after, self.id, model.checkpointed, 1000):
             self.learn(read_entry(row.payload), row.entry)
         np.testing.assert_equal(
             (self.state.stored().learner, rows_from(self.state.learner.held())), before
@@ -123,7 +126,7 @@ class Store(RuleBasedStateMachine):
         if restore:
             _, packed = self.database.read(snapshots.get, self.id, entry)
             learned = self.state.progress.learned
-            self.state = State.load(packed, self.database.read(exemplars.as_of, self.id, entry))
+            self.state = State.load(packed, self.rows(exemplars.as_of, entry))
             self.state.progress.learned, self.latest = learned, dict(self.kept[entry])
             self.save(whole_memory=True)
             assert self.held() == self.kept[entry]
@@ -148,7 +151,7 @@ class Store(RuleBasedStateMachine):
     @invariant()
     def snapshots_keep_their_rows_and_nothing_else_is_kept(self):
         for entry, memory in self.kept.items():
-            assert by_id(self.database.read(exemplars.as_of, self.id, entry)) == memory
+            assert by_id(self.rows(exemplars.as_of, entry)) == memory
         left = select(func.count()).where(tables.exemplars.c.removed > 0)
         assert self.database.read(lambda c: c.scalar(left)) <= sum(map(len, self.kept.values()))
 

@@ -8,15 +8,18 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
+from sqlalchemy import Connection
+
 from everlearn.service.errors import Damaged, ModelFault, OutOfTime
 from everlearn.service.model.spec import read_spec
 from everlearn.service.model.state import State, View, read_summary
-from everlearn.store import checkpoints
+from everlearn.store import checkpoints, exemplars
 from everlearn.store.database import Database
 from everlearn.store.models import ModelRow
 
 T = TypeVar("T")
 RATE_SECONDS = 5.0
+_COUNTERS = threading.Lock()
 
 
 class Goal(NamedTuple):
@@ -113,9 +116,8 @@ class LiveModel:
         """The whole model, memory included; read from the checkpoint on first use."""
         with self.lock:
             if self.state is None or self.state.progress.entry < self.checkpointed:
-                saved = self.database.read(checkpoints.load, self.id, with_memory=True)
-                self.state = State.load(saved.state, saved.memory)
-                self.checkpointed = saved.model.checkpointed
+                self.state = self.database.read(_read_state, self.id)
+                self.checkpointed = self.state.progress.entry
             return self.state
 
     async def current(self, timeout: float = 60) -> View:
@@ -181,7 +183,7 @@ class LiveModel:
         return self.view is None or self.view.entry < self._published
 
     def _read_view(self) -> View:
-        row, packed, _ = self.database.read(checkpoints.load, self.id, with_memory=False)
+        row, packed = self.database.read(checkpoints.load, self.id)
         view = State.load(packed, memory=()).view(row.checkpointed)
         return replace(view, settled=row.settled, summary=read_summary(row.summary))
 
@@ -201,4 +203,6 @@ class LiveModel:
                 future.set_exception(error)
 
 
-_COUNTERS = threading.Lock()
+def _read_state(connection: Connection, model_id: int) -> State:
+    _, packed = checkpoints.load(connection, model_id)
+    return State.load(packed, exemplars.live(connection, model_id))

@@ -22,12 +22,6 @@ class Checkpoint(NamedTuple):
     """Slots emptied since the last checkpoint; None if `changed` is the whole memory."""
 
 
-class Saved(NamedTuple):
-    model: ModelRow
-    state: bytes
-    memory: list[ExemplarRow]
-
-
 def save(connection: Connection, model: ModelRow, checkpoint: Checkpoint) -> None:
     connection.execute(delete(checkpoints).where(checkpoints.c.model_id == model.id))
     journal.trim(connection, model, checkpoint.entry)
@@ -40,10 +34,9 @@ def save(connection: Connection, model: ModelRow, checkpoint: Checkpoint) -> Non
     models.announce(connection, model.id)
 
 
-def load(connection: Connection, model_id: int, *, with_memory: bool) -> Saved:
-    model = models.get(connection, model_id)
+def load(connection: Connection, model_id: int) -> tuple[ModelRow, bytes]:
     state = connection.scalar(select(checkpoints.c.state).where(checkpoints.c.model_id == model_id))
-    return Saved(model, state or b"", exemplars.live(connection, model_id) if with_memory else [])
+    return models.get(connection, model_id), state or b""
 
 
 def schema(connection: Connection, model_id: int) -> str:

@@ -1,6 +1,6 @@
 """The memory's rows. Snapshots share them with the live model instead of copying them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
@@ -59,11 +59,12 @@ def replace(
         connection.execute(insert(exemplars), [place | row._asdict() for row in part])
 
 
-def live(connection: Connection, model_id: int) -> list[ExemplarRow]:
+def live(connection: Connection, model_id: int) -> Iterator[ExemplarRow]:
+    """Read as it is consumed, so only within the transaction; so is `as_of`."""
     return _fetch(connection, _rows(model_id).where(column.removed == LIVE))
 
 
-def as_of(connection: Connection, model_id: int, entry: int) -> list[ExemplarRow]:
+def as_of(connection: Connection, model_id: int, entry: int) -> Iterator[ExemplarRow]:
     still_there = or_(column.removed == LIVE, column.removed > entry)
     return _fetch(connection, _rows(model_id).where(column.added <= entry, still_there))
 
@@ -72,7 +73,8 @@ def page(
     connection: Connection, model_id: int, first_slot: int, limit: int, y: bytes | None
 ) -> list[ExemplarRow]:
     query = _rows(model_id).where(column.removed == LIVE, column.slot >= first_slot)
-    return _fetch(connection, (query if y is None else query.where(column.y == y)).limit(limit))
+    query = query if y is None else query.where(column.y == y)
+    return list(_fetch(connection, query.limit(limit)))
 
 
 def erase(connection: Connection, model_id: int, address: str | int) -> bool:
@@ -104,5 +106,6 @@ def _rows(model_id: int) -> Select[Any]:
     return wanted.where(column.model_id == model_id).order_by(column.slot)
 
 
-def _fetch(connection: Connection, query: Select[Any]) -> list[ExemplarRow]:
-    return [ExemplarRow._make(row) for row in connection.execute(query)]
+def _fetch(connection: Connection, query: Select[Any]) -> Iterator[ExemplarRow]:
+    for part in connection.execute(query).partitions(1000):
+        yield from map(ExemplarRow._make, part)

@@ -18,7 +18,6 @@ from everlearn.store.database import Database, T, Unavailable, migrate
 from everlearn.store.server import SCRUB_DUE
 
 WRITER_PRAGMAS = (
-    "page_size = 16384",
     "auto_vacuum = INCREMENTAL",  # ignored unless it comes before WAL mode
     "journal_mode = WAL",
     "synchronous = FULL",  # NORMAL can lose acknowledged commits at power loss

@@ -1,15 +1,19 @@
 """Exemplars between their three forms: the learner's arrays, the table's rows, and JSON."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
+from scipy.sparse import vstack
 
-from everlearn.learning.batch import Array, Batch, Held
+from everlearn.learning.batch import Array, Batch, Features, Held
 from everlearn.learning.memory import MARKS
 from everlearn.service.model.lesson import Inputs
 from everlearn.service.model.schema import Schema
 from everlearn.store.exemplars import ExemplarRow
+
+ROWS_AT_ONCE = 10_000
 
 
 def stored_targets(targets: Array) -> list[bytes]:
@@ -39,18 +43,27 @@ def columns_of(rows: Sequence[ExemplarRow], schema: Schema) -> tuple[Inputs, Arr
     return Inputs.from_stored([row.x for row in rows], schema.takes_records), targets, marks
 
 
-def held_from(rows: Sequence[ExemplarRow], schema: Schema) -> Held | None:
-    if not rows:
+def held_from(rows: Iterable[ExemplarRow], schema: Schema) -> Held | None:
+    """Converted a part at a time, because rows take several times the room of their arrays."""
+    remaining, parts = iter(rows), []
+    ids: list[str | None] = []
+    raw: list[bytes] = []
+    while part := list(islice(remaining, ROWS_AT_ONCE)):
+        inputs, targets, marks = columns_of(part, schema)
+        places = np.array([(row.slot, row.position) for row in part], np.int64)
+        features = inputs.features(schema.fields)
+        parts.append((features.sparse, features.dense, targets, marks, *places.T))
+        ids += [row.id for row in part]
+        raw += [row.x for row in part if schema.takes_records]
+    if not parts:
         return None
-    inputs, targets, marks = columns_of(rows, schema)
-    batch = Batch(
-        inputs.features(schema.fields),
-        targets,
-        np.array([row.position for row in rows], np.int64),
-        [row.id for row in rows] if any(row.id for row in rows) else None,
-        [row.x for row in rows] if schema.takes_records else None,
+    sparse_parts, *columns = zip(*parts, strict=True)
+    dense, targets, marks, slots, positions = map(np.concatenate, columns)
+    sparse = None if features.sparse is None else vstack(sparse_parts, format="csr")
+    whole = Features(dense, features.groups, sparse)
+    return Held(
+        slots, Batch(whole, targets, positions, ids if any(ids) else None, raw or None), marks
     )
-    return Held(np.array([row.slot for row in rows], np.int64), batch, marks)
 
 
 def described(

@@ -1,6 +1,6 @@
 """Everything that a checkpoint holds, and how it turns into stored bytes and back."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -108,11 +108,11 @@ class State:
         return cls(spec, Schema(), Progress(), Learner(spec.settings()), Quality(None))
 
     @classmethod
-    def load(cls, packed: bytes, memory: Sequence[ExemplarRow]) -> "State":
+    def load(cls, packed: bytes, memory: Iterable[ExemplarRow]) -> "State":
         return cls.from_stored(read_stored(packed), memory)
 
     @classmethod
-    def from_stored(cls, stored: Stored, memory: Sequence[ExemplarRow]) -> "State":
+    def from_stored(cls, stored: Stored, memory: Iterable[ExemplarRow]) -> "State":
         try:
             spec, schema = read_spec(stored.header.spec), read_schema(stored.header.schema)
             learner = Learner.load(spec.settings(), stored.learner, held_from(memory, schema))

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import msgspec
 import numpy as np
+from sqlalchemy import Connection
 
 from everlearn.learning.batch import Array, Batch
 from everlearn.service import limits
@@ -16,7 +17,7 @@ from everlearn.service.model.rows import columns_of
 from everlearn.service.model.state import FORMAT, Header, State, Stored, read_stored
 from everlearn.service.requests import reports
 from everlearn.service.service import Service
-from everlearn.store import checkpoints, models
+from everlearn.store import checkpoints, exemplars, models
 from everlearn.store.exemplars import ExemplarRow
 
 BYTE_COLUMNS = ("id", "marks", "y", "x")
@@ -30,10 +31,12 @@ async def export(model: LiveModel) -> dict[str, Array]:
     """The model with everything stored so far. Snapshots and pending rows stay behind."""
     row = await model.database.read_async(models.get, model.id)
     await model.reach(Goal(row.entries, checkpointed=True), limits.WAIT_SECONDS)
-    saved = await model.database.read_async(checkpoints.load, model.id, with_memory=True)
-    arrays = await asyncio.to_thread(
-        model.guarded, lambda: _arrays(read_stored(saved.state), saved.memory)
-    )
+
+    def read(connection: Connection) -> dict[str, Array]:
+        _, packed = checkpoints.load(connection, model.id)
+        return _arrays(read_stored(packed), list(exemplars.live(connection, model.id)))
+
+    arrays = await asyncio.to_thread(model.guarded, lambda: model.database.read(read))
     if sum(array.nbytes for array in arrays.values()) > limits.ARCHIVE_BYTES - limits.MIB:
         raise TooLarge("The model is too large for an archive. Back up its database instead.")
     return arrays

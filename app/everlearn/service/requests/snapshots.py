@@ -82,7 +82,7 @@ async def delete(model: LiveModel, id: str) -> Outcome:
 
 def _is_damaged(connection: Connection, model_id: int) -> bool:
     try:
-        read_stored(checkpoints.load(connection, model_id, with_memory=False).state)
+        read_stored(checkpoints.load(connection, model_id)[1])
     except Damaged:
         return True
     return False

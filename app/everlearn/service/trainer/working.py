@@ -1,6 +1,8 @@
 """The trainer's copy of a model: the checkpoint, with the journal applied entry by entry."""
 
+import ctypes
 import logging
+import platform
 import time
 from collections.abc import Generator, Iterator
 from contextlib import suppress
@@ -92,6 +94,7 @@ class WorkingCopy:
         model.checkpointed, self.unsaved = checkpoint.entry, Unsaved()
         if checkpoint.entry >= model.entries and checkpoint.settled:
             self._database.shrink()
+            release_free_memory()
         self.publish()
 
     def publish(self) -> None:
@@ -192,6 +195,12 @@ class WorkingCopy:
                     state.schema, entry.inputs(), entry.targets, entry.ids, positions
                 )
         return extras
+
+
+def release_free_memory() -> None:
+    """glibc would keep all that a burst of requests once needed."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _next_snapshot_time(connection: Connection, model_id: int) -> float:
