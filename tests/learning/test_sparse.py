@@ -112,3 +112,12 @@ def test_only_equal_rows_have_equal_digests():
     first, again, other, empty = digests(stack(hashed("a b", "A  b", "b a"), 3, None, 1))
     assert first == again != other
     assert empty == 0
+
+
+def test_beside_an_embedding_some_rows_train_without_their_words():
+    layer, rows = train(SparseLayer(UNITS), hashed("red")), hashed(*["red"] * 1000)
+    plain, embedded = (
+        layer.forward(rows, np.random.default_rng(0), embedded=flag) for flag in (False, True)
+    )
+    assert plain.any(axis=1).all()
+    assert 0.7 < embedded.any(axis=1).mean() < 0.8

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array
 
 from everlearn.learning.batch import Array
 from everlearn.learning.features.hashing import COLUMNS, scramble
@@ -12,6 +12,7 @@ from everlearn.learning.saved import Saved, State, entry, flatten, require, rest
 TABLE_WEIGHTS = 1 << 22  # 16 MB
 DROPOUT = 0.5
 HEAVY, LIGHT = 0.45, 0.3  # dropout sets in between these weights: from 5 to 11 entries
+SILENCED = 0.25
 RATE = 0.08
 SPREAD = 0.25  # of a line's starting weights
 SKETCH_WIDTH = 64
@@ -66,9 +67,17 @@ class SparseLayer(Saved):
     def project(self, rows: csr_array) -> Array:
         return Projection(self._lines, self.table).project(rows)
 
-    def forward(self, rows: csr_array, rng: np.random.Generator) -> Array:
-        """Like `project`, but with dropout, and ready for `step`."""
+    def forward(
+        self, rows: csr_array, rng: np.random.Generator, *, embedded: bool = False
+    ) -> Array:
+        """Like `project`, but with dropout, and ready for `step`.
+
+        Words are learned far faster than an embedding beside them, and would leave it nothing to
+        learn. So if the rows are `embedded`, some of them lose all their words.
+        """
         lines = self._lines[rows.indices]
+        if embedded:
+            lines *= (rng.random(rows.shape[0]) >= SILENCED).repeat(np.diff(rows.indptr))
         # A heavy entry has few fellows, as in a category. Dropping it would blur the answer.
         chances = np.clip(1 - DROPOUT * (HEAVY - rows.data) / (HEAVY - LIGHT), 1 - DROPOUT, 1)
         kept = np.flatnonzero((rng.random(len(lines), np.float32) < chances) & (lines > 0))
@@ -102,9 +111,6 @@ class SparseLayer(Saved):
         self.table[self._touched] = self._weights
         self.energy[self._touched] = energy
         self.uses[self._touched] += 1
-
-    def reset_units(self, units: Array) -> None:
-        self.table[:, units] = 0
 
     def frozen(self) -> Projection:
         return Projection(self._lines.copy(), self.table.copy())
@@ -194,11 +200,17 @@ def stack(
     """One set of rows above another. None stands for that many empty rows."""
     if top is None and bottom is None:
         return None
-    parts = [
+    upper, lower = (
         csr_array((count, COLUMNS), dtype=np.float32) if part is None else part
         for part, count in ((top, top_rows), (bottom, bottom_rows))
-    ]
-    return vstack(parts, format="csr")
+    )
+    # scipy's vstack spends most of its time checking, and this runs in every step.
+    pairs = (
+        (upper.data, lower.data),
+        (upper.indices, lower.indices),
+        (upper.indptr, lower.indptr[1:] + upper.indptr[-1]),
+    )
+    return csr_array(tuple(map(np.concatenate, pairs)), shape=(top_rows + bottom_rows, COLUMNS))
 
 
 def digests(rows: csr_array) -> Array:
