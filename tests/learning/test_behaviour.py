@@ -148,7 +148,7 @@ def test_a_new_class_or_column_disturbs_no_answer():
     x, y = Blobs(3).draw(300)
     pupil, wider = Pupil().teach(x, y), np.c_[x, x]
     before = pupil.forecast(x).values
-    pupil.learner.trainer.make_room(features(wider), outputs=5)
+    pupil.learner.course.make_room(features(wider), outputs=5)
     assert pupil.forecast(wider).values == pytest.approx(
         np.c_[before, np.zeros((300, 2))], abs=1e-5
     )

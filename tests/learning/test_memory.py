@@ -79,7 +79,7 @@ def test_held_out_rows_stay_with_a_class_that_has_stopped_and_are_never_drawn():
     assert total[1] == 0
     assert min(total[[0, 2, 3]]) >= 10
     assert right.sum() >= 0.9 * total.sum()
-    held, replay = pupil.learner.held(), pupil.learner.trainer.replay
+    held, replay = pupil.learner.held(), pupil.learner.course.replay
     drawn = np.r_[replay.lasting(5000), replay.recent(5000, 2000)]
     assert not np.isin(held.slots[held.marks["held_out"]], drawn).any()
 

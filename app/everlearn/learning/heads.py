@@ -115,7 +115,7 @@ class Classes(Saved):
     def priors(self) -> Array:
         """The class rates that answers might be given under, the lasting ones first."""
         usual = self.prior()
-        ratios = normalised(self.lately) / (usual + 1e-20)
+        ratios = normalised(self.lately * (usual > 0)) / (usual + 1e-12)
         floors = (ratios * ratios * usual).sum(axis=1, keepdims=True) / SWAY[:, None, None]
         return np.concatenate([usual[None], *normalised(usual * np.maximum(ratios, floors + 1e-9))])
 

@@ -22,11 +22,16 @@ class Health(Saved):
         self.recycled = np.zeros(len(hidden), np.int64)
 
     def idle(self, depth: int, units: Array) -> Array:
-        """Take in one hidden layer's values for some rows. Returns the units to recycle."""
+        """Take in one hidden layer's values for some rows. Returns the units that have long been idle."""
         activity = self.activity[depth]
         activity += 0.1 * (responsive(units, self.activation).mean(axis=0) - activity)
         idle = np.flatnonzero(activity < IDLE)
         activity[idle] = 0.5
+        return idle
+
+    def confirm(self, depth: int, idle: Array, units: Array) -> Array:
+        """Those of the `idle` that respond to none of these rows, counted as recycled."""
+        idle = idle[~responsive(units[:, idle], self.activation).any(axis=0)]
         self.recycled[depth] += len(idle)
         return idle
 

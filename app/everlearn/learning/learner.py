@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from everlearn.learning.batch import Array, Batch, Forecast, Held
+from everlearn.learning.course import Course
 from everlearn.learning.heads import Classes
-from everlearn.learning.loading import SPARSE, load_trainer
+from everlearn.learning.loading import SPARSE, load_course
 from everlearn.learning.memory import Memory
 from everlearn.learning.predictor import Predictor
 from everlearn.learning.rows import NO_SLOTS, Rows
 from everlearn.learning.saved import State, flatten, generator, require
 from everlearn.learning.settings import Settings
 from everlearn.learning.student import Student
-from everlearn.learning.trainer import Trainer
 
 
 class Learner:
@@ -22,22 +22,22 @@ class Learner:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self._trainer: Trainer | None = None  # sized by the first batch
+        self._course: Course | None = None  # sized by the first batch
 
     @property
-    def trainer(self) -> Trainer:
-        assert self._trainer is not None, "nothing has been learned"
-        return self._trainer
+    def course(self) -> Course:
+        assert self._course is not None, "nothing has been learned"
+        return self._course
 
     @property
     def student(self) -> Student:
-        return self.trainer.student
+        return self.course.student
 
     @property
     def memory(self) -> Memory:
-        if self._trainer is None:
+        if self._course is None:
             return Memory(self.settings, np.zeros(0, np.int32), generator(0))
-        return self._trainer.memory
+        return self._course.memory
 
     @property
     def _table(self) -> Rows:
@@ -45,7 +45,7 @@ class Learner:
 
     @property
     def _classes(self) -> int:
-        counted = self._trainer and self.settings.task == "classification"
+        counted = self._course and self.settings.task == "classification"
         return self.student.outputs if counted else 0
 
     @property
@@ -54,30 +54,30 @@ class Learner:
 
     @property
     def discarded_steps(self) -> int:
-        return self._trainer.tutor.discarded if self._trainer else 0
+        return self._course.tutor.discarded if self._course else 0
 
     @property
     def retired(self) -> int:
-        return int(self._trainer.retirement.retired.sum()) if self._trainer else 0
+        return int(self._course.retirement.retired.sum()) if self._course else 0
 
     @property
     def owed(self) -> int:
         """Slices of quiet-time rehearsal still due."""
         if not self.settings.idle or not self.size:
             return 0
-        return self.trainer.tutor.owed(self.student)
+        return self.course.tutor.owed(self.student)
 
     def learn(self, batch: Batch) -> Forecast | None:
         """Learn one journal entry. Returns what was served for its rows before they were."""
         targets = batch.targets
         outputs = int(targets.max()) + 1 if targets.ndim == 1 else targets.shape[1]
-        if self._trainer is None:
+        if self._course is None:
             rng = generator(self.settings.seed)
             student = Student.sized_for(self.settings, batch.features, outputs, rng)
-            self._trainer = Trainer(self.settings, student)
+            self._course = Course(self.settings, student)
         answered = self.student.knows_something
-        self._trainer.make_room(batch.features, outputs)
-        said = self._trainer.learn(batch)
+        self._course.make_room(batch.features, outputs)
+        said = self._course.learn(batch)
         if not answered:
             return None
         margins = [part.margins for part in said if part.margins is not None]
@@ -86,11 +86,11 @@ class Learner:
 
     def rehearse(self) -> None:
         """One slice of quiet-time rehearsal."""
-        if self._trainer:
-            self._trainer.rehearse()
+        if self._course:
+            self._course.rehearse()
 
     def predictor(self) -> Predictor | None:
-        return self.student.predictor() if self._trainer and self.student.knows_something else None
+        return self.student.predictor() if self._course and self.student.knows_something else None
 
     def audit(self) -> tuple[Array, Array]:
         """How many of each class's held-out rows are answered rightly, and how many there are."""
@@ -104,8 +104,8 @@ class Learner:
     def report(self) -> dict[str, Any]:
         table, classes, slots = self._table, self._classes, self._table.slots()
         held, retired, units = np.bincount(table.labels[slots], minlength=classes), NO_SLOTS, []
-        if self._trainer:
-            retired = self._trainer.retirement.retired
+        if self._course:
+            retired = self._course.retirement.retired
             sample = table.features(slots[:: len(slots) // 512 + 1])
             layers = self.student.predictor(frozen=False).forward(sample)[0][1:]
             units = [self.student.health.report(i, part[:, 1:]) for i, part in enumerate(layers)]
@@ -128,36 +128,36 @@ class Learner:
         return self._table.locate(id, position)
 
     def correct(self, slot: int, target: Array) -> None:
-        trainer, table, head = self.trainer, self._table, self.student.head
+        course, table, head = self.course, self._table, self.student.head
         targets = np.asarray(target, table.targets.dtype).reshape(1, *table.targets.shape[1:])
         if isinstance(head, Classes):
-            trainer.make_room(table.features(NO_SLOTS), int(targets[0]) + 1)
+            course.make_room(table.features(NO_SLOTS), int(targets[0]) + 1)
             head.usual[targets[0]] += 1
         withdrawn = table.labels[[slot]]
-        slots = trainer.memory.relabel(np.array([slot]), targets)
+        slots = course.memory.relabel(np.array([slot]), targets)
         with table.changing(slots):
             table.marks["dormant"][slots] = table.marks["held_out"][slots] = False
-        trainer.take_back(withdrawn)
-        trainer.replay.note(slots)
-        trainer.tutor.stress(slots)
+        course.take_back(withdrawn)
+        course.replay.note(slots)
+        course.tutor.stress(slots)
 
     def erase(self, slot: int) -> None:
         self._table.remove(np.array([slot]))
 
     def merge(self, source: int, into: int) -> None:
         if source < self._classes and isinstance(head := self.student.head, Classes):
-            self.trainer.make_room(self._table.features(NO_SLOTS), into + 1)
+            self.course.make_room(self._table.features(NO_SLOTS), into + 1)
             slots = self._members(source)
             self.memory.relabel(slots, np.full(len(slots), into, np.int32))
             head.merge(source, into)
             self.retire(source)
-            self.trainer.tutor.earn(self.student, len(slots))
+            self.course.tutor.earn(self.student, len(slots))
 
     def retire(self, number: int) -> None:
         if number < self._classes and isinstance(head := self.student.head, Classes):
             self._table.remove(self._members(number))
             head.forget(number)
-            self.trainer.retirement.suspicion[number] = 0
+            self.course.retirement.suspicion[number] = 0
             for layer in self.student.last_layers:
                 layer[:, number] = 0
 
@@ -170,15 +170,15 @@ class Learner:
 
     def rebuild(self) -> Iterator[None]:
         """Train fresh weights and scales from the memory alone. The old ones serve meanwhile."""
-        if self._trainer:
-            yield from self._trainer.rebuild()
+        if self._course:
+            yield from self._course.rebuild()
 
     def state(self) -> dict[str, Array]:
         """Everything but the memory's rows. The arrays are live, so save them at once."""
-        if self._trainer is None:
+        if self._course is None:
             return {}
         sparse = {} if self.student.sparse is None else self.student.sparse.state()
-        return dict(flatten(self._trainer)) | {SPARSE + key: sparse[key] for key in sparse}
+        return dict(flatten(self._course)) | {SPARSE + key: sparse[key] for key in sparse}
 
     @classmethod
     def load(cls, settings: Settings, state: State, held: Held | None) -> "Learner":
@@ -186,5 +186,5 @@ class Learner:
         require(state or held is None, "there are rows but no weights")
         learner = cls(settings)
         if state:
-            learner._trainer = load_trainer(settings, state, held)
+            learner._course = load_course(settings, state, held)
         return learner

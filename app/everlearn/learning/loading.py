@@ -1,8 +1,9 @@
-"""Rebuilds a trainer from saved arrays, which may come from anyone and so are checked."""
+"""Rebuilds a course from saved arrays, which may come from anyone and so are checked."""
 
 import numpy as np
 
 from everlearn.learning.batch import Held
+from everlearn.learning.course import Course
 from everlearn.learning.heads import Classes
 from everlearn.learning.inputs import Inputs
 from everlearn.learning.rows import MARKS, MOST_CLASSES, Rows
@@ -10,14 +11,13 @@ from everlearn.learning.saved import State, entry, generator, require, restore
 from everlearn.learning.settings import Settings
 from everlearn.learning.sparse import SparseLayer
 from everlearn.learning.student import Student
-from everlearn.learning.trainer import Trainer
 
 SPARSE = "sparse."
 
 
-def load_trainer(settings: Settings, state: State, held: Held | None) -> Trainer:
+def load_course(settings: Settings, state: State, held: Held | None) -> Course:
     student = _shaped_like(settings, state)
-    trainer: Trainer = restore(Trainer(settings, student), state)
+    course: Course = restore(Course(settings, student), state)
     inputs, head = student.inputs, student.head
     require((inputs.wave_columns < inputs.width).all(), "a wave has no column")
     start, stop = student.variation.span
@@ -32,17 +32,17 @@ def load_trainer(settings: Settings, state: State, held: Held | None) -> Trainer
         require((head.scaler.scale > 0).all(), "a scale is not positive")
     shares = np.array([student.blend.unrest, student.blend.trust, student.blend.nearness])
     require(((shares >= 0) & (shares <= 1)).all(), "a share is out of range")
-    require(trainer.tutor.debt >= 0, "the rehearsal owed is out of range")
+    require(course.tutor.debt >= 0, "the rehearsal owed is out of range")
     if sparse := {k.removeprefix(SPARSE): v for k, v in state.items() if k.startswith(SPARSE)}:
         student.sparse = SparseLayer.from_state(sparse, student.network.layers[0].shape[1])
 
-    trainer.table.widen((inputs.width,) if inputs.width else ())
+    course.table.widen((inputs.width,) if inputs.width else ())
     if held is not None and len(held.slots):
-        _check_rows(held, trainer.table, student.outputs)
-        trainer.table.widen(held.batch.features.groups)
-        trainer.table.put_held(held)
-        trainer.table.take_changes()
-    return trainer
+        _check_rows(held, course.table, student.outputs)
+        course.table.widen(held.batch.features.groups)
+        course.table.put_held(held)
+        course.table.take_changes()
+    return course
 
 
 def _shaped_like(settings: Settings, state: State) -> Student:

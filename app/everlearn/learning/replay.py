@@ -86,7 +86,7 @@ class Replay(Saved):
     def scarce(self) -> Array:
         """Which classes have very few rows, where most have many."""
         sizes = self.rows.class_sizes[: len(self.known)]
-        return sizes <= min(FEW, sizes.sum() / (4 * max(np.count_nonzero(sizes), 1)))
+        return sizes <= min(FEW, float(sizes.sum()) / (4 * max(int(np.count_nonzero(sizes)), 1)))
 
     def stressed(self) -> Array:
         """The rows last corrected, and those of scarce classes."""

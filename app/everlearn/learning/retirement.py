@@ -15,7 +15,7 @@ from everlearn.learning.distances import squared_distances
 from everlearn.learning.rows import MOST_CLASSES, NO_SLOTS, Rows
 from everlearn.learning.saved import Saved
 
-ALARM = 10.0  # mistakes beyond the usual that call for an inquiry
+ALARM = 10.0  # mistakes beyond the usual that call for an inquiry; a third of it in quiet time
 TOLERANCE = 0.15  # added to the usual rate of mistakes
 INTERVAL = 256  # new rows between inquiries
 REST = 2048  # and before a suspect that was cleared is looked into again
@@ -58,18 +58,18 @@ class Retirement(Saved):
         self.suspicion = np.minimum(np.maximum(self.suspicion + surplus, 0), 16 * ALARM)
         self.usual += (np.count_nonzero(wrong) - self.usual * len(wrong)) / (len(wrong) + 4000)
 
-    def due(self, rows: int) -> int | None:
+    def due(self, rows: int, *, quiet: bool) -> int | None:
         """The class or output to look into, if any, now that `rows` more have come."""
         self.clock += rows
         if self.clock < self.next_inquiry:
             return None
         suspicion = self.suspicion * (self.rests <= self.clock)
-        return int(suspicion.argmax()) if suspicion.max() >= ALARM else None
+        return int(suspicion.argmax()) if suspicion.max() >= ALARM / (3 if quiet else 1) else None
 
     def inquire(self, suspect: int, describe: Describe) -> int:
         """Retire what newer rows contradict about one class or output. Returns how many rows."""
         self.next_inquiry = self.clock + INTERVAL
-        self.suspicion[suspect] *= 0.7
+        self.suspicion[suspect] *= 0.8
         old, new = self._witnesses(suspect)
         if min(len(old), len(new)) < FEWEST:
             return 0

@@ -141,11 +141,14 @@ class Student(Saved):
         if self.steps % 8 == 0:
             for depth, units in enumerate(given[1:]):
                 if len(idle := self.health.idle(depth, units[:, 1:])):
-                    self._recycle(depth, idle)
+                    self._recycle(depth, idle, x, extra)
         return True
 
-    def _recycle(self, depth: int, units: Array) -> None:
-        """Start some units afresh. They begin unheard, so answers hardly change."""
+    def _recycle(self, depth: int, units: Array, x: Array, extra: Array | None) -> None:
+        """Start afresh those that the average does not use either. They begin unheard."""
+        units = self.health.confirm(
+            depth, units, self.average.forward(x, extra)[0][1 + depth][:, 1:]
+        )
         fresh = random_weights(len(self.network.layers[depth]) - 1, len(units), 1.0, self.rng)
         for network in self.network, self.average:
             network.layers[depth][:, units] = fresh

@@ -1,6 +1,7 @@
 """Decides how much is replayed, which rows, and how hard they are pressed."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -28,6 +29,7 @@ PASSES = 100  # rows rehearsed for each new one
 SLICE_WORK = 2.4e8  # weights times rows
 MOST_SLICES = 120
 NOISY = 0.12  # the rate of mistakes beyond which a still world is taken to be noisy
+EASING = 800  # steps at the end of a spell, over which its rate falls
 HARM = 0.015  # a rise in the loss on held-out rows that ends rehearsal
 SCARCE = 0.7  # the noise on a stressed row that is the only one of its class
 STRESS = 200  # steps of rehearsal that follow a correction
@@ -64,7 +66,7 @@ class Tutor(Saved):
 
     def earn(self, student: Student, rows: float) -> None:
         """New rows earn rehearsal, and more if they are much of what is known."""
-        earned = rows * PASSES / BATCH + 400 * min(1, rows / max(len(self.table), 1))
+        earned = rows * PASSES / BATCH + 400 * min(1, 3 * rows / max(len(self.table), 1))
         share, self.loss_before = appetite(student), -1.0
         self.debt = min(self.debt + share * earned, share * self.longest_spell(student))
 
@@ -76,9 +78,14 @@ class Tutor(Saved):
     def longest_spell(self, student: Student) -> float:
         return float(min(MOST_SLICES * slice_steps(student), 600 + 3 * len(self.table)))
 
-    def rebuilding_steps(self, student: Student) -> float:
+    def start_over(self, student: Student) -> Iterator[None]:
+        """Train a new student from the memory alone, a slice at a time."""
         passes = PASSES * min(1, NOISY / (student.head.doubt() + 1e-9)) ** 4
-        return min(self.longest_spell(student), 600 + len(self.table) * passes / BATCH)
+        self.debt = min(self.longest_spell(student), 600 + len(self.table) * passes / BATCH)
+        while self.debt > 0:
+            self._drill(student, slice_steps(student))
+            self.debt -= slice_steps(student)
+            yield
 
     def owed(self, student: Student) -> int:
         steps = max(min(self.debt, self.longest_spell(student)), min(self.stressed, STRESS))
@@ -91,7 +98,7 @@ class Tutor(Saved):
         steps = min(slice_steps(student), math.ceil(max(debt, self.stressed)))
         if self.loss_before < 0:
             self.loss_before = self._held_out_loss(student)
-        self.drill(student, steps)
+        self._drill(student, steps)
         harmed = self._held_out_loss(student) > self.loss_before + HARM
         self.debt = 0.0 if harmed else max(0.0, debt - steps)
         self.stressed = max(0, min(self.stressed, STRESS) - steps)
@@ -107,7 +114,7 @@ class Tutor(Saved):
         chances[np.arange(len(slots)), self.table.labels[slots]] -= 1
         return float(np.vdot(chances, chances)) / len(slots)
 
-    def drill(self, student: Student, steps: int) -> None:
+    def _drill(self, student: Student, steps: int) -> None:
         """Train on remembered rows alone."""
         rows = steps * min(BATCH, 16 + 4 * len(self.table))
         slots = self._draw(rows, recent=int(rows * student.blend.movement / 2))
@@ -140,7 +147,7 @@ class Tutor(Saved):
         targets = np.concatenate([new.targets, table.targets[slots]])
         noises = np.zeros(len(weights), np.float32)
         if quiet:  # stressed rows are left out of the class rates, so that they are not discounted
-            rate = REHEARSAL_RATE
+            rate = REHEARSAL_RATE * min(max(self.debt / EASING, self.stressed / STRESS, 0.15), 1)
             noises[:count] = SCARCE / np.sqrt(table.class_sizes[labels_of(new.targets)])
             noises[count:] = min(max(2.5 * (head.doubt() - CLEAN), 0), 0.6)
             slope = head.slope(targets[count:], weights[count:], replayed=True, handicap=0)

@@ -15,13 +15,13 @@ from everlearn.learning.rows import join, pick
 from everlearn.learning.saved import Saved
 from everlearn.learning.settings import Settings
 from everlearn.learning.student import Student
-from everlearn.learning.tutor import Tutor, slice_steps
+from everlearn.learning.tutor import Tutor
 
 CHUNK = 256  # rows that are forecast and admitted together
 REFIT = 1024  # new rows between measurements of the scales
 
 
-class Trainer(Saved):
+class Course(Saved):
     SAVED = ("student", "memory", "replay", "tutor", "retirement", "unfitted", "rng")
 
     def __init__(self, settings: Settings, student: Student) -> None:
@@ -77,7 +77,7 @@ class Trainer(Saved):
             if self._fit_scales(unseen):  # rows that seemed near-copies were only badly scaled
                 weights[:], kept = 1, slots[slots >= 0]
                 self.table.reweigh(kept, np.maximum(self.table.marks["weight"][kept], 1))
-            self._review(len(unseen))
+            self._review(len(unseen), quiet=False)
         self.tutor.earn(student, float(weights.sum()))
 
         # A repeat is news only if it shifts the balance between rival answers for its input.
@@ -102,7 +102,7 @@ class Trainer(Saved):
             head.usual = np.maximum(left, self.table.class_sizes[: len(left)] > 0)
 
     def rehearse(self) -> None:
-        self._review(INTERVAL)
+        self._review(INTERVAL, quiet=True)
         self.tutor.rehearse(self.student)
 
     def rebuild(self) -> Iterator[None]:
@@ -117,10 +117,7 @@ class Trainer(Saved):
                 for slots in np.array_split(table.slots(), len(table) // CHUNK + 1):
                     student.take_in_words(table.features(slots))
                     yield
-            steps = self.tutor.rebuilding_steps(student)
-            for _ in range(math.ceil(steps / slice_steps(student))):
-                self.tutor.drill(student, slice_steps(student))
-                yield
+            yield from self.tutor.start_over(student)
         self.student, self.tutor.debt = student, 0.0
 
     def _weigh(self, batch: Batch) -> Array:
@@ -150,9 +147,9 @@ class Trainer(Saved):
         if len(taught):
             self.retirement.observe(claims, wrong, new.positions[taught])
 
-    def _review(self, rows: int) -> None:
+    def _review(self, rows: int, *, quiet: bool) -> None:
         student, head, table = self.student, self.student.head, self.table
-        if (suspect := self.retirement.due(rows)) is None:
+        if (suspect := self.retirement.due(rows, quiet=quiet)) is None:
             return
 
         def describe(slots: Array) -> tuple[Array, Array]:
