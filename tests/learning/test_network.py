@@ -88,7 +88,7 @@ def test_hard_targets_grow_the_weights_and_soft_ones_do_not():
     def growth(softness):
         head, network, lengths = Classes(2, softness), random_network([2, 8, 2], "sigmoid"), []
         head.count(XOR_Y, np.ones(4))
-        slope = head.slope(XOR_Y, np.ones(4), replayed=True, handicap=0)
+        slope = head.slope(XOR_Y, np.ones(4), replayed=True)
         for _ in range(4000):
             given, outputs = network.forward(XOR_X)
             deltas = network.backward(given, slope(outputs, XOR_Y))

@@ -125,19 +125,13 @@ class Classes(Saved):
         right = odds[:, np.arange(len(labels)), labels, None] * priors[labels]
         return -np.log(right / (odds @ priors + 1e-30) + MERCY)
 
-    def slope(self, labels: Array, weights: Array, replayed: bool, handicap: float) -> Slope:
+    def slope(self, labels: Array, weights: Array, replayed: bool) -> Slope:
         """The slope of the loss, for steps that between them teach these rows."""
         usual = self.prior()
         self.taught *= np.exp(-len(labels) / TAUGHT)
         self.taught += np.bincount(labels, weights, len(usual))
         rates = 0.98 * normalised(self.taught) + 0.02 * usual if replayed else usual
         offsets = np.log(rates + 1e-20)
-        # Old classes are known by heart and push back too little, so new ones are held back.
-        offsets += (
-            replayed
-            * handicap
-            * np.log(np.maximum(1, normalised(self.lately[1]) / (usual + 1e-20)))
-        )
         # Softening is less for a class that is taught more often than it occurs.
         softness = self.softness * np.minimum(usual / (rates + 1e-20), 2)
 
@@ -214,7 +208,7 @@ class Numbers(Saved):
         misses = np.minimum(np.abs(outputs - self.scaled(targets)), 3)
         return np.nansum(misses, axis=2, keepdims=True)
 
-    def slope(self, targets: Array, weights: Array, replayed: bool, handicap: float) -> Slope:
+    def slope(self, targets: Array, weights: Array, replayed: bool) -> Slope:
         """The slope of Huber's loss, so that no wild target outweighs the rest."""
 
         def at(outputs: Array, targets: Array) -> Array:

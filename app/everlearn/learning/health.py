@@ -22,7 +22,7 @@ class Health(Saved):
         self.recycled = np.zeros(len(hidden), np.int64)
 
     def idle(self, depth: int, units: Array) -> Array:
-        """Take in one hidden layer's values for some rows. Returns the units that have long been idle."""
+        """Take in a layer's values for some rows. Returns the units that have long been idle."""
         activity = self.activity[depth]
         activity += 0.1 * (responsive(units, self.activation).mean(axis=0) - activity)
         idle = np.flatnonzero(activity < IDLE)

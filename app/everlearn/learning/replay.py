@@ -7,8 +7,7 @@ from everlearn.learning.memory import RECENT, ranks
 from everlearn.learning.rows import NO_SLOTS, Rows
 from everlearn.learning.saved import Saved
 
-KNOWN = 16  # slots noted for each class, to find one that a sample of the memory would miss
-BALANCE = 0.5  # a class is drawn in proportion to its size to this power
+KNOWN = 16  # slots noted for each class, to find a scarce one's rows without a search
 CORRECTIONS = 64
 FEW = 8  # rows; a class this small would be lost among the others
 HASTE = 5  # the higher, the more recent draws favour the very newest rows
@@ -67,18 +66,13 @@ class Replay(Saved):
         return slots[self.rows.active[slots]]
 
     def lasting(self, count: int) -> Array:
-        """Rows of any age, with small classes drawn more than their share."""
-        table, classes = self.rows, len(self.known)
-        shares = table.class_sizes[:classes] ** BALANCE
+        """Rows of any age. Within a class, one that stands for many is drawn more often."""
         pool = self.anywhere(4 * count + 32)
-        sizes = np.bincount(table.labels[pool], minlength=classes)
-        if len(missed := np.flatnonzero((sizes == 0) & (shares > 0))):
-            pool = np.concatenate([pool, self._known_of(missed)])
         if not len(pool) or not count:
             return NO_SLOTS
-        owners, odds = table.labels[pool], table.marks["weight"][pool]
+        labels, odds = self.rows.labels[pool], self.rows.marks["weight"][pool]
         odds = np.minimum(odds, odds**HEFT)
-        edges = np.cumsum(odds * shares[owners] / np.bincount(owners, odds)[owners])
+        edges = np.cumsum(odds * np.bincount(labels)[labels] / np.bincount(labels, odds)[labels])
         points = (np.arange(count) + self.rng.random()) * (edges[-1] / count)
         slots = pool[np.minimum(edges.searchsorted(points), len(pool) - 1)]
         return self.rng.permutation(slots)
@@ -93,12 +87,12 @@ class Replay(Saved):
         slots, positions = self.corrected[: self.corrections].T
         usable = self._active(slots)
         corrected = slots[usable][self.rows.positions[slots[usable]] == positions[usable]]
-        return np.union1d(corrected, self._known_of(np.flatnonzero(self.scarce())))
-
-    def _known_of(self, classes: Array) -> Array:
+        classes = np.flatnonzero(self.scarce())
         slots, labels = self.known[classes].ravel(), classes.repeat(KNOWN)
         usable = self._active(slots)
-        return np.unique(slots[usable][self.rows.labels[slots[usable]] == labels[usable]])
+        return np.union1d(
+            corrected, slots[usable][self.rows.labels[slots[usable]] == labels[usable]]
+        )
 
     def _active(self, slots: Array) -> Array:
         return (slots < self.rows.top) & self.rows.active.take(slots, mode="clip")

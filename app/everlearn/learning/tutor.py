@@ -19,7 +19,6 @@ SMALL_STEPS = 4  # a small entry is cheap, so it is gone over again with recent 
 FIRST_STEPS = 32  # for rows that are all there is; fewer as they are less of it
 RATE = 0.07
 PACES = 0.004, 0.12  # of the average, each step: in a still world and in a moving one
-HANDICAP = 0.6  # on classes that are arriving, in a network that can learn its memory by heart
 CLEAN = 0.05  # the rate of mistakes up to which no noise is added
 LOST = 0.2  # the rate of mistakes beyond which a moving world is taken to be a new one
 
@@ -148,13 +147,12 @@ class Tutor(Saved):
         noises = np.zeros(len(weights), np.float32)
         if quiet:  # stressed rows are left out of the class rates, so that they are not discounted
             rate = REHEARSAL_RATE * min(max(self.debt / EASING, self.stressed / STRESS, 0.15), 1)
-            noises[:count] = SCARCE / np.sqrt(table.class_sizes[labels_of(new.targets)])
             noises[count:] = min(max(2.5 * (head.doubt() - CLEAN), 0), 0.6)
-            slope = head.slope(targets[count:], weights[count:], replayed=True, handicap=0)
+            noises[:count] = SCARCE / np.sqrt(table.class_sizes[labels_of(new.targets)])
+            slope = head.slope(targets[count:], weights[count:], replayed=True)
         else:
             rate = RATE * (min(count / steps, 32) / 32) ** 0.4
-            handicap = HANDICAP * (student.network.size > 60_000 or student.sparse is not None)
-            slope = head.slope(targets, weights, replayed=len(slots) > 0, handicap=handicap)
+            slope = head.slope(targets, weights, replayed=len(slots) > 0)
         weights *= np.concatenate([shares, table.shares(slots)])
         for step in range(min(steps, max(count, len(slots)))):
             batch = table.batch(slots[step::steps])

@@ -7,7 +7,6 @@ from everlearn.learning.inputs import WIDE, Inputs, absent_as_zero
 from everlearn.learning.saved import Saved
 
 DROPOUT = 0.25
-GHOST = 0.2  # how strongly another row shows through
 LAGS = 4
 RESEMBLANCE = 0.5  # how well a list must match itself, shifted, for that shift to be used
 STILL = 4  # rows left unshifted for every 2 * LAGS shifted
@@ -16,7 +15,7 @@ WHOLE = 0.3  # the share of shifts that go all the way, and not half
 
 class Variation(Saved):
     """Numbers get a little noise. A long list whose columns largely repeat one another, such
-    as pixels or an embedding, bears much more: it is shifted, overlaid and thinned out."""
+    as pixels or an embedding, bears much more: it is shifted, and part of it is dropped."""
 
     SAVED = ("span", "lags")
 
@@ -54,9 +53,6 @@ class Variation(Saved):
             values += (rng.random(values.shape, np.float32) - 0.5) * (12**0.5 * noise)
         if span.stop:
             rows = values[:, span]
-            ghosts = absent_as_zero(rows[rng.permutation(len(rows))])
-            ghosts *= GHOST * rng.standard_normal((len(rows), 1), np.float32)
-            rows += ghosts
             dice = rng.bit_generator.random_raw(rows.size // 8 + 1).view(np.uint8)[: rows.size]
             rows *= dice.reshape(rows.shape) >= int(256 * DROPOUT)
             rows *= 1 / (1 - DROPOUT)
