@@ -12,6 +12,7 @@ from everlearn.learning.saved import Saved, State, entry, flatten, require, rest
 TABLE_WEIGHTS = 1 << 22  # 16 MB
 DROPOUT = 0.5
 HEAVY, LIGHT = 0.45, 0.3  # dropout sets in between these weights: from 5 to 11 entries
+MOST_TRAINED = 1024  # of a long string's words in one step
 SILENCED = 0.25
 RATE = 0.08
 SPREAD = 0.25  # of a line's starting weights
@@ -39,7 +40,7 @@ class Projection:
 class SparseLayer(Saved):
     """Weights for the columns that have been taught. Each gets a line of a bounded table."""
 
-    SAVED = ("table", "columns", "energy", "uses")
+    SAVED = ("table", "columns", "energy", "uses", "length")
 
     def __init__(self, units: int) -> None:
         self._lines = np.zeros(COLUMNS, np.uint16)
@@ -47,10 +48,12 @@ class SparseLayer(Saved):
         self.columns = np.full(1, FREE, np.int32)
         self.energy = np.zeros(1, np.float32)
         self.uses = np.zeros(1, np.float32)
+        self.length = 0.0  # entries in a row of late, which is what a step's cost follows
         self._most_lines = min(TABLE_WEIGHTS // units, 1 << 16)
 
     def admit(self, rows: csr_array) -> None:
         """Give each new column a line of zeros, taken from the least used if the table is full."""
+        self.length += (rows.nnz - rows.shape[0] * self.length) / (rows.shape[0] + 64)
         new, counts = np.unique(rows.indices[self._lines[rows.indices] == 0], return_counts=True)
         if not len(new):
             return
@@ -80,6 +83,7 @@ class SparseLayer(Saved):
             lines *= (rng.random(rows.shape[0]) >= SILENCED).repeat(np.diff(rows.indptr))
         # A heavy entry has few fellows, as in a category. Dropping it would blur the answer.
         chances = np.clip(1 - DROPOUT * (HEAVY - rows.data) / (HEAVY - LIGHT), 1 - DROPOUT, 1)
+        np.minimum(chances, MOST_TRAINED * np.square(rows.data), out=chances)
         kept = np.flatnonzero((rng.random(len(lines), np.float32) < chances) & (lines > 0))
         lines = lines[kept]
         self._touched = np.flatnonzero(np.bincount(lines))
