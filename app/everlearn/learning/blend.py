@@ -39,7 +39,7 @@ class Blend(Saved):
         self.nearness += (1 / (1 + (rows / BULK) ** 2) - self.nearness) * share
         self.trust += (1 - self.trust) * share
 
-    def note_rehearsal(self, steps: int) -> None:
+    def note_rehearsal(self, steps: float) -> None:
         self.trust *= 0.99**steps
 
     def best(self) -> tuple[float, int]:

@@ -22,26 +22,24 @@ PACES = 0.004, 0.12  # of the average, each step: in a still world and in a movi
 CLEAN = 0.05  # the rate of mistakes up to which no noise is added
 LOST = 0.2  # the rate of mistakes beyond which a moving world is taken to be a new one
 
-REHEARSAL_RATE = 0.04
+REHEARSAL_RATE = 0.055
 REHEARSAL_PACE = 0.01
 PASSES = 100  # rows rehearsed for each new one
 SLICE_WORK = 2.4e8  # weights times rows
 MOST_SLICES = 120
 NOISY = 0.12  # the rate of mistakes beyond which a still world is taken to be noisy
 EASING = 800  # steps at the end of a spell, over which its rate falls
-HARM = 0.015  # a rise in the loss on held-out rows that ends rehearsal
 SCARCE = 0.7  # the noise on a stressed row that is the only one of its class
 STRESS = 200  # steps of rehearsal that follow a correction
 
 
 class Tutor(Saved):
-    SAVED = ("debt", "stressed", "loss_before", "discarded")
+    SAVED = ("debt", "stressed", "discarded")
 
     def __init__(self, memory: Memory, replay: Replay) -> None:
         self.memory, self.table, self.replay = memory, memory.rows, replay
         self.debt = 0.0  # steps of rehearsal
         self.stressed = 0  # steps still owed to corrections
-        self.loss_before = -1.0  # on held-out rows, when this spell of rehearsal began
         self.discarded = 0
 
     def teach(
@@ -66,7 +64,7 @@ class Tutor(Saved):
     def earn(self, student: Student, rows: float) -> None:
         """New rows earn rehearsal, and more if they are much of what is known."""
         earned = rows * PASSES / BATCH + 400 * min(1, 3 * rows / max(len(self.table), 1))
-        share, self.loss_before = appetite(student), -1.0
+        share = appetite(student)
         self.debt = min(self.debt + share * earned, share * self.longest_spell(student))
 
     def stress(self, slots: Array) -> None:
@@ -95,23 +93,11 @@ class Tutor(Saved):
         if self.stressed and not len(self.replay.stressed()):  # the new class has grown since
             self.stressed = 0
         steps = min(slice_steps(student), math.ceil(max(debt, self.stressed)))
-        if self.loss_before < 0:
-            self.loss_before = self._held_out_loss(student)
         self._drill(student, steps)
-        harmed = self._held_out_loss(student) > self.loss_before + HARM
-        self.debt = 0.0 if harmed else max(0.0, debt - steps)
+        self.debt = max(0.0, debt - steps)
         self.stressed = max(0, min(self.stressed, STRESS) - steps)
         if not self.stressed:
             self.replay.corrections = 0
-
-    def _held_out_loss(self, student: Student) -> float:
-        """Brier's score, on up to about 500 held-out rows."""
-        slots = self.table.held_out[:: len(self.table.held_out) // 512 + 1]
-        if not len(slots):
-            return 0.0
-        chances = student.predictor(frozen=False).predict(self.table.features(slots)).values
-        chances[np.arange(len(slots)), self.table.labels[slots]] -= 1
-        return float(np.vdot(chances, chances)) / len(slots)
 
     def _drill(self, student: Student, steps: int) -> None:
         """Train on remembered rows alone."""
@@ -124,7 +110,7 @@ class Tutor(Saved):
         ones = np.ones(len(stressed), np.float32)
         self._train(student, self.table.batch(stressed), ones, ones, slots, steps, True)
         student.absorb(steps, REHEARSAL_PACE)
-        student.blend.note_rehearsal(steps)
+        student.blend.note_rehearsal(steps / max(appetite(student), 0.01))
 
     def _draw(self, count: int, recent: int) -> Array:
         slots = self.replay.recent(recent, self.memory.recent)
@@ -173,5 +159,5 @@ def appetite(student: Student) -> float:
 
 def slice_steps(student: Student) -> int:
     """The steps in a slice of rehearsal, which should take about 30 ms."""
-    work = student.network.size + 20_000 + (0 if student.sparse is None else 80_000)
+    work = 0.6 * student.network.size + 36_000 + (0 if student.sparse is None else 160_000)
     return math.ceil(SLICE_WORK / (BATCH * work))

@@ -10,7 +10,7 @@ DROPOUT = 0.25
 LAGS = 4
 RESEMBLANCE = 0.5  # how well a list must match itself, shifted, for that shift to be used
 STILL = 4  # rows left unshifted for every 2 * LAGS shifted
-WHOLE = 0.3  # the share of shifts that go all the way, and not half
+WHOLE = 0.6  # the share of shifts that go all the way, and not half
 
 
 class Variation(Saved):
