@@ -1,4 +1,4 @@
-"""python -m benchmarks.speed [SECTION ...] prints the tables of docs/speed.md. It needs Linux."""
+"""python -m benchmarks.speed [SECTION ...] prints the speed tables of the docs. It needs Linux."""
 
 import sys
 
