@@ -10,7 +10,7 @@ from everlearn.learning.saved import Saved
 KNOWN = 16  # slots noted for each class, to find a scarce one's rows without a search
 CORRECTIONS = 64
 FEW = 8  # rows; a class this small would be lost among the others
-HASTE = 5  # the higher, the more recent draws favour the very newest rows
+HASTE = 7  # the higher, the more recent draws favour the very newest rows
 HEFT = 0.5  # a row is drawn in proportion to its weight to this power
 
 

@@ -6,7 +6,7 @@ from everlearn.learning.batch import Array
 from everlearn.learning.inputs import WIDE, Inputs, absent_as_zero
 from everlearn.learning.saved import Saved
 
-DROPOUT = 0.25
+DROPOUT = 3 / 16
 LAGS = 4
 RESEMBLANCE = 0.5  # how well a list must match itself, shifted, for that shift to be used
 STILL = 4  # rows left unshifted for every 2 * LAGS shifted
