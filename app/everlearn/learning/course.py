@@ -61,12 +61,8 @@ class Course(Saved):
             student.fit_scales(batch, 1.0)
 
         arrivals = self.memory.admit(batch, guesses, self._weigh, self._locate)
-        rows, slots, weights, novel = (
-            arrivals.rows,
-            arrivals.slots,
-            arrivals.weights,
-            arrivals.novel,
-        )
+        rows, slots = arrivals.rows, arrivals.slots
+        weights, novel = arrivals.weights, arrivals.novel
         self.replay.note(slots[novel & (slots >= 0)])
         if novel.any():
             unseen = pick(batch, rows[novel])

@@ -60,9 +60,8 @@ class Replay(Saved):
         top = self.rows.top
         slots: Array = np.arange(min(top, count))
         if top > count:  # one from each of `count` equal stretches
-            slots = (
-                ((slots + self.rng.random(count)) * (top / count)).astype(np.intp).clip(0, top - 1)
-            )
+            places = (slots + self.rng.random(count)) * (top / count)
+            slots = np.minimum(places.astype(np.intp), top - 1)
         return slots[self.rows.active[slots]]
 
     def lasting(self, count: int) -> Array:
@@ -85,14 +84,14 @@ class Replay(Saved):
     def stressed(self) -> Array:
         """The rows last corrected, and those of scarce classes."""
         slots, positions = self.corrected[: self.corrections].T
-        usable = self._active(slots)
-        corrected = slots[usable][self.rows.positions[slots[usable]] == positions[usable]]
+        corrected = self._still(slots, positions, self.rows.positions)
         classes = np.flatnonzero(self.scarce())
-        slots, labels = self.known[classes].ravel(), classes.repeat(KNOWN)
-        usable = self._active(slots)
-        return np.union1d(
-            corrected, slots[usable][self.rows.labels[slots[usable]] == labels[usable]]
-        )
+        scarce = self._still(self.known[classes].ravel(), classes.repeat(KNOWN), self.rows.labels)
+        return np.union1d(corrected, scarce)
+
+    def _still(self, slots: Array, values: Array, column: Array) -> Array:
+        """Those of the slots that may be replayed and still have these values."""
+        return slots[self._active(slots) & (column.take(slots, mode="clip") == values)]
 
     def _active(self, slots: Array) -> Array:
         return (slots < self.rows.top) & self.rows.active.take(slots, mode="clip")

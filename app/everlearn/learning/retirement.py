@@ -117,7 +117,7 @@ class Retirement(Saved):
 
     def _witnesses(self, suspect: int) -> tuple[Array, Array]:
         """Rows from before and since the onset: the suspect's own, and its rivals'."""
-        table, pool = self.table, self.table.survey(self.rng)
+        table, pool = self.table, self.table.survey(self.onsets[suspect], self.rng)
         late, own = table.positions[pool] >= self.onsets[suspect], self._concerns(suspect, pool)
         sides, most = [own], 2 * SAMPLE
         if table.targets.ndim == 1:

@@ -72,11 +72,11 @@ class Rows:
     def batch(self, slots: Array) -> Batch:
         return Batch(self.features(slots), self.targets[slots], self.positions[slots])
 
-    def survey(self, rng: np.random.Generator) -> Array:
-        """The active slots; in a large memory, an even sample of them."""
-        stride = self.top // WINDOW + 1
-        first = int(rng.integers(stride))
-        return first + stride * np.flatnonzero(self.active[first : self.top : stride])
+    def survey(self, since: int, rng: np.random.Generator) -> Array:
+        """The active slots; of a large memory's rows before position `since`, an even sample."""
+        stride, chosen = self.top // WINDOW + 1, self.positions[: self.top] >= since
+        chosen[rng.integers(stride) :: stride] = True
+        return np.flatnonzero(chosen & self.active[: self.top])
 
     def members(self, label: int, rng: np.random.Generator, spared: Array) -> Array:
         """Active slots of a class, other than those `spared`."""

@@ -58,7 +58,7 @@ class Tutor(Saved):
         if lost := min(max(6 * (student.head.doubt() - LOST), 0), 0.8) * movement:
             lasting = int(lasting * (1 - lost))
         slots = self._draw(old, recent=(old - lasting) * novel // count)
-        self._train(student, new, weights, shares, slots, steps, False)
+        self._train(student, new, weights, shares, slots, steps, quiet=False)
         student.absorb(steps, PACES[0] * (PACES[1] / PACES[0]) ** movement)
 
     def earn(self, student: Student, rows: float) -> None:
@@ -103,12 +103,11 @@ class Tutor(Saved):
         """Train on remembered rows alone."""
         rows = steps * min(BATCH, 16 + 4 * len(self.table))
         slots = self._draw(rows, recent=int(rows * student.blend.movement / 2))
-        stressed = (
-            self.replay.rng.permutation(self.replay.stressed()) if self.stressed else NO_SLOTS
-        )
+        stressed = self.replay.stressed() if self.stressed else NO_SLOTS
+        stressed = self.replay.rng.permutation(stressed)
         stressed = np.resize(stressed, min(8 * len(stressed), 32) * steps)
         ones = np.ones(len(stressed), np.float32)
-        self._train(student, self.table.batch(stressed), ones, ones, slots, steps, True)
+        self._train(student, self.table.batch(stressed), ones, ones, slots, steps, quiet=True)
         student.absorb(steps, REHEARSAL_PACE)
         student.blend.note_rehearsal(steps / max(appetite(student), 0.01))
 
