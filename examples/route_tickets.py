@@ -51,7 +51,7 @@ def history(count):
 def route(tickets, ticket_id, text):
     """Send a ticket to its team, or to a person if the model is on unfamiliar ground."""
     [answer] = tickets.predictions([{"text": text, "channel": "mail"}], [ticket_id], explain=1)
-    trusted = answer.confidence >= 0.7 and answer.novelty < 0.9
+    trusted = answer.confidence >= 0.5 and answer.novelty < 0.8
     print(f"{text} -> {answer.y if trusted else 'a person'}")
     print(f"    confidence {answer.confidence:.2f}, novelty {answer.novelty:.2f}", end=", ")
     print(f"nearest: {answer.similar[0].x['text']!r}")

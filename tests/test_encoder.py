@@ -50,7 +50,7 @@ def test_only_what_the_operator_lists_is_loaded(tmp_path):
 
 def test_a_missing_library_names_the_extra(monkeypatch):
     monkeypatch.setattr(module, "LIBRARIES", ("not_installed",))
-    with pytest.raises(EncoderError, match=r"everlearn\[text\]"):
+    with pytest.raises(EncoderError, match=r"\.\[text\]"):
         Encoders([NAME]).open(NAME, None)
 
 

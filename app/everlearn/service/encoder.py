@@ -107,7 +107,7 @@ class Encoders:
         if missing := [library for library in LIBRARIES if find_spec(library) is None]:
             raise EncoderError(
                 f"pretrained encoders need {', '.join(missing)}: "
-                "install them on the server with `pip install 'everlearn[text]'`"
+                'run `pip install ".[text]"` in the checkout on the server'
             )
         try:
             if Path(name).is_dir():
