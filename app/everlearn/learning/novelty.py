@@ -26,8 +26,8 @@ _atlases: WeakKeyDictionary[Learner, "Atlas"] = WeakKeyDictionary()
 def explain(learner: Learner, features: Features, k: int) -> tuple[Array, Array, Array]:
     """Each row's novelty, then the slots and similarities of its nearest `k` rows, nearest first.
 
-    Novelty is 0 for a remembered input, about 0.1 for a typical new one, and over 0.5 for the
-    strangest twentieth. With nothing remembered, everything is novel.
+    Novelty is 0 for a remembered input, 0.1 for one as strange as the memory's typical row, and
+    0.5 at its strangest twentieth. With nothing remembered, everything is novel.
     """
     table, count = learner.memory.rows, len(features)
     positions = np.where(table.live & ~table.marks["dormant"], table.positions, 0)
