@@ -1,16 +1,17 @@
 """python -m benchmarks.soak [ROWS]: a long stream in which every id and some words are new."""
 
 import sys
-import time
 from collections.abc import Iterator
 
 import msgspec
 import numpy as np
 
 from benchmarks.server import Body, Server
-from benchmarks.speed.measure import Row, print_table, rate, seconds
+from benchmarks.speed.measure import Row, print_table
 
 BATCH, REPORTS = 5000, 5
+# A small network and little replay, since what could grow is the bookkeeping.
+LIGHT = {"network": {"hidden": [32]}, "rehearsal": {"idle": False, "replay": 0.1}}
 
 
 def lesson(first: int, rng: np.random.Generator) -> Body:
@@ -28,23 +29,22 @@ def lesson(first: int, rng: np.random.Generator) -> Body:
 def soak(rows: int) -> Iterator[Row]:
     rng, sent = np.random.default_rng(0), 0
     with Server() as server:
-        http, model = server.connect(), server.model(rehearsal={"idle": False})
+        http, model = server.connect(), server.model(**LIGHT)
         for until in (100_000, *range(rows // REPORTS, rows + 1, rows // REPORTS)):
-            before, start, used = sent, time.perf_counter(), server.processor_seconds()
+            before, used = sent, server.processor_seconds()
             while sent < until:
                 http.call("POST", f"{model}/exemplars", lesson(sent, rng))
                 sent += BATCH
             status = http.status(model, "learned")
-            speed = rate(sent - before, time.perf_counter() - start)
             cost = (server.processor_seconds() - used) / (sent - before)
             http.status(model, "settled")
             http.teach(model, [lesson(sent, rng)])
-            sent += BATCH
+            sent, used = sent + BATCH, server.processor_seconds()
+            http.status(model, "settled")
             yield {
                 "rows": f"{until:,}",
-                "rows a second": speed,
                 "processor µs a row": f"{1e6 * cost:.0f}",
-                "checkpoint, ms": f"{1000 * seconds(http.status, model, 'settled'):.0f}",
+                "processor ms a checkpoint": f"{1000 * (server.processor_seconds() - used):.0f}",
                 "resident, MB": f"{server.resident_megabytes():.0f}",
                 "disk, MB": f"{server.disk_megabytes():.0f}",
                 "accuracy, %": f"{100 * status['quality']['accuracy']:.1f}",

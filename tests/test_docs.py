@@ -68,7 +68,9 @@ def test_the_readme_goes_from_nothing_to_predictions_and_a_correction(shell):
     answer = json.loads(shell(first_prediction).splitlines()[-1])
     assert answer["predictions"][0]["y"] == "billing"
     assert "prediction" in shell(from_a_file)
-    assert "delivery" in shell(f"python - <<'END'\n{blocks('README.md', 'python')[0]}END")
+    assert "['delivery', 'technical']" in shell(
+        f"python - <<'END'\n{blocks('README.md', 'python')[0]}END"
+    )
 
 
 @pytest.mark.parametrize("page", ["docs/api.md", "docs/operating.md"])

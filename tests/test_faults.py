@@ -36,6 +36,12 @@ def test_a_second_server_on_the_same_file_says_why_it_will_not_start(server, sta
     assert "another Everlearn server" in refuses_to_start(second)
 
 
+def test_a_port_in_use_is_named(server):
+    second = server.command("serve", "--port", server.port, "--data", server.data / "other")
+    assert second.returncode == 1 and "another --port" in second.stderr
+    assert not (server.data / "other").exists()
+
+
 AS_ANOTHER_USER = """
 import os, everlearn.api.serving, everlearn.cli
 if os.geteuid() == 0:  # root may write anywhere

@@ -89,3 +89,10 @@ def test_metrics_do_not_grow_with_labels_or_paths(each_server):
     assert mine["everlearn_learning_rows_per_second", None] > 0
     assert ("everlearn_quality", "accuracy") in mine
     assert any(s.labels.get("route") == "/v1/models/{name}/exemplars" for s in many)
+
+
+def test_a_first_upload_is_scored_from_its_second_chunk(server):
+    model = server.model(rehearsal={"idle": False})
+    model.teach(*blobs(1000))
+    figures = model.call("GET", "quality")["all_time"]
+    assert 700 < figures["count"] < 1000 and figures["accuracy"] > 0.9

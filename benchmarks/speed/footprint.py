@@ -44,7 +44,10 @@ def when_idle() -> Iterator[Row]:
     lesson, question = bodies(*stream("narrow", 50), 50), bodies(stream("narrow", 1)[0], None, 1)[0]
     for count in (1, 200):
         with Server() as server:
-            http, models = server.connect(), [server.model() for _ in range(count)]
+            http, models = (
+                server.connect(),
+                [server.model(rehearsal={"idle": False}) for _ in range(count)],
+            )
             for model in models:
                 http.teach(model, lesson, "settled")
             loaded, before = server.resident_megabytes(), server.processor_seconds()

@@ -3,6 +3,7 @@
 import gc
 import logging
 import socket
+import sys
 
 import uvicorn
 from fastapi import FastAPI
@@ -15,12 +16,10 @@ log = logging.getLogger("everlearn")
 
 
 class Server(uvicorn.Server):
-    def __init__(self, app: FastAPI, options: Options) -> None:
+    def __init__(self, app: FastAPI) -> None:
         self._app = app
         config = uvicorn.Config(
             app,
-            host=options.host,
-            port=options.port,
             workers=1,
             ws="none",
             log_config=None,
@@ -50,4 +49,9 @@ def serve(options: Options) -> None:
         format="%(asctime)s %(levelname)-7s %(message)s", datefmt="%Y-%m-%d %H:%M:%S"
     )
     log.setLevel(logging.INFO)
-    Server(create_app(options, open_database(options)), options).run()
+    family = socket.AF_INET6 if ":" in options.host else socket.AF_INET
+    try:
+        listener = socket.create_server((options.host, options.port), family=family)
+    except OSError as error:
+        sys.exit(f"Cannot listen: {error.strerror}. Choose another --port or --host.")
+    Server(create_app(options, open_database(options))).run([listener])

@@ -125,8 +125,8 @@ class Service:
         """Store a model, unless one of this name turns out to exist."""
         if not NAME.fullmatch(name):
             raise Invalid(
-                "A model's name is 1 to 64 letters, digits, dots, hyphens and underscores, "
-                "and starts with a letter or a digit."
+                "A model's name is 1 to 64 unaccented letters, digits, dots, hyphens and "
+                "underscores, and starts with a letter or a digit."
             )
         checkpoint = await asyncio.to_thread(state.checkpoint, whole_memory=True)
         # Shielded, so that a model that was stored is always tracked.

@@ -44,7 +44,7 @@ def teach(state: State, entry: Teach, time: float) -> None:
         if len(entry.served.keys):
             quality.add(entry.served.scored, entry.served.keys)
     elif forecast is not None:
-        quality.add(score(forecast, entry.targets))
+        quality.add(score(forecast, entry.targets[-len(forecast.values) :]))
 
     position = int(positions[-1])
     last_position, last_time = quality.history[-1, :2] if len(quality.history) else (0, 0)
