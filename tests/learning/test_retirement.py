@@ -71,8 +71,8 @@ def test_a_new_class_that_overlaps_an_old_one_is_no_change():
     blobs = Blobs(3, spread=1)
     blobs.centres[2] = blobs.centres[0] + 1.6 / 8**0.5  # one row in five lies nearer the other
     pupil = Pupil().teach(*blobs.draw(2000, [0, 1])).teach(*blobs.draw(3000, [1, 2]), entry=200)
-    assert pupil.settle(3).learner.retired == 0
-    assert pupil.accuracy(*blobs.draw(500, [0])) > 0.5
+    assert pupil.settle().learner.retired == 0
+    assert pupil.accuracy(*blobs.draw(2000, [0])) > 0.5
 
 
 def test_a_rare_class_whose_labels_pause_is_no_change():

@@ -27,7 +27,8 @@ Slope = Callable[[Array, Array], Array]
 
 def softmax(logits: Array) -> Array:
     chances = logits - logits.max(axis=-1, keepdims=True)
-    np.exp(np.maximum(chances, -40, out=chances), out=chances)  # lower would go subnormal
+    chances[chances < -40] = -40  # lower would go subnormal
+    np.exp(chances, out=chances)
     chances /= chances.sum(axis=-1, keepdims=True)
     return chances
 

@@ -80,7 +80,8 @@ class Inputs(Saved):
             return values.clip(-8, 8, out=values)
         if len(values) < 8:
             return BEND * np.arcsinh(np.minimum(np.maximum(values, -1e4), 1e4) / BEND)
-        size = np.minimum(np.abs(values), 1e4)  # the same, in more calls but far faster for each
+        size = np.abs(values)  # the same, in more calls but far faster for each
+        size[size > 1e4] = 1e4
         size += np.sqrt(size * size + BEND**2)
         return np.copysign(BEND * np.log(size / BEND), values)
 

@@ -44,7 +44,7 @@ class Network(Saved):
                 units[:, 1:] += extra
                 extra = None
             if self.activation == "relu":
-                np.maximum(units, 0, out=units)
+                np.maximum(units, np.zeros(units.shape, x.dtype), out=units)  # faster than with 0
             else:
                 units[:, 1:] = 0.5 + 0.5 * np.tanh(0.5 * units[:, 1:])  # cannot overflow
             given.append(units)
@@ -57,8 +57,8 @@ class Network(Saved):
         """
         deltas = [error]
         for layer, inputs in zip(self.layers[:0:-1], given[:0:-1], strict=True):
-            delta, units = deltas[0] @ layer[1:].T, inputs[:, 1:]
-            delta *= units > 0 if self.activation == "relu" else units * (1 - units)
+            delta = deltas[0] @ layer[1:].T
+            delta *= (inputs > 0 if self.activation == "relu" else inputs * (1 - inputs))[:, 1:]
             deltas.insert(0, delta)
         return deltas
 

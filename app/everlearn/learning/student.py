@@ -6,7 +6,7 @@ from everlearn.learning.batch import Array, Batch, Features
 from everlearn.learning.blend import Blend
 from everlearn.learning.heads import Classes, Numbers, Slope
 from everlearn.learning.health import Health
-from everlearn.learning.inputs import Inputs
+from everlearn.learning.inputs import WIDE, Inputs
 from everlearn.learning.network import Network, random_weights
 from everlearn.learning.optimiser import Optimiser
 from everlearn.learning.predictor import Predictor
@@ -66,7 +66,7 @@ class Student(Saved):
     ) -> "Student":
         inputs = Inputs()
         inputs.widen(features.groups, rng)
-        narrow = inputs.width <= 256 and features.sparse is None
+        narrow = inputs.width <= WIDE and features.sparse is None
         return cls(
             settings,
             inputs,
@@ -127,7 +127,9 @@ class Student(Saved):
         features, extra = batch.features, None
         x = self.variation(self.inputs, features.dense, noise, self.rng)
         if self.sparse is not None and features.sparse is not None:
-            extra = self.sparse.forward(features.sparse, self.rng)
+            extra = self.sparse.forward(
+                features.sparse, self.rng, embedded=self.inputs.width > WIDE
+            )
         with np.errstate(all="ignore"):
             given, outputs = self.network.forward(x, extra)
             error = slope(outputs, batch.targets)

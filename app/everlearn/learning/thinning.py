@@ -15,7 +15,7 @@ from everlearn.learning.rows import MOST_CLASSES, Rows, join, labels_of, pick
 
 GROUP = 36  # rows compared to find one that can go; grows with the root of the number wanted
 MOST_COMPARED = 256
-BITE = 0.34  # the most of a group that goes at once
+BITES = 0.34, 0.5  # the most of a group that goes at once, and in haste
 HEFT = 0.7  # a row is dear to lose in proportion to its weight to this power
 
 Locate = Callable[[Batch], Array]
@@ -54,7 +54,9 @@ def thin(
 
         group = join(table.batch(slots), pick(new, rows))
         mass = np.concatenate([table.marks["weight"][slots], weights[rows]])
-        most = min(wanted, math.ceil(BITE * len(group)))
+        # Narrow rows are cheap to learn, so for a large class of them haste matters more.
+        hasty = size > 3 * MOST_COMPARED and table.dense.shape[1] < 64
+        most = min(wanted, math.ceil(BITES[hasty] * len(group)))
         leaving, heirs = redundant(locate(group), mass, most)
         mass += np.bincount(heirs, mass[leaving], len(mass))
         weights[rows] = mass[len(slots) :]

@@ -63,7 +63,7 @@ class Tutor(Saved):
 
     def earn(self, student: Student, rows: float) -> None:
         """New rows earn rehearsal, and more if they are much of what is known."""
-        earned = rows * PASSES / BATCH + 400 * min(1, 3 * rows / max(len(self.table), 1))
+        earned = rows * PASSES / BATCH + 400 * min(1, 4 * rows / max(len(self.table), 1))
         share = appetite(student)
         self.debt = min(self.debt + share * earned, share * self.longest_spell(student))
 
@@ -158,5 +158,6 @@ def appetite(student: Student) -> float:
 
 def slice_steps(student: Student) -> int:
     """The steps in a slice of rehearsal, which should take about 30 ms."""
-    work = 0.6 * student.network.size + 36_000 + (0 if student.sparse is None else 160_000)
+    words = 0 if student.sparse is None else 1600 * max(100, student.sparse.length)
+    work = 0.6 * student.network.size + 36_000 + words
     return math.ceil(SLICE_WORK / (BATCH * work))
