@@ -161,6 +161,27 @@ def test_export_and_import_overwrite_nothing(server, run):
         run("import", copy.name, f"{model.name}.npz")
 
 
+def test_a_correction_changes_the_answer_and_a_repeat_adds_nothing(server, run):
+    model, text = server.model(), "I was charged twice for my subscription"
+    run("teach", model.name, EXAMPLES / "tickets.csv", "--target", "team")
+    printed = run("correct", model.name, text, "--to", "delivery")
+    assert re.search("said 'billing'.*now says 'delivery'", printed.out) and not printed.err
+    run("correct", model.name, text, "--to", "delivery")
+    assert model.status()["position"]["stored"] == 121
+    (id,) = (row["id"] for row in model.memory() if row["id"])
+    printed = run("correct", model.name, "--id", id, "--to", "account")
+    assert re.search("said 'delivery'.*now says 'account'", printed.out)
+    with pytest.raises(Failed, match="Ids come from `teach --id"):
+        run("correct", model.name, "--id", "nobody", "--to", "account")
+
+
+def test_a_correction_that_does_not_take_gets_advice(server, run):
+    model = server.model(**SMALL)
+    model.teach([{"n": n / 1000} for n in range(300)] + [{"n": 900}], ["a"] * 300 + ["b"])
+    printed = run("correct", model.name, "n=0.1505", "--to", "b")
+    assert "now says 'a'" in printed.out and "still not 'b'. Similar exemplars" in printed.err
+
+
 def test_slips_get_a_sentence(server, run):
     model = server.model()
     for words, message in [
