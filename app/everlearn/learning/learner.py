@@ -68,17 +68,19 @@ class Learner:
         return self.course.tutor.owed(self.student)
 
     def learn(self, batch: Batch) -> Forecast | None:
-        """Learn one journal entry. Returns what was served for its rows before they were."""
+        """Learn one journal entry. Returns what was served for its rows before they were.
+
+        A model's very first rows had no answer, so the forecast may cover only the last ones.
+        """
         targets = batch.targets
         outputs = int(targets.max()) + 1 if targets.ndim == 1 else targets.shape[1]
         if self._course is None:
             rng = generator(self.settings.seed)
             student = Student.sized_for(self.settings, batch.features, outputs, rng)
             self._course = Course(self.settings, student)
-        answered = self.student.knows_something
         self._course.make_room(batch.features, outputs)
         said = self._course.learn(batch)
-        if not answered:
+        if not said:
             return None
         margins = [part.margins for part in said if part.margins is not None]
         values = np.concatenate([part.values for part in said])
