@@ -182,6 +182,13 @@ def test_a_correction_that_does_not_take_gets_advice(server, run):
     assert "now says 'a'" in printed.out and "still not 'b'. Similar exemplars" in printed.err
 
 
+def test_a_small_first_file_gets_a_quality_curve(server, run):
+    model = server.model(task=None)
+    printed = run("teach", model.name, EXAMPLES / "tickets.csv", "--target", "team")
+    assert re.search(r"Quality: accuracy .* last 112 rows", printed.out)
+    assert len(model.request("GET", "quality").json()["history"]) > 1
+
+
 def test_slips_get_a_sentence(server, run):
     model = server.model()
     for words, message in [

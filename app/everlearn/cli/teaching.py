@@ -17,6 +17,9 @@ from everlearn.client.errors import EverlearnError, NotFound
 from everlearn.client.model import Model, check_learned
 from everlearn.client.server import Client
 
+FIRST_BATCH = 8
+EARLY_ROWS = 1000
+
 
 @dataclass
 class Tally:
@@ -48,7 +51,7 @@ def teach(
             model = client.model(name, plan.task)
             tell([*table.notes.values(), *plan.notes])
             with progress("Sending", plan.rows) as advance:
-                _send(model, table, plan, tally, advance)
+                _send(model, table, plan, tally, status.position.stored if status else 0, advance)
     except (BadInput, EverlearnError, KeyboardInterrupt) as error:
         raise BadInput(_how_far(error, tally, unit)) from None
     if tally.left_out:
@@ -83,7 +86,12 @@ def _status(client: Client, name: str, task: Task | None) -> Status | None:
 
 
 def _send(
-    model: Model, table: Table, plan: Plan, tally: Tally, advance: Callable[[int], None]
+    model: Model,
+    table: Table,
+    plan: Plan,
+    tally: Tally,
+    earlier: int,
+    advance: Callable[[int], None],
 ) -> None:
     for chunk in table.chunks():
         lines, x, y, ids = (
@@ -100,10 +108,18 @@ def _send(
             )
             lines, x, y = ([part[n] for n in kept] for part in (lines, x, y))
             ids = ids and [ids[n] for n in kept]
-        if lines:
-            tally.sending = lines
-            model.teach(x, y, ids, wait="stored")
-            tally.taught, tally.last_line, tally.sending = tally.taught + len(lines), lines[-1], []
+        start = 0
+        while start < len(lines):
+            # A batch is scored before it is learned, so a model's first ones are small, and double.
+            known = earlier + tally.taught
+            is_early = known < EARLY_ROWS
+            part = slice(start, start + max(known, FIRST_BATCH) if is_early else None)
+            sent = tally.sending = lines[part]
+            model.teach(
+                x[part], y[part], ids and ids[part], wait="learned" if is_early else "stored"
+            )
+            tally.taught, tally.last_line, tally.sending = tally.taught + len(sent), sent[-1], []
+            start += len(sent)
         advance(len(chunk.lines))
 
 
