@@ -189,6 +189,16 @@ def test_a_small_first_file_gets_a_quality_curve(server, run):
     assert len(model.request("GET", "quality").json()["history"]) > 1
 
 
+def test_a_typed_number_in_doubt_teaches_nothing(server, run):
+    model = server.model(task="regression", **SMALL)
+    model.teach([{"area": 50}, {"area": 70}], [300_000, 500_000])
+    for area, price in [("61,8", "450.000"), ("61", "450,000"), ("1.200", "450000")]:
+        with pytest.raises(Failed, match=r"could be .*--decimal"):
+            run("correct", model.name, f"area={area}", "--to", price)
+    run("correct", model.name, "area=61,8", "--to", "450.000", "--decimal", "comma")
+    assert sorted(row["y"] for row in model.memory()) == [300_000, 450_000, 500_000]
+
+
 def test_slips_get_a_sentence(server, run):
     model = server.model()
     for words, message in [

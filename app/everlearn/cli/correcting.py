@@ -29,6 +29,8 @@ class Typed(Table):
     """One row from the command line."""
 
     cells: Sequence[str] = field(default_factory=list)
+    separator: str | None = ";"
+    """As in a file with semicolons, 450.000 is in doubt: one row says too little to assume."""
 
     def rows(self) -> Iterator[Row]:
         yield 1, self.cells
