@@ -199,6 +199,29 @@ def test_a_typed_number_in_doubt_teaches_nothing(server, run):
     assert sorted(row["y"] for row in model.memory()) == [300_000, 450_000, 500_000]
 
 
+def test_a_wrong_file_or_target_is_refused(server, run):
+    model = server.model(**SMALL)
+    model.teach([{"day": "mon", "note": "hi", "n": 1}], ["a"])
+    file = saved("day,town,rooms,y\ntue,Leeds,3,b\n")
+    for words in (["teach", model.name, file, "--target", "y"], ["predict", model.name, file]):
+        with pytest.raises(Failed, match=r"shares only 'day'.*--any-columns"):
+            run(*words)
+    with pytest.raises(Failed, match="'Note' is one of the model's inputs"):
+        run("teach", model.name, saved("day,Note,n\nx,y,1\n", "own.csv"), "--target", "note")
+    assert model.status()["position"]["stored"] == 1
+    assert "Taught 1 row" in run("teach", model.name, file, "--target", "y", "--any-columns").out
+
+
+def test_delete_asks_first(server, run, monkeypatch):
+    model = server.model(**SMALL)
+    monkeypatch.setattr(sys, "stdin", io.StringIO("n\n"))
+    with pytest.raises(Failed):
+        run("delete", model.name)
+    assert model.request("GET").status_code == 200
+    run("delete", model.name, "--yes")
+    assert model.request("GET").status_code == 404
+
+
 def test_slips_get_a_sentence(server, run):
     model = server.model()
     for words, message in [
@@ -231,7 +254,9 @@ def test_a_terminal_gets_a_progress_bar(server):
     assert b"Sending" in shown and b"120 rows" in shown
 
 
-@pytest.mark.parametrize("command", ["teach", "predict", "correct", "status", "export", "import"])
+@pytest.mark.parametrize(
+    "command", ["teach", "predict", "correct", "status", "export", "import", "delete"]
+)
 def test_the_manual_names_every_option(run, command):
     manual = (EXAMPLES.parent / "docs" / "command-line.md").read_text(encoding="utf-8")
     options = set(re.findall(r"--[a-z-]+", run(command, "--help").out)) - {"--quotes"}

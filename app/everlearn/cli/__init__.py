@@ -20,6 +20,7 @@ for command in (
     remote.status,
     remote.export,
     remote.import_,
+    remote.delete,
     server.backup,
     server.key,
 ):

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Argument, Option, echo
+from typer import Argument, Option, confirm, echo
 
 from everlearn.cli.reading.choices import Choices, Dates, Decimal
 
@@ -25,6 +25,9 @@ DateOrder = Annotated[Dates | None, Option(help="Where the file leaves it in dou
 Encoding = Annotated[str, Option(help="The file's encoding.")]
 Quotes = Annotated[bool, Option(help="Whether double quotes enclose cells, or are only text.")]
 Exact = Annotated[bool, Option("--exact-labels", help="Let labels such as a and A be two classes.")]
+AnyColumns = Annotated[
+    bool, Option("--any-columns", help="Go on although the columns do not suit the model.")
+]
 
 
 def teach(
@@ -49,6 +52,7 @@ def teach(
     encoding: Encoding = "utf-8",
     quotes: Quotes = True,
     exact_labels: Exact = False,
+    any_columns: AnyColumns = False,
     from_line: Annotated[int, Option(min=1, help="Go on after an interruption.")] = 1,
     wait: Annotated[
         Literal["stored", "learned", "settled"], Option(help="How far the rows must get.")
@@ -59,7 +63,9 @@ def teach(
     from everlearn.cli import teaching, terminal
 
     lists = (ignore or (), text or (), number or (), missing or ())
-    choices = Choices(target, id, *lists, decimal, dates, encoding, quotes, exact_labels)
+    choices = Choices(
+        target, id, *lists, decimal, dates, encoding, quotes, exact_labels, any_columns
+    )
     with terminal.connected(url) as client:
         teaching.teach(client, name, file, choices, task, from_line, wait)
 
@@ -85,13 +91,14 @@ def predict(
     dates: DateOrder = None,
     encoding: Encoding = "utf-8",
     quotes: Quotes = True,
+    any_columns: AnyColumns = False,
     url: Url = None,
 ) -> None:
     """Write a file's rows as CSV, each followed by the model's prediction."""
     from everlearn.cli import predicting, terminal
 
     lists = (ignore or (), text or (), number or (), missing or ())
-    choices = Choices((), id, *lists, decimal, dates, encoding, quotes)
+    choices = Choices((), id, *lists, decimal, dates, encoding, quotes, any_columns=any_columns)
     with terminal.connected(url) as client:
         predicting.predict(client.model(name), file, choices, top, output, raw)
 
@@ -168,3 +175,21 @@ def import_(
     with terminal.connected(url) as client:
         model = client.import_model(name, file)
         print(f"Imported {name}. {showing.summary(model.status(), model.quality())}")
+
+
+def delete(
+    name: Name,
+    yes: Annotated[bool, Option("--yes", help="Do not ask first.")] = False,
+    url: Url = None,
+) -> None:
+    """Remove a model with its memory and snapshots, for good."""
+    from everlearn.cli import terminal
+
+    with terminal.connected(url) as client:
+        model = client.model(name)
+        held = terminal.counted(model.status().memory.size, "exemplar")
+        if not yes:
+            question = f"Delete {name}, with its {held} and its snapshots, for good?"
+            confirm(question, abort=True, err=True)
+        model.delete()
+    print(f"Deleted {name}.")

@@ -21,3 +21,4 @@ class Choices:
     encoding: str = "utf-8"
     quotes: bool = True
     exact_labels: bool = False
+    any_columns: bool = False

@@ -9,7 +9,7 @@ from everlearn.cli.reading.choices import Choices
 from everlearn.cli.reading.columns import Columns, Reader, as_text
 from everlearn.cli.reading.spellings import Shape
 from everlearn.cli.reading.survey import Survey
-from everlearn.cli.reading.table import BadInput, Chunk, Table, folded, listed, shown
+from everlearn.cli.reading.table import BadInput, Chunk, Table, folded, listed, match, shown
 from everlearn.client.answers import Status, Task
 
 MOST_FIELDS = 1000  # the server's limit; more numbers than this go as one list
@@ -35,7 +35,10 @@ class Plan:
         self._width = status.width if status else None
         self._targets = [table.column(name) for name in choices.targets]
         self._id = None if choices.id is None else table.column(choices.id)
-        fields = self._fields({*self._targets, self._id, *map(table.column, choices.ignore)})
+        taken = {*self._targets, self._id, *map(table.column, choices.ignore)}
+        fields = self._fields(taken)
+        if not choices.any_columns:
+            self._check_fit(fields, len(table.names) - len(taken - {None}))
         surveys = {
             column: Survey(choices.missing, self._needs_values(column, fields.get(column)))
             for column in (*fields, *self._targets)
@@ -108,6 +111,22 @@ class Plan:
         if absent := [name for name in known if name not in fields.values()]:
             self.notes.append(f"The model also knows {listed(absent)}, which these rows lack.")
         return fields
+
+    def _check_fit(self, fields: dict[int, str], columns: int) -> None:
+        """Refuses what is probably another model's file, or the wrong column of answers."""
+        known, override = list(self._known), "or pass --any-columns if this is meant."
+        for name in (self._table.names[column] for column in self._targets):
+            if match(name, known):
+                raise BadInput(
+                    f"{shown(name)} is one of the model's inputs, so it is unlikely to hold the "
+                    f"answers. Check --target, {override}"
+                )
+        shared = [name for name in fields.values() if name in self._known]
+        if 2 * len(shared) < min(len(known), columns):
+            raise BadInput(
+                f"The file shares only {listed(shared)} with the model, whose fields are "
+                f"{listed(known)}. Check the file and the model's name, {override}"
+            )
 
     def _needs_values(self, column: int, field: str | None) -> bool:
         known = self._known.get(field or "")
