@@ -119,14 +119,14 @@ def test_predictions_keep_the_files_cells_and_run_no_formula(server, run, monkey
     model = server.model(**SMALL)
     model.teach([{"note": "hi", "n": 1}], ["=cmd()"])
     file = saved("note;n;prediction;@x\n=1+1;-2,5;007;-1+1\n;;old;é\n\t+A1;3;;\n")
-    assert list(csv.reader(io.StringIO(run("predict", model.name, file).out))) == [
+    assert list(csv.reader(io.StringIO(run("predict", model.name, file).out), delimiter=";")) == [
         ["note", "n", "input_prediction", "'@x", "prediction", "confidence"],
-        ["'=1+1", "-2,5", "007", "'-1+1", "'=cmd()", "1.0000"],
+        ["'=1+1", "-2,5", "007", "'-1+1", "'=cmd()", "1,0000"],
         ["", "", "old", "é", "", ""],
-        ["'\t+A1", "3", "", "", "'=cmd()", "1.0000"],
+        ["'\t+A1", "3", "", "", "'=cmd()", "1,0000"],
     ]
     run("predict", model.name, file, "--raw", "-o", "out.csv")
-    assert rows_of(Path("out.csv").read_text(encoding="utf-8"))[0]["\ufeffnote"] == "=1+1"
+    assert re.match("\ufeffnote;.*\n=1\\+1;", Path("out.csv").read_text(encoding="utf-8"))
     with pytest.raises(Failed, match="overwrite"):
         run("predict", model.name, file, "-o", file)
 
@@ -220,6 +220,18 @@ def test_delete_asks_first(server, run, monkeypatch):
     assert model.request("GET").status_code == 200
     run("delete", model.name, "--yes")
     assert model.request("GET").status_code == 404
+
+
+def test_predictions_are_written_as_the_file_is(server, run):
+    model = server.model(**SMALL)
+    model.teach([{"n": 1}], ["v1.2"])
+    for text, row in [
+        ("n;x\n-109,42 €;-1 €+A1\n", "-109,42 €;'-1 €+A1;v1.2;1,0000"),
+        ("n;x\n-1.5;a\n", "-1.5;a;v1.2;1.0000"),
+        ("n\tx\n-$2\ta\n", "-$2\ta\tv1.2\t1.0000"),
+        ("n\n3\n", "3,v1.2,1.0000"),
+    ]:
+        assert run("predict", model.name, saved(text)).out.splitlines()[1] == row
 
 
 def test_slips_get_a_sentence(server, run):

@@ -13,14 +13,19 @@ from typing import Any, TextIO
 from everlearn.cli.reading import files
 from everlearn.cli.reading.choices import Choices
 from everlearn.cli.reading.columns import FORMULA_STARTS
+from everlearn.cli.reading.delimited import SEPARATORS
 from everlearn.cli.reading.plan import Plan, expected_names
+from everlearn.cli.reading.spellings import CURRENCIES
 from everlearn.cli.reading.table import BadInput, Chunk, Table
 from everlearn.cli.terminal import counted, progress, tell
 from everlearn.client.answers import Prediction, Status
 from everlearn.client.errors import EverlearnError
 from everlearn.client.model import Model
 
-SIGNED_NUMBER = re.compile(r"[+-][\d.,]*\d(?:[eE][+-]?\d+)?")
+# With no letter but an exponent's, and no bracket or operator, it can name and call nothing.
+SIGNED_NUMBER = re.compile(
+    rf"[+-][{CURRENCIES}]?[\d.,]*\d(?:[eE][+-]?\d+)?(?:[ \u00a0\u202f]?[{CURRENCIES}%])?"
+)
 # For a whole column at once, with a NUL on each side of each cell.
 MAY_BE_FORMULA = re.compile(rf"\0(?=[\s=+@-])(?!{SIGNED_NUMBER.pattern}\0)")
 
@@ -41,11 +46,12 @@ def predict(
         added = _added_names(status, top)
         on_screen = not output and sys.stdout.isatty()  # where a bar would draw over the rows
         with _opened(output) as file, progress("Predicting", plan.rows, on_screen) as advance:
-            writer = csv.writer(file, lineterminator="\n")
+            separator = next((each for each in SEPARATORS if each == table.separator), ",")
+            writer = csv.writer(file, delimiter=separator, lineterminator="\n")
             writer.writerow(guard([*_apart_from(table.names, added), *added]))
             for chunk, found in _answered(model, table, plan, top):
                 blank = [""] * len(added)
-                rows = [_cells(each, top) if each else blank for each in found]
+                rows = [_cells(each, top, plan.decimal_mark) if each else blank for each in found]
                 columns = [*chunk.columns, *zip(*rows, strict=True)]
                 writer.writerows(zip(*map(guard, columns), strict=True))
                 done, empty = done + len(rows), empty + found.count(None)
@@ -105,16 +111,19 @@ def _apart_from(names: list[str], added: list[str]) -> list[str]:
     return apart
 
 
-def _cells(found: Prediction, top: int) -> list[str]:
+def _cells(found: Prediction, top: int, mark: str) -> list[str]:
+    def spelled(number: float | None, style: str = ".4f") -> str:
+        return format(number, style).replace(".", mark)
+
     if found.interval is not None:
         is_many = isinstance(found.y, list)
         outputs = (
             zip(found.y, found.interval, strict=True) if is_many else [(found.y, found.interval)]
         )
-        return [f"{number:.10g}" for y, interval in outputs for number in (y, *interval)]
+        return [spelled(number, ".10g") for y, interval in outputs for number in (y, *interval)]
     if top <= 1:
-        return [_label(found.y), f"{found.confidence:.4f}"]
-    cells = [cell for each in found.probabilities for cell in (_label(each.y), f"{each.p:.4f}")]
+        return [_label(found.y), spelled(found.confidence)]
+    cells = [cell for each in found.probabilities for cell in (_label(each.y), spelled(each.p))]
     return cells + [""] * (2 * top - len(cells))
 
 

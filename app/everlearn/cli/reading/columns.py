@@ -47,6 +47,14 @@ class Columns:
     def chosen(self, column: int) -> str | None:
         return self._chosen.get(column)
 
+    def usual_decimal_mark(self) -> str:
+        """The file's as a whole, for writing numbers beside its own."""
+        if self.choices.decimal:
+            return "," if self.choices.decimal == "comma" else "."
+        if Shape.POINT in self._evidence:
+            return "."
+        return "," if Shape.COMMA in self._evidence or self.table.separator == ";" else "."
+
     def kind(self, column: int) -> str | None:
         """For a column that the model does not know; None while it has shown no value."""
         survey, name = self.surveys[column], self.table.names[column]

@@ -53,6 +53,7 @@ class Plan:
         if not self.rows and self._targets:
             raise BadInput("The file has no rows to teach.")
         columns = Columns(table, choices, surveys)
+        self.decimal_mark = columns.usual_decimal_mark()
         self._read_ids = columns.each(as_text)
         self._readers = self._input_readers(columns, fields)
         self._names = [fields[column] for column in self._readers]
