@@ -234,6 +234,16 @@ def test_predictions_are_written_as_the_file_is(server, run):
         assert run("predict", model.name, saved(text)).out.splitlines()[1] == row
 
 
+def test_dates_binary_files_and_the_version_are_named(server, run):
+    name = server.model(**SMALL).name
+    printed = run("teach", name, saved("day,note,y\n31.01.2025,hi,a\n"), "--target", "y")
+    assert "Dates: 'day'." in printed.err and "Text: 'note'." in printed.err
+    Path("picture").write_bytes(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR")
+    with pytest.raises(Failed, match="is binary"):
+        run("teach", name, "picture", "--target", "y")
+    assert re.fullmatch(r"everlearn \d+\.\d+\S*\n", run("--version").out)
+
+
 def test_slips_get_a_sentence(server, run):
     model = server.model()
     for words, message in [

@@ -1,5 +1,7 @@
 """The `everlearn` command."""
 
+from typing import Annotated
+
 import typer
 
 from everlearn.cli import demo, remote, server
@@ -25,6 +27,23 @@ for command in (
     server.key,
 ):
     app.command(command.__name__.rstrip("_"))(command)
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"everlearn {version('everlearn')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Options that come before any command."""
 
 
 def main() -> None:

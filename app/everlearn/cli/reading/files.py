@@ -46,14 +46,21 @@ def opened(path: Path, expected: Collection[str], choices: Choices) -> Iterator[
 
 def _table(path: Path, expected: Collection[str], encoding: str, quotes: bool) -> Table:
     with path.open("rb") as file:
-        magic = file.read(4)
+        start = file.read(1024)
+    magic = start[:4]
     if magic == b"PAR1" or path.suffix.lower() == ".parquet":
         return Parquet(path)
     if magic in WORKBOOKS:
         raise BadInput("The file is a workbook or a zip. Save or extract the table as CSV.")
 
+    is_gzipped = magic.startswith(b"\x1f\x8b")
+    # UTF-16 has zero bytes too, but starts with its mark.
+    is_utf16 = magic.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    if encoding == "utf-8-sig" and b"\0\0" in start and not (is_gzipped or is_utf16):
+        raise BadInput("The file is binary, not a table. Give CSV, JSON Lines or Parquet.")
+
     def open_text() -> TextIO:
-        if magic.startswith(b"\x1f\x8b"):
+        if is_gzipped:
             return gzip.open(path, "rt", encoding=encoding, newline="")
         return path.open(encoding=encoding, newline="")
 

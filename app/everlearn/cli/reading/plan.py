@@ -7,7 +7,7 @@ from typing import Any
 from everlearn.cli.reading import targets
 from everlearn.cli.reading.choices import Choices
 from everlearn.cli.reading.columns import Columns, Reader, as_text
-from everlearn.cli.reading.spellings import Shape
+from everlearn.cli.reading.spellings import DATES, Shape
 from everlearn.cli.reading.survey import Survey
 from everlearn.cli.reading.table import BadInput, Chunk, Table, folded, listed, match, shown
 from everlearn.client.answers import Status, Task
@@ -144,7 +144,10 @@ class Plan:
             if kind := known.kind if known else columns.kind(column):
                 readers[column] = columns.reader(column, kind, known=bool(known))
             if not known:
-                new.setdefault(KIND_WORDS.get(kind or "", "Empty, so not used"), []).append(name)
+                words = KIND_WORDS.get(kind or "", "Empty, so not used")
+                if columns.surveys[column].is_mostly(DATES) and not columns.chosen(column):
+                    words = "Dates"
+                new.setdefault(words, []).append(name)
         if not readers:
             raise BadInput(f"There are no values in {listed(fields.values())} to learn from.")
         prefix = "New columns. " if self._known else ""
