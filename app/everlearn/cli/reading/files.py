@@ -56,7 +56,7 @@ def _table(path: Path, expected: Collection[str], encoding: str, quotes: bool) -
     is_gzipped = magic.startswith(b"\x1f\x8b")
     # UTF-16 has zero bytes too, but starts with its mark.
     is_utf16 = magic.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    if encoding == "utf-8-sig" and b"\0\0" in start and not (is_gzipped or is_utf16):
+    if encoding == "utf-8-sig" and b"\0" in start and not (is_gzipped or is_utf16):
         raise BadInput("The file is binary, not a table. Give CSV, JSON Lines or Parquet.")
 
     def open_text() -> TextIO:
