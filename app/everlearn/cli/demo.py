@@ -54,7 +54,7 @@ def _temporary_server(port: int) -> Iterator[str]:
         sys.exit(f"Cannot listen on port {port}: {error.strerror}. Without --port, any will do.")
     with listener, TemporaryDirectory(prefix="everlearn-demo-") as folder:
         options = Options(host=HOST, port=listener.getsockname()[1], data=Path(folder))
-        server = Server(create_app(options), options)
+        server = Server(create_app(options))
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:
