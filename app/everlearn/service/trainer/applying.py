@@ -48,7 +48,10 @@ def teach(state: State, entry: Teach, time: float) -> None:
 
     position = int(positions[-1])
     last_position, last_time = quality.history[-1, :2] if len(quality.history) else (0, 0)
-    if position - last_position >= HISTORY_ROWS or time - last_time >= HISTORY_SECONDS:
+    if (
+        position - last_position >= min(HISTORY_ROWS, last_position)
+        or time - last_time >= HISTORY_SECONDS
+    ):
         quality.mark_history(position, time)
     if position - progress.audited >= AUDIT_ROWS:
         _audit(state, position)
