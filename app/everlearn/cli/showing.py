@@ -8,7 +8,7 @@ from everlearn.cli.terminal import counted
 from everlearn.client.answers import Status
 
 FEWEST_SCORED = 50  # rows; a figure from fewer is mostly chance
-FIGURES = (("accuracy", "accuracy", ".1%"), ("absolute_error", "mean error", ".4g"))
+FIGURES = (("accuracy", "accuracy", ".1%"), ("absolute_error", "mean error", ",.6g"))
 
 
 def overview(statuses: Sequence[Status]) -> str:
