@@ -34,7 +34,9 @@ def compare(folder: Path, scores: Scores, seeds: range, docs: Path) -> None:
 
 
 def cell(scores) -> str:
-    return "" if scores is None else f"{np.mean(scores):.1f} ±{np.ptp(scores) / 2:.1f}"
+    if scores is None:
+        return ""
+    return f"{np.mean(scores):.1f}" + (f" ±{np.ptp(scores) / 2:.1f}" if len(scores) > 1 else "")
 
 
 def plot(remembering: dict, adapting: dict, path: Path) -> None:

@@ -77,8 +77,8 @@ class Perceptron(Peer):
     def start(self, seed):
         from sklearn.neural_network import MLPClassifier, MLPRegressor
 
-        self.network = (MLPClassifier if self.classes else MLPRegressor)((256, 256))
-        self.network.random_state = seed
+        kind = MLPClassifier if self.classes else MLPRegressor
+        self.network = kind(hidden_layer_sizes=(256, 256), random_state=seed)
 
     def update(self, x, y):
         for start in range(0, len(y), 32):
