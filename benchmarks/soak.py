@@ -33,7 +33,8 @@ def soak(rows: int) -> Iterator[Row]:
         for until in (100_000, *range(rows // REPORTS, rows + 1, rows // REPORTS)):
             before, used = sent, server.processor_seconds()
             while sent < until:
-                http.call("POST", f"{model}/exemplars", lesson(sent, rng))
+                wait = "stored" if sent % 100_000 else "learned"  # so that none is sent twice
+                http.call("POST", f"{model}/exemplars?wait={wait}&timeout=600", lesson(sent, rng))
                 sent += BATCH
             status = http.status(model, "learned")
             cost = (server.processor_seconds() - used) / (sent - before)

@@ -128,7 +128,8 @@ def _append(
                     fresh[key] = receipt
             results.append(receipt)
         except Problem as problem:
-            results.append(problem)
+            # With its traceback it would be a cycle, keeping the rows until a full collection.
+            results.append(problem.with_traceback(None))
     if not parts:
         return model.entries, results
     receipts.add(connection, model_id, fresh, time.time())
