@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from benchmarks.server import Server
 from benchmarks.speed.measure import Row, bodies, print_table, rate, seconds, stream
 
-TRIALS = 5
+TRIALS = 3
 
 
 def pauses(database: str) -> Iterator[Row]:

@@ -7,9 +7,11 @@ from itertools import count
 import pytest
 from hypothesis import settings
 from sqlalchemy import create_engine, make_url
+from threadpoolctl import threadpool_limits
 
 from servers import Server, skip_or_fail
 
+threadpool_limits(1)  # as in the server; more threads only slow small matrices down
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -1,3 +1,4 @@
+import os
 import signal
 import socket
 import threading
@@ -77,7 +78,10 @@ class Relay:
     """A way to the database that can be cut, as a restart of the database cuts it."""
 
     def __init__(self, url):
-        self.target, self.port = (url.host, url.port or 5432), free_port()
+        self.target, self.port = (
+            (url.host or "localhost", url.port or int(os.getenv("PGPORT", 5432))),
+            free_port(),
+        )
         self.url = url.set(host="127.0.0.1", port=self.port).render_as_string(hide_password=False)
 
     def open(self):

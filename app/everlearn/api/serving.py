@@ -10,6 +10,7 @@ from fastapi import FastAPI
 
 from everlearn.api.app import create_app
 from everlearn.options import Options
+from everlearn.service.allocator import use_one_arena
 from everlearn.store.opening import open_database
 
 log = logging.getLogger("everlearn")
@@ -49,6 +50,7 @@ def serve(options: Options) -> None:
         format="%(asctime)s %(levelname)-7s %(message)s", datefmt="%Y-%m-%d %H:%M:%S"
     )
     log.setLevel(logging.INFO)
+    use_one_arena()
     family = socket.AF_INET6 if ":" in options.host else socket.AF_INET
     try:
         listener = socket.create_server((options.host, options.port), family=family)

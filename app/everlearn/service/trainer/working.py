@@ -1,8 +1,6 @@
 """The trainer's copy of a model: the checkpoint, with the journal applied entry by entry."""
 
-import ctypes
 import logging
-import platform
 import time
 from collections.abc import Generator, Iterator
 from contextlib import suppress
@@ -11,6 +9,7 @@ from dataclasses import dataclass
 from sqlalchemy import Connection
 
 from everlearn.service import limits
+from everlearn.service.allocator import release_free_memory
 from everlearn.service.errors import Damaged
 from everlearn.service.live import LiveModel
 from everlearn.service.model.entries import (
@@ -195,12 +194,6 @@ class WorkingCopy:
                     state.schema, entry.inputs(), entry.targets, entry.ids, positions
                 )
         return extras
-
-
-def release_free_memory() -> None:
-    """glibc would keep all that a burst of requests once needed."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _next_snapshot_time(connection: Connection, model_id: int) -> float:
