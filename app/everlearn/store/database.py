@@ -17,7 +17,8 @@ T = TypeVar("T")
 Work = Callable[Concatenate[Connection, P], T]
 
 FAULT_SECONDS = 5.0
-BOUND_VARIABLES = 10_000  # some SQLite builds allow only 32,766 in one statement
+# The driver keeps 128 prepared statements, and one with 10,000 variables takes megabytes.
+BOUND_VARIABLES = 500
 
 
 class Unavailable(Exception):
