@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
@@ -14,19 +15,22 @@ Array = NDArray[Any]
 class Features:
     """Inputs as numbers. A row's features depend on that row alone."""
 
-    dense: Array
-    """float32 (rows, width), unscaled, NaN where absent. Later batches may add columns."""
+    numbers: Array | csr_array
+    """Unscaled. Lists are dense float32. Records are sparse float64, with an entry for each
+    number that was sent, zeros included, and later batches of them may add columns."""
     groups: tuple[int, ...]
-    """Widths of the runs of columns that were sent as one list; they add up to `width`."""
-    sparse: csr_array | None = None
+    """Widths of the runs of columns that were sent as one value; they add up to all of them."""
+    tokens: csr_array | None = None
     """float32 hashed words and categories; None for a model that has never had any."""
+    dates: tuple[int, ...] = ()
+    """The columns that hold a date, in days."""
 
     def __len__(self) -> int:
-        return len(self.dense)
+        return int(self.numbers.shape[0])
 
     def __getitem__(self, rows: slice | Array) -> "Features":
-        sparse = None if self.sparse is None else self.sparse[rows]
-        return Features(self.dense[rows], self.groups, sparse)
+        tokens = None if self.tokens is None else self.tokens[rows]
+        return Features(self.numbers[rows], self.groups, tokens, self.dates)
 
 
 @dataclass(frozen=True)
@@ -41,10 +45,18 @@ class Batch:
     ids: Sequence[str | None] | None = None
     """The senders' ids; None when no row has one."""
     raw: Sequence[bytes] | None = None
-    """Each record as it was sent, opaque to the learner; None when `dense` is what was sent."""
+    """Each record as it was sent, opaque to the learner; None when `numbers` is what was sent."""
 
     def __len__(self) -> int:
         return len(self.targets)
+
+    def pick(self, rows: Array) -> "Batch":
+        """Some rows, given in ascending order."""
+        if len(rows) == len(self):
+            return self
+        ids = None if self.ids is None else [self.ids[i] for i in rows.tolist()]
+        raw = None if self.raw is None else [self.raw[i] for i in rows.tolist()]
+        return Batch(self.features[rows], self.targets[rows], self.positions[rows], ids, raw)
 
 
 @dataclass(frozen=True)
@@ -55,7 +67,29 @@ class Held:
     """int64 (rows,): where in the memory each one sits."""
     batch: Batch
     marks: Array
-    """The memory's notes on each row, of dtype `memory.MARKS`."""
+    """The memory's notes on each row, of dtype `MARKS`."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows to train on, or to judge by."""
+
+    features: Features
+    targets: Array
+    folds: Array
+    """The member that must never be trained on each row, or -1."""
+    weights: Array
+    """float32: how much each counts towards its class's rate."""
+    shares: Array
+    """float32: what is left of that weight once rival answers for the same input have theirs."""
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def __add__(self, other: "Sample") -> "Sample":
+        names = "targets", "folds", "weights", "shares"
+        columns = (np.concatenate([getattr(self, name), getattr(other, name)]) for name in names)
+        return Sample(stacked([self.features, other.features]), *columns)
 
 
 @dataclass(frozen=True)
@@ -64,5 +98,39 @@ class Forecast:
 
     values: Array
     """Probabilities (rows, classes), or float64 predicted targets (rows, outputs)."""
-    margins: Array | None = None
-    """For regression, half the width of each 90% interval (rows, outputs)."""
+    intervals: Array | None = None
+    """For regression, the ends of each 90% interval (rows, outputs, 2)."""
+
+    def __getitem__(self, rows: slice | Array) -> "Forecast":
+        return Forecast(self.values[rows], None if self.intervals is None else self.intervals[rows])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Forecast"]) -> "Forecast":
+        intervals = [part.intervals for part in parts if part.intervals is not None]
+        values = np.concatenate([part.values for part in parts])
+        return cls(values, np.concatenate(intervals) if intervals else None)
+
+
+def stacked(parts: Sequence[Features]) -> Features:
+    """Sets of rows with the same columns, one above another."""
+    numbers = [part.numbers for part in parts]
+    joined = np.concatenate(numbers) if isinstance(numbers[0], np.ndarray) else _stack(numbers)
+    width = max(0 if part.tokens is None else part.tokens.shape[1] for part in parts)
+    tokens = [
+        csr_array((len(part), width), dtype=np.float32) if part.tokens is None else part.tokens
+        for part in parts
+        if width
+    ]
+    return Features(joined, parts[0].groups, _stack(tokens) if tokens else None, parts[0].dates)
+
+
+def _stack(parts: Sequence[csr_array]) -> csr_array:
+    # SciPy's vstack spends most of its time checking, and this runs for every few rows.
+    starts = np.concatenate([[0], *(np.diff(part.indptr) for part in parts)]).cumsum(dtype=np.int32)
+    entries = (np.concatenate([getattr(p, name) for p in parts]) for name in ("data", "indices"))
+    return csr_array((*entries, starts), shape=(len(starts) - 1, parts[0].shape[1]))
+
+
+def rows_of(matrix: csr_array) -> Array:
+    """The row of each entry."""
+    return np.arange(matrix.shape[0]).repeat(np.diff(matrix.indptr))

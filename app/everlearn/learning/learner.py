@@ -1,192 +1,236 @@
-"""One model's learning, as the service sees it: arrays in, arrays out."""
+"""One model's learning: answer new rows, remember them, weigh the evidence, train; and rehearse."""
 
-from collections.abc import Iterator
-from typing import Any
+import copy
+import math
+from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 
-from everlearn.learning.batch import Array, Batch, Forecast, Held
-from everlearn.learning.course import Course
-from everlearn.learning.heads import Classes
-from everlearn.learning.loading import SPARSE, load_course
-from everlearn.learning.memory import Memory
+from everlearn.learning.batch import Array, Batch, Features, Forecast, Held
+from everlearn.learning.checkpoint import Part, State, flatten, generator, require, restore
+from everlearn.learning.config import Settings
+from everlearn.learning.ensemble import Ensemble
+from everlearn.learning.evidence.drift import Drift
+from everlearn.learning.evidence.held_out import calibrate
+from everlearn.learning.evidence.recent import Recent
+from everlearn.learning.memory.admission import Arrivals, Memory
+from everlearn.learning.memory.distances import distinctness, points
+from everlearn.learning.memory.replay import Replay
+from everlearn.learning.memory.retirement import INTERVAL, Retirement
 from everlearn.learning.predictor import Predictor
-from everlearn.learning.rows import NO_SLOTS, Rows
-from everlearn.learning.saved import State, flatten, generator, require
-from everlearn.learning.settings import Settings
-from everlearn.learning.student import Student
+from everlearn.learning.rehearsal import Rehearsal
+
+CHUNK = 256  # rows that are answered and remembered together; more at once are an upload
+SCALE_ROWS = 256  # in the sample that scales are measured on
+REFRESH = 2048  # new rows between measurements of the scales, and of the calibration
 
 
-class Learner:
+class Learner(Part):
     """The same calls in the same order give the same weights, bit for bit."""
 
+    STORED: ClassVar = {
+        "served": "ensemble",
+        "memory": "memory",
+        "replay": "replay",
+        "retirement": "retirement",
+        "rehearsal": "rehearsal",
+        "drift": "drift",
+        "recent": "recent",
+        "unmeasured": "unmeasured",
+        "discarded_steps": "discarded_steps",
+        "random": "rng",
+    }
+
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self._course: Course | None = None  # sized by the first batch
+        self.settings, self.tuning, self.rng = settings, settings.tuning, generator(settings.seed)
+        self.ensemble = Ensemble(settings)
+        self.memory = Memory(settings, self.rng)
+        self.table = self.memory.table
+        self.replay = Replay(self.table, self.tuning, self.rng)
+        self.retirement = Retirement(self.table, self.rng)
+        self.rehearsal = Rehearsal(settings, self.replay)
+        self.drift, self.recent = Drift(self.tuning), Recent(self.tuning)
+        self.unmeasured = self.discarded_steps = 0
 
-    @property
-    def course(self) -> Course:
-        assert self._course is not None, "nothing has been learned"
-        return self._course
+    def learn(self, batch: Batch, *, in_order: bool = True) -> tuple[Array, Forecast] | None:
+        """Learn one journal entry. Returns which rows were answered unseen, and those answers.
 
-    @property
-    def student(self) -> Student:
-        return self.course.student
-
-    @property
-    def memory(self) -> Memory:
-        if self._course is None:
-            return Memory(self.settings, np.zeros(0, np.int32), generator(0))
-        return self._course.memory
-
-    @property
-    def _table(self) -> Rows:
-        return self.memory.rows
-
-    @property
-    def _classes(self) -> int:
-        counted = self._course and self.settings.task == "classification"
-        return self.student.outputs if counted else 0
-
-    @property
-    def size(self) -> int:
-        return len(self._table)
-
-    @property
-    def discarded_steps(self) -> int:
-        return self._course.tutor.discarded if self._course else 0
-
-    @property
-    def retired(self) -> int:
-        return int(self._course.retirement.retired.sum()) if self._course else 0
-
-    @property
-    def owed(self) -> int:
-        """Slices of quiet-time rehearsal still due."""
-        if not self.settings.idle or not self.size:
-            return 0
-        return self.course.tutor.owed(self.student)
-
-    def learn(self, batch: Batch) -> Forecast | None:
-        """Learn one journal entry. Returns what was served for its rows before they were.
-
-        A model's very first rows had no answer, so the forecast may cover only the last ones.
+        Unless the rows came `in_order` of their happening, the newest say nothing of the present.
         """
-        targets = batch.targets
-        outputs = int(targets.max()) + 1 if targets.ndim == 1 else targets.shape[1]
-        if self._course is None:
-            rng = generator(self.settings.seed)
-            student = Student.sized_for(self.settings, batch.features, outputs, rng)
-            self._course = Course(self.settings, student)
-        self._course.make_room(batch.features, outputs)
-        said = self._course.learn(batch)
-        if not said:
-            return None
-        margins = [part.margins for part in said if part.margins is not None]
-        values = np.concatenate([part.values for part in said])
-        return Forecast(values, np.concatenate(margins) if margins else None)
+        self.make_room(batch.features, batch.targets)
+        is_live = in_order and len(batch) <= CHUNK
+        if not is_live:
+            self.recent.clear()
+        scored, answers = [], []
+        for rows in np.array_split(np.arange(len(batch)), math.ceil(len(batch) / CHUNK)):
+            chunk = batch.pick(rows)
+            said = self._answer(chunk)
+            arrivals = self.memory.admit(chunk, said, self._weigh, self._locate)
+            if said is not None:
+                scored.append(rows[~arrivals.resent])
+                answers.append(said[~arrivals.resent])
+            if len(new := arrivals.novel_rows):
+                if said is not None and len(unseen := new[~arrivals.resent[new]]):
+                    self._weigh_evidence(chunk.pick(unseen), said[unseen], is_live)
+                self._take_in(chunk.pick(new), arrivals)
+            if not in_order:
+                self.drift.clear()
+            self._train(arrivals)
+        return (np.concatenate(scored), Forecast.joined(answers)) if answers else None
 
     def rehearse(self) -> None:
         """One slice of quiet-time rehearsal."""
-        if self._course:
-            self._course.rehearse()
+        self._retire_stale(INTERVAL, quiet=True)
+        if not self.owes_rehearsal:
+            return
+        if self.rehearsal.spell_is_due:  # the networks catch up with the newest rows
+            self.drift.clear()
+            self.recent.clear()
+        self.ensemble, discarded = self.rehearsal.advance(self.ensemble)
+        self.discarded_steps += discarded
 
-    def predictor(self) -> Predictor | None:
-        return self.student.predictor() if self._course and self.student.knows_something else None
+    @property
+    def owes_rehearsal(self) -> bool:
+        return self.settings.idle and self.rehearsal.is_due
 
-    def audit(self) -> tuple[Array, Array]:
-        """How many of each class's held-out rows are answered rightly, and how many there are."""
-        table, classes = self._table, self._classes
-        labels = right = table.labels[table.held_out]
-        if len(labels):
-            said = self.student.predictor(frozen=False).predict(table.features(table.held_out))
-            right = labels[said.values.argmax(axis=1) == labels]
-        return np.bincount(right, minlength=classes), np.bincount(labels, minlength=classes)
+    @property
+    def size(self) -> int:
+        return len(self.table)
 
-    def report(self) -> dict[str, Any]:
-        table, classes, slots = self._table, self._classes, self._table.slots()
-        held, retired, units = np.bincount(table.labels[slots], minlength=classes), NO_SLOTS, []
-        if self._course:
-            retired = self._course.retirement.retired
-            sample = table.features(slots[:: len(slots) // 512 + 1])
-            layers = self.student.predictor(frozen=False).forward(sample)[0][1:]
-            units = [self.student.health.report(i, part[:, 1:]) for i, part in enumerate(layers)]
-        return {
-            "classes": {"held": held[:classes].tolist(), "retired": retired[:classes].tolist()},
-            "dormant": int(table.marks["dormant"].sum()),
-            "held_out": len(table.held_out),
-            "units": units,
-        }
+    @property
+    def retired(self) -> int:
+        return int(self.retirement.retired.sum())
 
-    def take_changes(self) -> tuple[Held | None, Array]:
-        """Rows changed, and slots emptied, since the last call."""
-        return self._table.take_changes()
+    @property
+    def ensembles(self) -> list[Ensemble]:
+        """The one that is served, and any that rehearsal is training to replace it."""
+        challenger = self.rehearsal.challenger
+        return [self.ensemble] if challenger is None else [self.ensemble, challenger]
 
-    def held(self, slots: Array | None = None) -> Held | None:
-        table = self._table
-        return table.held(table.slots() if slots is None else np.asarray(slots, np.int64))
+    def predictor(self, *, frozen: bool = True) -> Predictor | None:
+        """Unless it is frozen it shares the learner's arrays, and is good until they next change."""
+        if not (self.ensemble.optimiser.steps and self.ensemble.head.can_answer):
+            return None
+        predictor = self.ensemble.predictor(self.drift.level)
+        if self.recent.is_useful:
+            predictor = replace(predictor, recent=self.recent)
+        return copy.deepcopy(predictor) if frozen else predictor
 
-    def find(self, *, id: str | None = None, position: int | None = None) -> int | None:
-        return self._table.locate(id, position)
+    def make_room(self, features: Features, targets: Array) -> None:
+        self.table.widen(features, targets)
+        for ensemble in self.ensembles:
+            ensemble.make_room(targets)
+        self.retirement.widen(self.ensemble.head.outputs)
 
-    def correct(self, slot: int, target: Array) -> None:
-        course, table, head = self.course, self._table, self.student.head
-        targets = np.asarray(target, table.targets.dtype).reshape(1, *table.targets.shape[1:])
-        if isinstance(head, Classes):
-            course.make_room(table.features(NO_SLOTS), int(targets[0]) + 1)
-            head.usual[targets[0]] += 1
-        withdrawn = table.labels[[slot]]
-        slots = course.memory.relabel(np.array([slot]), targets)
-        with table.changing(slots):
-            table.marks["dormant"][slots] = table.marks["held_out"][slots] = False
-        course.take_back(withdrawn)
-        course.replay.note(slots)
-        course.tutor.stress(slots)
+    def _answer(self, chunk: Batch) -> Forecast | None:
+        if predictor := self.predictor(frozen=False):
+            return predictor.predict(chunk.features)
+        self.rehearsal.stop()
+        self.ensemble.follow(chunk.features, chunk.targets, self.rng)
+        self.ensemble.start(self.rng)
+        return None
 
-    def erase(self, slot: int) -> None:
-        self._table.remove(np.array([slot]))
+    def _weigh_evidence(self, new: Batch, said: Forecast, is_live: bool) -> None:
+        """Learn what the answers to rows not yet learned say about the model."""
+        head = self.ensemble.head
+        rows, claims, wrong = head.mistakes(said, new.targets)
+        self.retirement.observe(claims, wrong, new.positions[rows])
+        if is_live and self.tuning.window:
+            through = self.ensemble.predictor(self.drift.level).run(new.features)
+            self.recent.observe(head, head.expected(through), through, new.targets)
+        self.drift.observe(self.ensemble, new, wrong[head.is_familiar(new.targets[rows])])
+        for ensemble in self.ensembles:
+            ensemble.head.note_mistakes(wrong)
 
-    def merge(self, source: int, into: int) -> None:
-        if source < self._classes and isinstance(head := self.student.head, Classes):
-            self.course.make_room(self._table.features(NO_SLOTS), into + 1)
-            slots = self._members(source)
-            self.memory.relabel(slots, np.full(len(slots), into, np.int32))
-            head.merge(source, into)
-            self.retire(source)
-            self.course.tutor.earn(self.student, len(slots))
+    def _take_in(self, new: Batch, arrivals: Arrivals) -> None:
+        """Note what new rows bring: classes, columns, tokens, scales and contradictions."""
+        self.replay.note(arrivals.novel_slots)
+        self.unmeasured += len(new)
+        if self._is_measuring or self.ensemble.inputs.untaken(new.features).any():
+            # Mostly the memory is measured, because no flood can take that over.
+            old = self.rng.permutation(np.unique(self.replay.lasting(SCALE_ROWS)))
+            some = new.pick(np.arange(len(new))[-max(16, SCALE_ROWS - len(old)) :])
+            for ensemble in self.ensembles:
+                ensemble.follow(*self.table.beneath(some, old), self.rng)
+        for ensemble in self.ensembles:
+            ensemble.observe(new.features)
+            ensemble.head.observe(new.targets, arrivals.novel_weights)
+            ensemble.head.withdraw(arrivals.withdrawn, self.table.class_sizes)
+        self.rehearsal.stress(arrivals.replaced)
+        self.rehearsal.stress_newcomers(arrivals.novel_slots, self.ensemble.head)
+        self._retire_stale(len(new), quiet=False)
 
-    def retire(self, number: int) -> None:
-        if number < self._classes and isinstance(head := self.student.head, Classes):
-            self._table.remove(self._members(number))
-            head.forget(number)
-            self.course.retirement.suspicion[number] = 0
-            for layer in self.student.last_layers:
-                layer[:, number] = 0
+    def _train(self, arrivals: Arrivals) -> None:
+        """Train on new rows, mixed with remembered ones."""
+        if not len(new := arrivals.news):
+            return
+        steps, sample = self.replay.beside(
+            new,
+            len(arrivals.novel_rows),
+            self.ensemble.size,
+            self.settings.replay,
+            self.drift.recent_share,
+        )
+        # A few rows should not move the weights as far as many do.
+        rate = self.tuning.rate * min(4 * len(new) / (steps * self.tuning.batch), 1) ** 0.4
+        self.discarded_steps += self.ensemble.train(
+            sample,
+            steps,
+            rate,
+            self.drift.pace,
+            self.rng,
+            evidence=self.table.held_out * self.tuning.ard_online,
+            dropout=self.tuning.drop0,
+        )
+        self.rehearsal.note(float(new.weights.sum()))
+        if self._is_measuring:
+            calibrate(self.ensemble, self.replay, latest=self.drift.level, effort=0.25)
+            self.unmeasured = 0
 
-    def _members(self, number: int) -> Array:
-        return np.flatnonzero(self._table.live & (self._table.labels == number))
+    @property
+    def _is_measuring(self) -> bool:
+        return self.unmeasured >= min(REFRESH, self.memory.seen // 4)
 
-    def reconfigure(self, settings: Settings) -> None:
-        self.settings = settings
-        self.memory.resize(settings)
+    def _retire_stale(self, rows: int, *, quiet: bool) -> None:
+        if (suspect := self.retirement.due(rows, quiet=quiet)) is None:
+            return
+        table, head, predictor = self.table, self.ensemble.head, self.ensemble.predictor()
 
-    def rebuild(self) -> Iterator[None]:
-        """Train fresh weights and scales from the memory alone. The old ones serve meanwhile."""
-        if self._course:
-            yield from self._course.rebuild()
+        def describe(slots: Array) -> tuple[Array, Array]:
+            features = table.features(slots)
+            said = head.testimony(table.targets[slots], suspect, lambda: predictor.run(features))
+            return points(features, predictor.inputs), said
 
-    def state(self) -> dict[str, Array]:
-        """Everything but the memory's rows. The arrays are live, so save them at once."""
-        if self._course is None:
+        if len(stale := self.retirement.inquire(suspect, describe)):
+            for ensemble in self.ensembles:
+                ensemble.head.withdraw(table.targets[stale], table.class_sizes)
+            self.rehearsal.note(len(stale))
+
+    def _weigh(self, features: Features) -> Array:
+        earlier = self.table.features(self.replay.latest(16))
+        return distinctness(features, earlier, self.ensemble.inputs)
+
+    def _locate(self, features: Features, targets: Array) -> Array:
+        return points(features, self.ensemble.inputs, self.ensemble.head.coordinates(targets))
+
+    def state(self, *, newest: bool = True) -> dict[str, Array]:
+        """Everything but the memory's rows. The arrays are live, so save them at once.
+
+        Without the `newest` rows' traces, nothing in it is of any one row.
+        """
+        if not self.ensemble.optimiser.steps:
             return {}
-        sparse = {} if self.student.sparse is None else self.student.sparse.state()
-        return dict(flatten(self._course)) | {SPARSE + key: sparse[key] for key in sparse}
+        return dict(flatten(self)) | (
+            {} if newest else dict(flatten(Recent(self.tuning), "recent."))
+        )
 
     @classmethod
     def load(cls, settings: Settings, state: State, held: Held | None) -> "Learner":
         """Continue exactly where `state` and `held` were taken. ValueError if they are damaged."""
         require(state or held is None, "there are rows but no weights")
-        learner = cls(settings)
-        if state:
-            learner._course = load_course(settings, state, held)
+        learner: Learner = restore(cls(settings), state) if state else cls(settings)
+        head = learner.ensemble.head
+        require(len(learner.retirement.retired) == head.outputs, "the outputs do not agree")
+        learner.table.load(held, head.no_targets(), head.outputs, settings.tuning.members)
         return learner

@@ -1,4 +1,4 @@
-"""A model at one moment, which answers and never changes."""
+"""A model at one moment, which answers."""
 
 import hashlib
 import math
@@ -6,45 +6,81 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from everlearn.learning.batch import Array, Features, Forecast
-from everlearn.learning.heads import Estimates, Probabilities
-from everlearn.learning.inputs import Inputs
-from everlearn.learning.network import Network
-from everlearn.learning.saved import flatten
-from everlearn.learning.sparse import Projection, SparseLayer
+from everlearn.learning.batch import Array, Features, Forecast, Sample
+from everlearn.learning.checkpoint import flatten
+from everlearn.learning.evidence.recent import Recent
+from everlearn.learning.features.inputs import Inputs
+from everlearn.learning.heads.base import Head, HeldOut, Pass
+from everlearn.learning.network.embedding import Embedding
+from everlearn.learning.network.layers import Layers, forward
 
-BLOCK = 512  # rows whose activations fit in the processor's cache
+BLOCK = 256  # rows whose activations fit in the processor's cache
 
 
 @dataclass(frozen=True)
 class Predictor:
     inputs: Inputs
-    network: Network
-    sparse: Projection | SparseLayer | None
-    head: Probabilities | Estimates
+    embedding: Embedding
+    token_gains: Array
+    layers: Layers
+    activation: str
+    head: Head
+    recent: Recent | None = None
 
     def predict(self, features: Features) -> Forecast:
-        if len(features) <= BLOCK:
-            outputs = self.forward(features)[1]
-        else:
+        if len(features) > BLOCK:
             starts = range(0, len(features), BLOCK)
-            outputs = np.concatenate([self.forward(features[i : i + BLOCK])[1] for i in starts])
-        if not math.isfinite(np.vdot(outputs, outputs)):
-            outputs = np.nan_to_num(outputs).clip(-1e3, 1e3)
-        return self.head(outputs)
+            return Forecast.joined([self.predict(features[i : i + BLOCK]) for i in starts])
+        return self.answer(self.run(features))
 
-    def forward(self, features: Features) -> tuple[list[Array], Array]:
-        """What each layer was given (after a column of ones), and the raw outputs."""
-        extra = None
-        if self.sparse is not None and features.sparse is not None:
-            extra = self.sparse.project(features.sparse)
-        return self.network.forward(self.inputs(features.dense), extra)
+    def answer(self, through: Pass) -> Forecast:
+        expected = self.head.expected(through)
+        if self.recent is not None:
+            expected = self.recent.corrected(self.head, expected, through)
+        return self.head.forecast(expected, through)
+
+    def run(self, features: Features) -> Pass:
+        return self._run(self.inputs.values(features), features.tokens)
+
+    def held_out(self, sample: Sample) -> HeldOut:
+        """Have each row answered by the member that was never trained on it, if any was not."""
+        folds = np.maximum(sample.folds, 0)
+
+        def answer(values: Array, tokens: csr_array | None) -> Array:
+            x, outputs = self.inputs(values), np.zeros((len(values), self.head.outputs), "f")
+            sums = None if tokens is None else self._token_sums(tokens)
+            for member in range(len(self.layers[0])):
+                one, rows = slice(member, member + 1), np.flatnonzero(folds == member)
+                layers = [layer[one] for layer in self.layers]
+                extra = None if sums is None else sums[one, rows]
+                outputs[rows] = forward(layers, self.activation, x[rows], extra)[1][0]
+            return _finite(outputs)
+
+        values, tokens = self.inputs.values(sample.features), sample.features.tokens
+        outputs = answer(values, tokens)
+        through = Pass(self.inputs, values, tokens, [self.inputs(values)], outputs[None])
+        return HeldOut(sample, through, outputs, answer)
 
     @cached_property
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
-        table = [] if self.sparse is None else [self.sparse.table]
-        for _, array in flatten([self.inputs, self.network, self.head.arrays, table]):
+        parts = [self.inputs, self.embedding, self.token_gains, self.layers, self.head, self.recent]
+        for _, array in flatten(parts):
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()[:32]
+
+    def _run(self, values: Array, tokens: csr_array | None) -> Pass:
+        extra = None if tokens is None else self._token_sums(tokens)
+        given, outputs = forward(self.layers, self.activation, self.inputs(values), extra)
+        return Pass(self.inputs, values, tokens, given, _finite(outputs))
+
+    def _token_sums(self, tokens: csr_array) -> Array:
+        return self.embedding.select(tokens, self.token_gains).sums()
+
+
+def _finite(outputs: Array) -> Array:
+    if math.isfinite(np.vdot(outputs, outputs)):
+        return outputs
+    return np.nan_to_num(outputs).clip(-1e3, 1e3)

@@ -1,30 +1,38 @@
-"""Hashes strings into sparse columns: words, pairs of words and runs of characters.
+"""Hashes strings into tokens: words, pairs of words and runs of characters.
 
-Stored weights are tied to these columns, so the hash must never change. Many strings are hashed
+Stored weights are tied to these hashes, so they must never change. Many strings are hashed
 together, as one array of code points.
 """
 
+import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from everlearn.learning.batch import Array
 
-COLUMN_BITS = 20
-COLUMNS = 1 << COLUMN_BITS
-FIRST_RUN_COLUMN = COLUMNS // 2
-"""Words and their pairs fall below this column, runs of characters from it on."""
+HASH_BITS = 20
+HASHES = 1 << HASH_BITS
+SOURCES = 512
+COLUMNS = SOURCES * HASHES
+"""A token's column is its hash, under high bits that say which field or part of a date gave it."""
 
-RUN_LENGTH = 4
+SKETCH_WIDTH = 64
+
+RUN_LENGTHS = 4, 3
 RUN_REACH = 500
 """Runs come from this many characters at the start of a string. Further on, words are enough."""
 BLOCK = 100_000
 """Characters hashed at once, and the most that are read of one string once it is normalised."""
 
+_KINDS = 1 + len(RUN_LENGTHS)
 _BASE = 0x9E3779B97F4A7C15
 _INVERSE = pow(_BASE, -1, 1 << 64)
 _MIXER = np.uint64(0xD6E8FEB86659FD93)
+_ACCENTS = re.compile("[\u0300-\u036f]")
+_PLAIN = str.maketrans("\u2018\u2019\u02bc\u201c\u201d\u2013\u2014øłđı", "'''\"\"--oldi")  # noqa: RUF001
 _START = "\n"  # opens each string, so even an empty one has a word
 
 # Characters that are a word by themselves: punctuation, symbols, kana, ideographs and emoji.
@@ -45,52 +53,66 @@ def scramble(hashes: Array) -> Array:
     return (hashes ^ (hashes >> np.uint64(32))) * _MIXER
 
 
+def hash_numbers(numbers: Array, salts: Array) -> Array:
+    return (scramble(numbers.astype(np.uint64) + salts) >> np.uint64(65 - HASH_BITS)).view(np.int64)
+
+
 def hash_strings(strings: Sequence[str], salts: Array) -> tuple[Array, Array, Array]:
-    """Each string's count of columns, then all the columns and their weights, string by string.
+    """For each token, in order of the strings: which string it is from, its hash and its weight.
 
-    Equal words under different salts get different columns. A word counts once however often it
-    comes, and a string's words and its runs each have length 1, so long text drowns nothing.
+    Equal words under different salts get different hashes. A token counts once however often it
+    comes. A string's words have length 1, as have its runs of each length, so long text drowns
+    nothing.
     """
-    parts = [_hash_block(block, salts[first:]) for first, block in _cleaned_blocks(strings)]
-    counts, columns, weights = map(np.concatenate, zip(*parts, strict=True))
-    return counts, columns, weights
-
-
-def _cleaned_blocks(strings: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
-    """The strings with case, spacing and variant characters evened out; where each block starts."""
-    first, block, size = 0, [], 0
-    for number, string in enumerate(strings, 1):
-        words = unicodedata.normalize("NFKC", string).casefold()[:BLOCK].split()
-        block.append(f"{_START}{' '.join(words)} ")
-        size += len(block[-1])
-        if size >= BLOCK or number == len(strings):
-            yield first, block
-            first, block, size = number, [], 0
-
-
-def _hash_block(cleaned: list[str], salts: Array) -> tuple[Array, Array, Array]:
-    lengths = np.array([len(string) for string in cleaned])
-    codes = np.frombuffer("".join(cleaned).encode("utf-32-le", "surrogatepass"), "<u4")
-    owners = np.repeat(np.arange(len(cleaned)), lengths)
-    offsets = np.arange(len(codes)) - (np.cumsum(lengths) - lengths)[owners]
-    letters = _LETTER.take(codes, mode="clip")
-
-    def keys(starts: Array, hashes: Array, first_column: int) -> Array:
-        owner = owners[starts]
-        columns = scramble(hashes + salts[owner]) >> np.uint64(65 - COLUMN_BITS)
-        return (owner << COLUMN_BITS) + columns.view(np.int64) + first_column
-
-    found = np.concatenate(
-        [
-            keys(*_words(codes, letters), 0),
-            keys(*_runs(codes, letters, offsets < RUN_REACH), FIRST_RUN_COLUMN),
-        ]
-    )
+    found = np.concatenate([_hash_block(*block, salts) for block in _blocks(strings)])
     found.sort()
     found = found[np.concatenate([[True], found[1:] != found[:-1]])]
-    sizes = np.bincount(found >> (COLUMN_BITS - 1), minlength=2 * len(cleaned))
-    weights = np.repeat((np.maximum(sizes, 1) ** -0.5).astype(np.float32), sizes)
-    return sizes[::2] + sizes[1::2], (found & (COLUMNS - 1)).astype(np.int32), weights
+    kinds = found >> HASH_BITS
+    weights = np.bincount(kinds).astype(np.float32)[kinds] ** -0.5
+    return kinds // _KINDS, found & (HASHES - 1), weights
+
+
+def _blocks(strings: Sequence[str]) -> Iterator[tuple[list[str], list[int]]]:
+    """Spellings to hash together, and which string each is of."""
+    block, owners, size = [], [], 0
+    for number, string in enumerate(strings):
+        for spelling in _spellings(string):
+            block.append(f"{_START}{' '.join(spelling.split())} ")
+            owners.append(number)
+            size += len(block[-1])
+        if size >= BLOCK or number == len(strings) - 1:
+            yield block, owners
+            block, owners, size = [], [], 0
+
+
+def _spellings(string: str) -> set[str]:
+    """A string with its case and variant characters evened out. One with accents or curly quotes
+    is also read as it would be typed without them."""
+    even = unicodedata.normalize("NFKC", string).casefold()[:BLOCK]
+    if even.isascii():
+        return {even}
+    bare = _ACCENTS.sub("", unicodedata.normalize("NFD", even)).translate(_PLAIN)
+    return {even, unicodedata.normalize("NFC", bare)}
+
+
+def _hash_block(spellings: list[str], strings: list[int], salts: Array) -> Array:
+    """Each token as one number: its string, then its kind, then its hash."""
+    lengths = np.array([len(spelling) for spelling in spellings])
+    codes = np.frombuffer("".join(spellings).encode("utf-32-le", "surrogatepass"), "<u4")
+    owners = np.repeat(strings, lengths)
+    within_reach = np.arange(len(codes)) < (np.cumsum(lengths) - lengths + RUN_REACH).repeat(
+        lengths
+    )
+    letters = _LETTER.take(codes, mode="clip")
+    kinds = [_words(codes, letters), *(_runs(codes, letters, within_reach, n) for n in RUN_LENGTHS)]
+    return np.concatenate(
+        [
+            ((owners[starts] * _KINDS + kind) << HASH_BITS)
+            + hash_numbers(hashes, salts[owners[starts]])
+            + (HASHES // 2 if kind else 0)  # runs have the upper half to themselves
+            for kind, (starts, hashes) in enumerate(kinds)
+        ]
+    )
 
 
 def _words(codes: Array, letters: Array) -> tuple[Array, Array]:
@@ -107,13 +129,20 @@ def _words(codes: Array, letters: Array) -> tuple[Array, Array]:
     return np.concatenate([starts, starts[1:][paired]]), np.concatenate([hashes, pairs[paired]])
 
 
-def _runs(codes: Array, letters: Array, within_reach: Array) -> tuple[Array, Array]:
+def _runs(codes: Array, letters: Array, within_reach: Array, length: int) -> tuple[Array, Array]:
     """Where each run of a word's characters starts, and its hash. A word's ends count."""
     padded = np.where(letters, codes, ord(" ")).astype(np.uint64)
     starts = np.flatnonzero(within_reach[:-1] & letters[1:])
-    for offset in range(2, RUN_LENGTH - 1):
+    for offset in range(2, length - 1):
         starts = starts[letters[starts + offset]]
     hashes = padded[starts]
-    for offset in range(1, RUN_LENGTH):
+    for offset in range(1, length):
         hashes = hashes * np.uint64(_BASE) + padded[starts + offset]
     return starts, hashes
+
+
+def sketch(tokens: csr_array) -> Array:
+    """A short dense stand-in for each row, with about the same distances between rows."""
+    signs = 1 - 2 * (tokens.indices // SKETCH_WIDTH & 1).astype(np.float32)
+    parts = tokens.data * signs, tokens.indices % SKETCH_WIDTH, tokens.indptr
+    return csr_array(parts, shape=(tokens.shape[0], SKETCH_WIDTH)).toarray()

@@ -1,4 +1,4 @@
-"""Lays checked records out as dense and sparse columns."""
+"""Lays checked records out as sparse numbers and hashed tokens."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -8,50 +8,69 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from everlearn.learning.batch import Array, Features
-from everlearn.learning.features.dates import calendar_words
-from everlearn.learning.features.fields import Field, Fields, Record
-from everlearn.learning.features.hashing import COLUMNS, hash_strings
+from everlearn.learning.features import dates
+from everlearn.learning.features.fields import Fields, Record
+from everlearn.learning.features.hashing import (
+    COLUMNS,
+    HASH_BITS,
+    SOURCES,
+    hash_numbers,
+    hash_strings,
+)
 
-MOST_LOGARITHMS = 64
-"""So many number fields get a second, logarithmic column, which tells 1 from 10 among millions."""
+SOURCES_EACH = 1 + dates.CATEGORIES  # of a string field: its text, and each part of a date
 
 
 def featurise(fields: Fields, records: Sequence[Record], embeddings: Array | None) -> Features:
     """The features of records that `fields` has checked.
 
     Embeddings come first and fields follow in order, so more fields only add columns at the end.
+    Any string may be a date, so each string field has columns for one.
     """
-    blocks = [] if embeddings is None else [embeddings]
-    numbers = 0
+    groups = [] if embeddings is None else [embeddings.shape[1]]
+    places: dict[str, tuple[int, int]] = {}  # each field's first column and first source
+    width, source = sum(groups), 0
     for field in fields.members:
-        if field.width:
-            blocks.append(_values(field, records))
-        if field.kind == "number" and (numbers := numbers + 1) <= MOST_LOGARITHMS:
-            blocks.append(np.arcsinh(blocks[-1], dtype=np.float64))
-    dense = np.hstack([np.empty((len(records), 0), np.float32), *blocks], dtype=np.float32)
-    groups = tuple(block.shape[1] for block in blocks)
-    return Features(dense, groups, _sparse(fields, records))
+        places[field.name] = width, source
+        groups += [field.width] if field.width else [1] * dates.AMOUNTS
+        width += field.width or dates.AMOUNTS
+        source += 0 if field.width else SOURCES_EACH
+
+    columns: list[int] = []
+    values: list[float] = []
+    ends, texts, moments = [0], [], []
+    for row, record in enumerate(records):
+        if embeddings is not None:
+            columns += range(groups[0])
+            values += embeddings[row].tolist()
+        for name, (column, first) in places.items():
+            value = record.get(name)
+            if value is None:
+                continue
+            if isinstance(value, str):
+                if (moment := dates.moment_of(value)) is None:
+                    texts.append((row, first, _salt(name), value))
+                    continue
+                moments.append((row, first, _salt(name), moment[dates.AMOUNTS :]))
+                value = list(moment[: dates.AMOUNTS])
+            if isinstance(value, list):
+                columns += range(column, column + len(value))
+                values += value
+            else:
+                columns.append(column)
+                values.append(value)
+        ends.append(len(values))
+    parts = np.array(values, float), np.array(columns, np.int32), np.array(ends, np.int32)
+    numbers = csr_array(parts, shape=(len(records), width))
+    days = tuple(places[field.name][0] for field in fields.members if not field.width)
+    tokens = _tokens(texts, moments, len(records)) if source else None
+    return Features(numbers, tuple(groups), tokens, days)
 
 
 def text_of(fields: Fields, record: Record) -> str:
     """What a pretrained encoder reads: the record's known strings, but for dates and times."""
-    strings = (record.get(name) for name in _string_names(fields))
-    return "\n".join(string for string in strings if string and not calendar_words(string))
-
-
-def _values(field: Field, records: Sequence[Record]) -> Array:
-    values = [record.get(field.name) for record in records]
-    if field.kind != "list":
-        return np.array(values, np.float32)[:, None]  # None becomes NaN
-    block = np.full((len(records), field.width), np.nan, np.float32)
-    for row, value in enumerate(values):
-        if value is not None:
-            block[row] = value
-    return block
-
-
-def _string_names(fields: Fields) -> list[str]:
-    return [field.name for field in fields.members if field.kind == "string"]
+    strings = (record.get(field.name) for field in fields.members if field.kind == "string")
+    return "\n".join(string for string in strings if string and not dates.moment_of(string))
 
 
 @lru_cache(maxsize=4096)
@@ -60,19 +79,28 @@ def _salt(name: str) -> int:
     return int.from_bytes(digest, "little")
 
 
-def _sparse(fields: Fields, records: Sequence[Record]) -> csr_array | None:
-    names = [(name, _salt(name)) for name in _string_names(fields)]
-    if not names:
-        return None
-    strings, salts, ends = [], [], [0]
-    for record in records:
-        for name, salt in names:
-            if (string := record.get(name)) is not None:
-                strings.append(" ".join(calendar_words(string)) or string)
-                salts.append(salt)
-        ends.append(len(strings))
-    if not strings:
-        return csr_array((len(records), COLUMNS), dtype=np.float32)
-    counts, columns, weights = hash_strings(strings, np.array(salts, np.uint64))
-    starts = np.concatenate([[0], np.cumsum(counts)]).astype(np.int32)
-    return csr_array((weights, columns, starts[ends]), shape=(len(records), COLUMNS))
+def _tokens(
+    texts: list[tuple[int, int, int, str]],
+    moments: list[tuple[int, int, int, tuple[float, ...]]],
+    count: int,
+) -> csr_array:
+    """Each text and moment comes after its row, its field's first source and its field's salt."""
+    found = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0, int), np.zeros(0, np.float32))]
+    if texts:
+        rows, sources, salts, strings = zip(*texts, strict=True)
+        owners, hashes, weights = hash_strings(strings, np.array(salts, np.uint64))
+        found.append((np.array(rows)[owners], np.array(sources)[owners], hashes, weights))
+    if moments:
+        rows, sources, salts, parts = zip(*moments, strict=True)
+        owners, part = np.nonzero(~np.isnan(parts))
+        codes = np.array(parts)[owners, part].astype(int) * dates.CATEGORIES + part
+        hashes = hash_numbers(codes, np.array(salts, np.uint64)[owners])
+        weights = np.float32(dates.WEIGHTS)[part]
+        found.append(
+            (np.array(rows)[owners], np.array(sources)[owners] + 1 + part, hashes, weights)
+        )
+    row, source, hashes, weights = map(np.concatenate, zip(*found, strict=True))
+    order = row.argsort(kind="stable")
+    columns = ((source % SOURCES << HASH_BITS) + hashes).astype(np.int32)
+    ends = row[order].searchsorted(np.arange(count + 1)).astype(np.int32)
+    return csr_array((weights[order], columns[order], ends), shape=(count, COLUMNS))

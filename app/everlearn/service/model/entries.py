@@ -25,7 +25,7 @@ class Entry(Struct, tag=True, omit_defaults=True):
 
 
 class Scores(Struct):
-    """Answers that were served, scored against late labels; see `learning.scores`."""
+    """Answers that were served, scored against late labels; see `evidence.scores`."""
 
     scored: np.ndarray
     keys: np.ndarray

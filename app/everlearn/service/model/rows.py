@@ -5,10 +5,9 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-from scipy.sparse import vstack
 
-from everlearn.learning.batch import Array, Batch, Features, Held
-from everlearn.learning.memory import MARKS
+from everlearn.learning.batch import Array, Batch, Held, stacked
+from everlearn.learning.memory.table import MARKS
 from everlearn.service.model.lesson import Inputs
 from everlearn.service.model.schema import Schema
 from everlearn.store.exemplars import ExemplarRow
@@ -30,7 +29,7 @@ def rows_from(held: Held | None) -> list[ExemplarRow]:
         batch.ids or [None] * len(batch),
         [marks.tobytes() for marks in held.marks],
         stored_targets(batch.targets),
-        batch.raw or Inputs(batch.features.dense).stored(),
+        batch.raw or Inputs(batch.features.numbers).stored(),
     )
     return list(map(ExemplarRow._make, zip(*columns, strict=True)))
 
@@ -52,15 +51,13 @@ def held_from(rows: Iterable[ExemplarRow], schema: Schema) -> Held | None:
         inputs, targets, marks = columns_of(part, schema)
         places = np.array([(row.slot, row.position) for row in part], np.int64)
         features = inputs.features(schema.fields)
-        parts.append((features.sparse, features.dense, targets, marks, *places.T))
+        parts.append((features, targets, marks, *places.T))
         ids += [row.id for row in part]
         raw += [row.x for row in part if schema.takes_records]
     if not parts:
         return None
-    sparse_parts, *columns = zip(*parts, strict=True)
-    dense, targets, marks, slots, positions = map(np.concatenate, columns)
-    sparse = None if features.sparse is None else vstack(sparse_parts, format="csr")
-    whole = Features(dense, features.groups, sparse)
+    some, *columns = zip(*parts, strict=True)
+    whole, (targets, marks, slots, positions) = stacked(some), map(np.concatenate, columns)
     return Held(
         slots, Batch(whole, targets, positions, ids if any(ids) else None, raw or None), marks
     )

@@ -85,7 +85,11 @@ class Schema:
                 fields = self.fields.extended(inputs.records)
             except BadRecord as error:
                 raise Invalid(str(error), error.row) from None
-            return self if fields is self.fields else replace(self, fields=fields)
+            if fields is self.fields:
+                return self
+            schema = replace(self, fields=fields)
+            schema.check_capacity(spec)
+            return schema
         if self.width is not None:
             return self
         if spec.text.encoder:
@@ -118,10 +122,11 @@ class Schema:
                 raise Invalid(str(error), error.row) from None
 
     def check_capacity(self, spec: Spec) -> None:
-        if self.width and self.width * spec.memory.capacity > limits.MEMORY_NUMBERS:
+        width = self.width or sum(field.width for field in self.fields.members)
+        if width * spec.memory.capacity > limits.MEMORY_NUMBERS:
             raise Invalid(
-                f"A memory of {spec.memory.capacity:,} rows of {self.width:,} numbers is over the "
-                f"limit. Set memory.capacity to {limits.MEMORY_NUMBERS // self.width:,} or less."
+                f"A memory of {spec.memory.capacity:,} rows of {width:,} numbers is over the "
+                f"limit. Set memory.capacity to {limits.MEMORY_NUMBERS // width:,} or less."
             )
 
     def label(self, y: Any, row: int | None = None) -> Label:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from everlearn.learning.settings import Settings
+from everlearn.learning.config import Settings
 from everlearn.service import limits
 
 Task = Literal["classification", "regression"]
@@ -44,7 +44,7 @@ class NetworkSpec(Strict):
     hidden: Annotated[list[Units], Field(min_length=1, max_length=limits.HIDDEN_LAYERS)] | None = (
         None
     )
-    """Widths of the hidden layers; sized from the input when absent."""
+    """Widths of each member network's hidden layers; 64 and 64 when absent."""
     activation: Literal["relu", "sigmoid"] = "relu"
     init_scale: Annotated[float, Field(le=100)] = 1.0
     """Size of the random starting weights, as a multiple of the usual."""

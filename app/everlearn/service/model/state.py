@@ -8,9 +8,9 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
+from everlearn.learning.evidence.quality import Quality
 from everlearn.learning.learner import Learner
 from everlearn.learning.predictor import Predictor
-from everlearn.learning.quality import Quality
 from everlearn.service.errors import Damaged
 from everlearn.service.model.packing import decoder_for, pack, unpack
 from everlearn.service.model.rows import held_from, rows_from
@@ -45,6 +45,10 @@ class Progress(Struct):
     """Stops rehearsal until there is something new, or it would fail again for ever."""
     audited: int = 0
     """The position at which the held-out rows were last tested."""
+    last_labelled: int = 0
+    """The number of the newest pending row to have been labelled."""
+    disordered_until: int = 0
+    """The position up to which late labels are taken to come out of order."""
 
     def undone_up_to(self, position: int) -> list[tuple[int, int]]:
         """The runs that are undone once a model at `position` is restored to this point."""
@@ -123,7 +127,7 @@ class State:
 
     @property
     def is_settled(self) -> bool:
-        return not self.learner.owed or self.progress.rehearsal_failed
+        return not self.learner.owes_rehearsal or self.progress.rehearsal_failed
 
     def use(self, new_schema: str | None) -> None:
         """Take up the schema that came with a journal entry, if one did."""
@@ -132,25 +136,26 @@ class State:
             if self.schema.outputs != self.quality.outputs:
                 self.quality = Quality(self.schema.outputs)
 
-    def stored(self) -> Stored:
+    def stored(self, *, newest: bool = True) -> Stored:
         header = Header(FORMAT, self.spec.model_dump_json(), self.schema.text, self.progress)
-        return Stored(header, self.learner.state(), self.quality.state())
+        return Stored(header, self.learner.state(newest=newest), self.quality.state())
 
     def checkpoint(self, whole_memory: bool = False) -> Checkpoint:
-        changed, vacated = self.learner.take_changes()
+        table = self.learner.table
+        changed, vacated = table.take_changes()
         return Checkpoint(
             entry=self.progress.entry,
             schema=self.schema.text,
             state=pack(self.stored()),
             summary=msgspec.json.encode(self.summary()).decode(),
             settled=self.is_settled,
-            changed=rows_from(self.learner.held() if whole_memory else changed),
+            changed=rows_from(table.held(table.slots()) if whole_memory else changed),
             vacated=None if whole_memory else vacated.tolist(),
         )
 
     def for_snapshot(self) -> bytes:
         """Snapshots outlive erasures, so only their memory rows may hold an exemplar's parts."""
-        return pack(replace(self, quality=self.quality.without_amounts()).stored())
+        return pack(replace(self, quality=self.quality.without_amounts()).stored(newest=False))
 
     def summary(self) -> Summary:
         return Summary(

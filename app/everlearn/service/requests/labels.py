@@ -10,7 +10,7 @@ from msgspec import Struct
 from sqlalchemy import Connection
 
 from everlearn.learning.batch import Array, Forecast
-from everlearn.learning.scores import CHANCE, SAID, SURENESS, TRUTH, score
+from everlearn.learning.evidence.scores import CHANCE, SAID, SURENESS, TRUTH, score
 from everlearn.service import limits
 from everlearn.service.errors import Invalid
 from everlearn.service.intake import append_teaching, check_room
@@ -38,12 +38,12 @@ class Labelled(Struct):
 
 
 def served(forecast: Forecast, schema: Schema) -> list[bytes]:
-    """Each answer as two lists: class serials and probabilities, or amounts and their margins."""
-    if forecast.margins is None:
+    """Each answer as two lists: class serials and probabilities, or amounts and their intervals."""
+    if forecast.intervals is None:
         chances, numbers = schema.likeliest(forecast.values, KEPT_PROBABILITIES)
         said = np.array(schema.serials)[numbers].tolist()
     else:
-        said, chances = forecast.values.tolist(), forecast.margins
+        said, chances = forecast.values.tolist(), forecast.intervals
     return [msgspec.msgpack.encode(pair) for pair in zip(said, chances.tolist(), strict=True)]
 
 
@@ -139,7 +139,8 @@ def _scores(rows: list[PendingRow], targets: Array, schema: Schema) -> Scores:
     answers = [msgspec.msgpack.decode(row.answer) for row in rows]
     keys = np.array([row.number for row in rows])
     if schema.outputs is not None:
-        return Scores(score(Forecast(*np.array(answers).swapaxes(0, 1)), targets), keys)
+        forecast = Forecast(*map(np.array, zip(*answers, strict=True)))
+        return Scores(score(forecast, targets), keys)
     scored = np.zeros((len(rows), 1, 6))
     for line, target, (said, chances) in zip(scored[:, 0], targets.tolist(), answers, strict=True):
         numbers = [schema.numbers_by_serial.get(serial, -1) for serial in said]

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import UNSET, Struct, UnsetType
 from sqlalchemy import Connection
 
+from everlearn.learning.memory.table import NO_FOLD
 from everlearn.service.errors import NotFound
 from everlearn.service.live import Goal, LiveModel
 from everlearn.service.model.rows import columns_of, described, stored_targets
@@ -26,7 +27,7 @@ class Exemplar(Struct):
     dormant: bool
     """Retired as no longer true: not replayed, and first in line for eviction."""
     held_out: bool
-    """Never replayed, so that forgetting can be measured on it."""
+    """One of the networks is never trained on it, and so can be judged by it."""
     similarity: float | UnsetType = UNSET
 
 
@@ -46,7 +47,7 @@ def exemplars_from(rows: Sequence[ExemplarRow], schema: Schema) -> list[Exemplar
             **row,
             count=int(mark["count"]),
             dormant=bool(mark["dormant"]),
-            held_out=bool(mark["held_out"]),
+            held_out=bool(mark["fold"] != NO_FOLD),
         )
         for row, mark in zip(plain, marks, strict=True)
     ]

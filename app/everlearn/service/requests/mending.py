@@ -63,7 +63,9 @@ async def look_up(model: LiveModel, where: str, by: By, timeout: float = 60) -> 
     def look(state: State) -> Exemplar:
         if (slot := find(state, address)) is None:
             raise NotFound(f"{_not_held(address)} An evicted exemplar can be taught again.")
-        return exemplars_from(rows_from(state.learner.held(np.array([slot]))), state.schema)[0]
+        return exemplars_from(rows_from(state.learner.table.held(np.array([slot]))), state.schema)[
+            0
+        ]
 
     return await model.inspect(look)
 

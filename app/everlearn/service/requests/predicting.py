@@ -10,7 +10,7 @@ from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
 from everlearn.learning.batch import Array
-from everlearn.learning.novelty import explain
+from everlearn.learning.memory.neighbours import explain
 from everlearn.service import limits
 from everlearn.service.errors import NotTaught, TooLarge
 from everlearn.service.live import LiveModel
@@ -67,7 +67,7 @@ class Answer:
     top: int
     values: Array
     classes: Array | None = None
-    margins: Array | None = None
+    intervals: Array | None = None
     novelty: Array | None = None
     similar: list[list[Exemplar]] | None = None
 
@@ -114,10 +114,10 @@ class Answer:
         ]
 
     def _intervals(self) -> tuple[Array, Array]:
-        interval = np.stack([self.values - self.margins, self.values + self.margins], axis=-1)
+        assert self.intervals is not None
         if self.view.schema.y_is_list:
-            return self.values, interval
-        return self.values[:, 0], interval[:, 0]
+            return self.values, self.intervals
+        return self.values[:, 0], self.intervals[:, 0]
 
 
 async def predict(service: Service, model: LiveModel, question: Question) -> Answer:
@@ -161,12 +161,12 @@ def _answer(view: View, question: Question) -> tuple[Answer, list[bytes]]:
         if schema.outputs is None:
             parts.append(schema.likeliest(forecast.values, max(question.top, 1)))
         else:
-            parts.append((forecast.values, forecast.margins))
+            parts.append((forecast.values, forecast.intervals))
         if question.ids:
             served += labels.served(forecast, schema)
     values, other = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
     answer = Answer(view, question.ids, question.top, values)
-    answer.classes, answer.margins = (other, None) if schema.outputs is None else (None, other)
+    answer.classes, answer.intervals = (other, None) if schema.outputs is None else (None, other)
     return answer, served
 
 
@@ -174,11 +174,12 @@ async def _add_explanation(model: LiveModel, question: Question, answer: Answer)
     def look(state: State, inputs: Inputs) -> tuple[Array, list[list[Exemplar]]]:
         state.schema.check_question(inputs)  # it may have learned more fields since the view
         features = inputs.features(state.schema.fields)
-        novelty, slots, likeness = explain(state.learner, features, question.explain)
+        table, predictor = state.learner.table, state.learner.predictor(frozen=False)
+        novelty, slots, likeness = explain(table, predictor, features, question.explain)
         if not question.may_see_memory or not slots.size:
             return novelty, [[] for _ in novelty]
         distinct, places = np.unique(slots, return_inverse=True)
-        found = exemplars_from(rows_from(state.learner.held(distinct)), state.schema)
+        found = exemplars_from(rows_from(table.held(distinct)), state.schema)
         return novelty, [
             [
                 replace(found[place], similarity=round(value, 4))

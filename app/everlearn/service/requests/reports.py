@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from everlearn.learning.quality import FEWEST_HELD_OUT, held_out_accuracy
-from everlearn.learning.scores import ClassTotals, NumberTotals
+from everlearn.learning.evidence.report import contents, recalls
+from everlearn.learning.evidence.scores import ClassTotals, NumberTotals
 from everlearn.service.errors import ModelFault, OutOfTime
 from everlearn.service.live import LiveModel
 from everlearn.service.model.schema import Label, read_schema
@@ -85,7 +85,7 @@ async def list_snapshots(model: LiveModel) -> list[Snapshot]:
 
 
 def quality(state: State) -> dict[str, Any]:
-    totals, inside = state.quality.all_time, state.learner.report()
+    totals, inside = state.quality.all_time, contents(state.learner)
     recent = state.quality.recent()
     report = {
         "task": state.spec.task,
@@ -109,7 +109,7 @@ def quality(state: State) -> dict[str, Any]:
     assert isinstance(totals, ClassTotals) and isinstance(recent, ClassTotals)
     names = state.schema.labels
     return report | {
-        "classes": _classes(state, totals, inside["classes"]),
+        "classes": _classes(state, totals, inside),
         "thresholds": {"recent": recent.by_threshold(), "all_time": totals.by_threshold()},
         "confusions": [
             {"y": names[truth], "predicted": names[said], "count": count}
@@ -118,22 +118,22 @@ def quality(state: State) -> dict[str, Any]:
     }
 
 
-def _classes(state: State, totals: ClassTotals, counts: dict[str, list[int]]) -> list[Any]:
+def _classes(state: State, totals: ClassTotals, counts: dict[str, Any]) -> list[Any]:
     def for_every_class(values: Any, fill: float = 0) -> list[Any]:
         return [*np.asarray(values).tolist(), *[fill] * len(state.schema.labels)]
 
-    right, total = state.learner.audit()
+    accuracies, total = recalls(state.learner)
     seen, held, retired, held_out = map(
         for_every_class, (state.quality.seen, counts["held"], counts["retired"], total)
     )
-    now = for_every_class(held_out_accuracy(right, total), np.nan)
+    now = for_every_class(accuracies, np.nan)
     best = for_every_class(state.quality.best, np.nan)
     classes = []
     for label, n in state.schema.numbers.items():
         thresholds = totals.by_threshold(n) if n < len(totals.truths) else []
         forgetting = {"held_out": held_out[n], "now": None, "best": None, "note": None}
         if np.isnan(now[n]):
-            forgetting["note"] = f"Too few held-out exemplars to tell; it takes {FEWEST_HELD_OUT}."
+            forgetting["note"] = "Too few held-out exemplars to tell."
         else:
             forgetting |= {"now": now[n], "best": float(np.fmax(now[n], best[n]))}
         classes.append(

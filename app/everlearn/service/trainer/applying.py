@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from everlearn.learning import mending
 from everlearn.learning.batch import Batch
-from everlearn.learning.scores import score
+from everlearn.learning.evidence.report import recalls
+from everlearn.learning.evidence.scores import score
 from everlearn.service.model.entries import (
     Address,
     Command,
@@ -19,12 +21,13 @@ from everlearn.service.model.entries import (
     Teach,
 )
 from everlearn.service.model.spec import read_spec
-from everlearn.service.model.state import State
+from everlearn.service.model.state import Progress, State
 
 Outcome = dict[str, Any]
 
 HISTORY_ROWS, HISTORY_SECONDS = 100, 1.0
 AUDIT_ROWS = 2000
+DISORDER_ROWS = 20_000
 
 
 def teach(state: State, entry: Teach, time: float) -> None:
@@ -34,7 +37,8 @@ def teach(state: State, entry: Teach, time: float) -> None:
     if is_new_class and progress.learned - progress.audited >= HISTORY_ROWS:
         _audit(state, progress.learned)  # the old classes are often at their best just now
     features = entry.inputs().features(state.schema.fields)
-    forecast = state.learner.learn(Batch(features, entry.targets, positions, entry.ids, entry.raw))
+    batch = Batch(features, entry.targets, positions, entry.ids, entry.raw)
+    answered = state.learner.learn(batch, in_order=_is_in_order(progress, entry))
 
     progress.rehearsal_failed = False
     quality.count(entry.targets)
@@ -43,8 +47,9 @@ def teach(state: State, entry: Teach, time: float) -> None:
     if entry.served:
         if len(entry.served.keys):
             quality.add(entry.served.scored, entry.served.keys)
-    elif forecast is not None:
-        quality.add(score(forecast, entry.targets[-len(forecast.values) :]))
+    elif answered and len(answered[0]):
+        rows, forecast = answered
+        quality.add(score(forecast, entry.targets[rows]))
 
     position = int(positions[-1])
     last_position, last_time = quality.history[-1, :2] if len(quality.history) else (0, 0)
@@ -58,9 +63,9 @@ def teach(state: State, entry: Teach, time: float) -> None:
 
 
 def rehearse(state: State) -> None:
-    if state.learner.owed:
+    if state.learner.owes_rehearsal:
         state.learner.rehearse()
-        if not state.learner.owed:
+        if not state.learner.owes_rehearsal:
             _audit(state, state.progress.learned)
 
 
@@ -70,25 +75,24 @@ def mend(state: State, command: Command) -> Generator[None, None, Outcome]:
     match command:
         case Correct(address, target):
             if (slot := find(state, address)) is not None:
-                learner.correct(slot, target[0])
+                mending.correct(learner, slot, target[0])
             return {"found": slot is not None}
         case Erase(address, was_pending):
-            if (slot := find(state, address)) is not None:
-                learner.erase(slot)
+            mending.erase(learner, slot := find(state, address))
             state.quality = state.quality.without_amounts()
             state.progress.erased_since_rebuild = True  # an evicted row has left its mark too
             return {"found": slot is not None or was_pending}
         case Merge(source, into):
-            learner.merge(source, into)
+            mending.merge(learner, source, into)
             state.quality.move_class(source, into)
         case Retire(number):
-            learner.retire(number)
+            mending.retire(learner, number)
             state.quality.move_class(number, None)
         case Reconfigure(spec):
             state.spec = read_spec(spec)
-            learner.reconfigure(state.spec.settings())
+            mending.reconfigure(learner, state.spec.settings())
         case Rebuild() if size:
-            yield from learner.rebuild()
+            yield from mending.rebuild(learner)
             state.progress.erased_since_rebuild = False
     return {"held": learner.size, "dropped": size - learner.size}
 
@@ -99,7 +103,7 @@ def restore(now: State, then: State, position: int) -> Outcome:
     in_both = sum(max(0, min(b, d) - max(a, c)) for a, b in undone for c, d in now.progress.undone)
     then.progress.undone, then.progress.set_aside = undone, now.progress.set_aside
     then.spec = now.spec
-    then.learner.reconfigure(now.spec.settings())
+    mending.reconfigure(then.learner, now.spec.settings())
     if len(now.quality.history):
         then.quality.history = now.quality.history
     return {
@@ -110,11 +114,22 @@ def restore(now: State, then: State, position: int) -> Outcome:
 
 def find(state: State, address: Address) -> int | None:
     if isinstance(address, str):
-        return state.learner.find(id=address)
-    return state.learner.find(position=address)
+        return state.learner.table.locate(address, None)
+    return state.learner.table.locate(None, address)
+
+
+def _is_in_order(progress: Progress, entry: Teach) -> bool:
+    """Late labels that overtake one another, as chargebacks do, come sorted by their answers."""
+    if entry.served is None:
+        return True
+    keys = np.append(progress.last_labelled, entry.served.keys)
+    if (np.diff(keys) <= 0).any():
+        progress.disordered_until = progress.learned + DISORDER_ROWS
+    progress.last_labelled = int(keys.max())
+    return progress.learned >= progress.disordered_until
 
 
 def _audit(state: State, position: int) -> None:
     state.progress.audited = position
     if state.spec.task == "classification":
-        state.quality.note_audit(*state.learner.audit())
+        state.quality.note_audit(*recalls(state.learner))

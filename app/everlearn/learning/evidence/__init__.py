@@ -1,0 +1,1 @@
+"""What a model knows about itself, from rows that its weights were never trained on."""

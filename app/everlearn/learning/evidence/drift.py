@@ -1,0 +1,59 @@
+"""Tells a moving world from a still one, by how each set of weights answers new rows."""
+
+from dataclasses import replace
+from typing import ClassVar
+
+import numpy as np
+
+from everlearn.learning.batch import Array, Batch
+from everlearn.learning.checkpoint import Part, require
+from everlearn.learning.config import Tuning
+from everlearn.learning.ensemble import Ensemble
+
+BLENDS = np.float32([0, 0.5, 1])  # from the averaged weights to the latest ones
+MOST_ROWS = 32  # of those that arrive together
+
+
+class Drift(Part):
+    """Averaged weights do best while the world stands still, and the latest ones while it moves."""
+
+    STORED: ClassVar = {"losses": "losses", "error_rate": "error_rate"}
+
+    def __init__(self, tuning: Tuning) -> None:
+        self.tuning = tuning
+        self.losses = np.zeros(len(BLENDS))
+        self.error_rate = 0.0
+
+    @property
+    def level(self) -> float:
+        """The blend that has done best: 0 in a still world, and up to 1 in a moving one."""
+        return float(BLENDS[(self.losses + self.tuning.drift_cost * BLENDS).argmin()])
+
+    @property
+    def pace(self) -> float:
+        """Of the weights' moving average."""
+        slow, fast = self.tuning.averaging
+        return float(slow * (fast / slow) ** self.level)
+
+    @property
+    def recent_share(self) -> float:
+        """Of replay. Many mistakes in a moving world mean that old rows have little to teach."""
+        return min(self.tuning.recent_share * self.error_rate * self.level, 0.8)
+
+    def observe(self, ensemble: Ensemble, new: Batch, wrong: Array) -> None:
+        """Take in rows that are not yet learned, and which of the served answers were wrong."""
+        new, head = new.pick(np.arange(0, len(new), -(-len(new) // MOST_ROWS))), ensemble.head
+        slow, fast = (ensemble.predictor(latest).run(new.features) for latest in (0, 1))
+        outputs = (
+            slow.outputs[:, None] + BLENDS[:, None, None] * (fast.outputs - slow.outputs)[:, None]
+        )
+        losses = head.losses(head.expected(replace(slow, outputs=outputs)), new.targets)
+        span = self.tuning.drift_rows
+        self.losses += (losses.sum(axis=1) - len(new) * self.losses) / (len(new) + span)
+        self.error_rate += float(np.sum(wrong - self.error_rate)) / (len(wrong) + span)
+
+    def clear(self) -> None:
+        self.losses[:] = 0
+
+    def verify(self) -> None:
+        require(0 <= self.error_rate <= 1, "the error rate is out of range")

@@ -1,0 +1,43 @@
+"""Judges weights on remembered rows, each answered by the member that never learned from it."""
+
+import numpy as np
+
+from everlearn.learning.ensemble import Ensemble
+from everlearn.learning.features.augmentation import likely_lags, shifted
+from everlearn.learning.heads.base import HeldOut
+from everlearn.learning.memory.replay import Replay
+
+MOST_ROWS = 8192
+SECONDS = 0.02
+
+
+def held_out(ensemble: Ensemble, replay: Replay, latest: float = 0, effort: float = 1) -> HeldOut:
+    rows = effort * min(MOST_ROWS, max(1024, 256 * SECONDS / ensemble.step_seconds()))
+    return ensemble.predictor(latest).held_out(replay.held_out(int(rows)))
+
+
+def judge(ensemble: Ensemble, replay: Replay) -> float:
+    """Calibrate an ensemble, and return its held-out loss, which is above 0."""
+    if not len((held := held_out(ensemble, replay)).sample):
+        return 1.0
+    ensemble.head.calibrate(held)
+    return ensemble.head.loss(held, held.outputs) + 1e-9
+
+
+def calibrate(ensemble: Ensemble, replay: Replay, *, latest: float = 0, effort: float = 1) -> None:
+    """Fit all that depends on held-out rows, for the weights that are served."""
+    if not len((held := held_out(ensemble, replay, latest, effort)).sample):
+        return
+    head, through = ensemble.head, held.through
+    head.calibrate(held)
+    head.fit_uncertainty(held)
+    if not isinstance(held.sample.features.numbers, np.ndarray):
+        return
+    lags = likely_lags(
+        through.given[0][:: len(through.values) // 64 + 1, 1 : 1 + through.values.shape[1]]
+    )
+    if lags.any():  # a shift that changes the answer, as of a peak in a spectrum, must never start
+        outputs = held.outputs, held.answer(shifted(through.values, lags, replay.rng), None)
+        plain, moved, ignorant = (head.loss(held, o) for o in (*outputs, 0 * held.outputs))
+        lags *= moved - plain < ensemble.tuning.shift_tolerance * (ignorant - plain)
+    ensemble.lags = lags

@@ -1,0 +1,87 @@
+"""The newest rows, which correct answers near them until the networks have caught up.
+
+A row's say falls with its distance in the last hidden layer, and with its age: kernel regression
+on the networks' own errors. Every kernel is scored on new rows before they are learned. The best
+is used, and in a world that stands still that is none.
+"""
+
+from typing import ClassVar
+
+import numpy as np
+
+from everlearn.learning.batch import Array
+from everlearn.learning.checkpoint import Part, State, grown, require, shape_of
+from everlearn.learning.config import Tuning
+from everlearn.learning.heads.base import Head, Pass
+from everlearn.learning.memory.distances import squared_distances
+
+SHARPNESS = np.float32([0, 4, 16, 64])  # 0 ignores distance, and so follows the class rates
+SPANS = np.float32([16, 128, 1024])  # rows
+PRIORS = np.float32([0.03, 0.3, 3])  # rows that the networks' own answer counts as
+KERNELS = len(SHARPNESS), len(SPANS), len(PRIORS)
+MOST_UNITS = 128
+
+
+class Recent(Part):
+    STORED: ClassVar = {"places": "places", "surprises": "surprises", "regrets": "regrets"}
+
+    def __init__(self, tuning: Tuning) -> None:
+        self.tuning = tuning
+        self.regrets = np.zeros(KERNELS)  # each kernel's mean loss, less that of using none
+        self.clear()
+
+    @property
+    def is_useful(self) -> bool:
+        return len(self.places) > 0 and bool(self.regrets.min() < -self.tuning.kernel_cost)
+
+    def clear(self) -> None:
+        self.places = np.zeros((0, 0), np.float32)
+        self.surprises = np.zeros((0, 2, 0), np.float32)
+
+    def corrected(self, head: Head, expected: Array, through: Pass) -> Array:
+        sharpness, span, prior = np.unravel_index(self.regrets.argmin(), KERNELS)
+        sums = self._sums(through, SHARPNESS[[sharpness]], SPANS[[span]], head.outputs)
+        return head.corrected(expected, sums[0, 0], PRIORS[prior])
+
+    def observe(self, head: Head, expected: Array, through: Pass, targets: Array) -> None:
+        """Score each kernel on new rows, and then take them in."""
+        places, surprises = _places(through), head.surprises(expected, targets)
+        if len(self.places):
+            sums = self._sums(through, SHARPNESS, SPANS, head.outputs)[:, :, None]
+            answers = head.corrected(expected, sums, PRIORS[:, None, None])
+            regrets = head.losses(answers, targets) - head.losses(expected, targets)
+            rows = len(targets)
+            self.regrets += (regrets.sum(-1) - rows * self.regrets) / (
+                rows + self.tuning.drift_rows
+            )
+            places = np.concatenate([self.places, places])
+            surprises = np.concatenate([self._widened(head.outputs), surprises])
+        self.places, self.surprises = (
+            places[-self.tuning.window :],
+            surprises[-self.tuning.window :],
+        )
+
+    def _sums(self, through: Pass, sharpness: Array, spans: Array, outputs: int) -> Array:
+        """Each row's weighted surprises: (sharpness, spans, rows, 2, outputs)."""
+        squares = squared_distances(_places(through), self.places).clip(0)
+        squares /= 2 * self.places.var(axis=0).sum() + 1e-6
+        near = np.exp(-np.minimum(sharpness[:, None, None] * squares, 30))
+        fresh = np.exp(-np.arange(len(self.places), dtype=np.float32)[::-1] / spans[:, None])
+        weights = near[:, None] * fresh[:, None]
+        sums = weights @ self._widened(outputs).reshape(len(self.places), -1)
+        return sums.reshape(*weights.shape[:3], 2, outputs)
+
+    def _widened(self, outputs: int) -> Array:
+        is_short = self.surprises.shape[2] < outputs
+        return grown(self.surprises, outputs, axis=2) if is_short else self.surprises
+
+    def prepare(self, state: State) -> None:
+        self.places = np.zeros(shape_of(state, "places", 2), np.float32)
+        self.surprises = np.zeros(shape_of(state, "surprises", 3), np.float32)
+
+    def verify(self) -> None:
+        require(self.surprises.shape[:2] == (len(self.places), 2), "the newest rows are misshapen")
+
+
+def _places(through: Pass) -> Array:
+    return through.given[-1][0, :, 1 : 1 + MOST_UNITS]

@@ -1,0 +1,156 @@
+"""Running totals of how answers compared with the truth, and the figures made from them.
+
+A scored row is float64 (outputs, 6), with the columns below; classification has one output.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from everlearn.learning.batch import Array, Forecast
+
+TRUTH, SAID, SURENESS, CHANCE, BASELINE_SAID, BASELINE_CHANCE = range(6)
+"""SURENESS is the confidence, or the interval's reach towards the truth.
+ CHANCE is the probability of the truth."""
+
+THRESHOLDS = np.array([0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
+LEAST_CHANCE = 1e-6  # a class's first exemplar would otherwise make the log loss infinite
+COMMONEST_CONFUSIONS = 20
+
+
+def score(forecast: Forecast, targets: Array) -> Array:
+    """Scored rows for a forecast, without the baseline's columns."""
+    rows = np.zeros((len(targets), targets[0].size, 6))
+    if forecast.intervals is not None:
+        rows[..., TRUTH], rows[..., SAID] = targets, forecast.values
+        low, high = np.moveaxis(forecast.intervals, -1, 0)
+        rows[..., SURENESS] = np.where(
+            targets < forecast.values, forecast.values - low, high - forecast.values
+        )
+        return rows
+    each, said = np.arange(len(targets)), forecast.values.argmax(axis=1)
+    known = targets < forecast.values.shape[1]
+    rows[:, 0, TRUTH], rows[:, 0, SAID] = targets, said
+    rows[:, 0, SURENESS] = forecast.values[each, said]
+    rows[:, 0, CHANCE] = forecast.values[each, targets * known] * known
+    return rows
+
+
+def ratio(part: float, whole: float) -> float | None:
+    return float(part / whole) if whole > 0 else None
+
+
+class ClassTotals:
+    def __init__(self, classes: int) -> None:
+        self.answers = np.zeros((classes, len(THRESHOLDS), 2))  # by class said, band, wrong/right
+        self.truths = np.zeros(classes)
+        self.pairs = np.zeros((classes, classes), np.int32)  # by true class and class said
+        self.sums = np.zeros(3)  # log loss, the baseline's log loss, the baseline's right answers
+
+    def grow(self, classes: int) -> None:
+        more = (0, classes - len(self.truths))
+        self.answers = np.pad(self.answers, (more, (0, 0), (0, 0)))
+        self.truths, self.pairs = np.pad(self.truths, more), np.pad(self.pairs, more)
+
+    def add(self, scored: Array, sign: int = 1) -> None:
+        rows = scored[:, 0]
+        truth, said = rows[:, TRUTH].astype(np.intp), rows[:, SAID].astype(np.intp)
+        band = THRESHOLDS[1:].searchsorted(rows[:, SURENESS], side="right")
+        np.add.at(self.answers, (said, band, (truth == said).view(np.uint8)), float(sign))
+        np.add.at(self.truths, truth, float(sign))
+        np.add.at(self.pairs, (truth, said), np.int32(sign))
+        chances = np.maximum(rows[:, [CHANCE, BASELINE_CHANCE]], LEAST_CHANCE)
+        self.sums[:2] -= sign * np.log(chances).sum(axis=0)
+        self.sums[2] += sign * np.count_nonzero(rows[:, BASELINE_SAID] == truth)
+
+    def move(self, source: int, into: int | None) -> None:
+        """Merge a class's totals into another's, or drop them."""
+        before, wrong = self.truths.sum(), self.answers[:, :, 0]
+        # The totals do not say how confident a pair's mistakes were, so they are spread evenly.
+        spread = wrong / np.maximum(wrong.sum(axis=1, keepdims=True), 1)
+        if into is None:
+            wrong -= self.pairs[source, :, None] * spread
+            self.truths -= self.pairs[:, source]
+        else:
+            for truth, said in ((source, into), (into, source)):
+                self.answers[said] += np.outer(self.pairs[truth, said] * spread[said], [-1, 1])
+        for table in (self.answers, self.truths, self.pairs, self.pairs.T):
+            if into is not None:
+                table[into] += table[source]
+            table[source] = 0
+        self.sums *= self.truths.sum() / max(before, 1)
+
+    def figures(self) -> dict[str, Any]:
+        count, right = self.truths.sum(), self.answers[:, :, 1].sum(axis=1)
+        present = self.truths > 0
+        return {
+            "count": int(count),
+            "accuracy": ratio(right.sum(), count),
+            "balanced_accuracy": ratio(
+                (right[present] / self.truths[present]).sum(), present.sum()
+            ),
+            "log_loss": ratio(self.sums[0], count),
+            "baseline_accuracy": ratio(self.sums[2], count),
+            "baseline_log_loss": ratio(self.sums[1], count),
+        }
+
+    def by_threshold(self, number: int | None = None) -> list[dict[str, Any]]:
+        """What acting only on answers of at least each confidence gives, for one class or all."""
+        answers = self.answers.sum(axis=0) if number is None else self.answers[number]
+        truths = self.truths.sum() if number is None else self.truths[number]
+        at_least = answers[::-1].cumsum(axis=0)[::-1]
+        return [
+            {
+                "confidence": float(threshold),
+                "answered": ratio(wrong + right, self.truths.sum()),
+                "precision": ratio(right, wrong + right),
+                "recall": ratio(right, truths),
+            }
+            for threshold, (wrong, right) in zip(THRESHOLDS, at_least, strict=True)
+        ]
+
+    def confusions(self) -> list[tuple[int, int, int]]:
+        """The commonest mistakes as (true class, class said, count)."""
+        truth, said = np.nonzero(self.pairs > 0)
+        truth, said = truth[truth != said], said[truth != said]
+        counts = self.pairs[truth, said]
+        order = np.argsort(-counts, kind="stable")[:COMMONEST_CONFUSIONS]
+        return [(int(truth[i]), int(said[i]), int(counts[i])) for i in order]
+
+
+class NumberTotals:
+    def __init__(self, outputs: int) -> None:
+        self.origin = np.full(outputs, np.nan)  # keeps the variance of large targets exact
+        self.sums = np.zeros((7, outputs))
+
+    def add(self, scored: Array, sign: int = 1) -> None:
+        truth = scored[..., TRUTH]
+        near = np.clip(scored[..., SAID].mean(axis=0), -1e38, 1e38).astype(np.float32)
+        self.origin = np.where(np.isnan(self.origin), near, self.origin)
+        error, offset = np.abs(truth - scored[..., SAID]), truth - self.origin
+        covered, baseline = error <= scored[..., SURENESS], truth - scored[..., BASELINE_SAID]
+        terms = [~np.isnan(truth), error, error**2, covered, np.abs(baseline), offset, offset**2]
+        self.sums += sign * np.nansum(terms, axis=1)
+
+    def by_output(self) -> list[dict[str, Any]]:
+        outputs = []
+        for count, error, squared, covered, baseline, total, squares in self.sums.T:
+            unexplained = ratio(squared, squares - total**2 / max(count, 1))
+            outputs.append(
+                {
+                    "count": int(count),
+                    "absolute_error": ratio(error, count),
+                    "r2": None if unexplained is None else 1 - unexplained,
+                    "interval_coverage": ratio(covered, count),
+                    "baseline_absolute_error": ratio(baseline, count),
+                }
+            )
+        return outputs
+
+    def figures(self) -> dict[str, Any]:
+        """The mean of each figure over the outputs."""
+        outputs, figures = self.by_output(), {}
+        for name in outputs[0]:
+            values = [output[name] for output in outputs if output[name] is not None]
+            figures[name] = ratio(sum(values), len(values))
+        return figures | {"count": int(self.sums[0].max())}

@@ -1,0 +1,136 @@
+"""What the rest of the learner asks of a task."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from everlearn.learning.batch import Array, Forecast, Sample
+from everlearn.learning.checkpoint import Part
+from everlearn.learning.config import Settings
+from everlearn.learning.features.inputs import Inputs
+
+Gradient = Callable[[Array, slice], Array]
+"""From the members' outputs for some of a sample's rows to the loss's gradient at them."""
+
+
+@dataclass(frozen=True)
+class Pass:
+    """Some rows on their way through the networks."""
+
+    inputs: Inputs
+    values: Array
+    tokens: csr_array | None
+    given: list[Array]
+    """What each layer was given."""
+    outputs: Array
+    """(members, rows, outputs)"""
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Remembered rows, each answered by the member that was never trained on it."""
+
+    sample: Sample
+    through: Pass
+    outputs: Array
+    """(rows, outputs)"""
+    answer: Callable[[Array, csr_array | None], Array]
+    """The outputs that those members would give if the rows had other values and tokens."""
+
+
+class Head(Part, ABC):
+    def __init__(self, settings: Settings) -> None:
+        self.tuning = settings.tuning
+
+    @property
+    @abstractmethod
+    def outputs(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def can_answer(self) -> bool: ...
+
+    @abstractmethod
+    def no_targets(self) -> Array:
+        """An empty array of the targets' type and shape."""
+
+    @abstractmethod
+    def make_room(self, targets: Array) -> None: ...
+
+    @abstractmethod
+    def observe(self, targets: Array, weights: Array) -> None:
+        """Take in new rows."""
+
+    def withdraw(self, targets: Array, left: Array) -> None:
+        """Take back rows that were corrected or retired. The memory has `left` of each class."""
+
+    def is_familiar(self, targets: Array) -> Array:
+        """Whether the model has had the chance to learn each of these answers."""
+        return np.ones(len(targets), bool)
+
+    def is_newcomer(self, targets: Array) -> Array:
+        """Whether each of these answers is of a kind that came only lately."""
+        return np.zeros(len(targets), bool)
+
+    def for_rebuild(self, settings: Settings, left: Array) -> "Head":
+        """A blank head that knows only what the memory, with `left` of each class, cannot tell."""
+        return type(self)(settings)
+
+    def follow(self, targets: Array, last_layers: list[Array]) -> None:
+        """Keep the targets' scale near a sample's, without changing any answer."""
+
+    @abstractmethod
+    def gradient(self, sample: Sample) -> Gradient: ...
+
+    @abstractmethod
+    def calibrate(self, held: HeldOut) -> None:
+        """Fit what turns outputs into answers. It is quick, and precedes `loss`."""
+
+    def fit_uncertainty(self, held: HeldOut) -> None:
+        """The slower part of calibration, on which `loss` does not depend."""
+
+    @abstractmethod
+    def loss(self, held: HeldOut, outputs: Array) -> float:
+        """The calibrated loss, if these were the held-out rows' outputs."""
+
+    @abstractmethod
+    def expected(self, through: Pass) -> Array:
+        """The ensemble's calibrated answer (rows, outputs), in the form that `encoded` gives."""
+
+    @abstractmethod
+    def encoded(self, targets: Array) -> Array:
+        """Targets as float32 (rows, outputs), near unit size."""
+
+    @abstractmethod
+    def surprises(self, expected: Array, targets: Array) -> Array:
+        """Two terms for each output (rows, 2, outputs), whose sums say how answers were off."""
+
+    @abstractmethod
+    def corrected(self, expected: Array, surprises: Array, prior: Array) -> Array:
+        """Answers after the summed `surprises` of rows near them, beside which they count as
+        `prior` rows."""
+
+    @abstractmethod
+    def losses(self, expected: Array, targets: Array) -> Array:
+        """A bounded loss for each row, so that no one row decides. `expected` may be a stack."""
+
+    @abstractmethod
+    def forecast(self, expected: Array, through: Pass) -> Forecast: ...
+
+    @abstractmethod
+    def mistakes(self, said: Forecast, targets: Array) -> tuple[Array, Array, Array]:
+        """For each claim in some answers: its row, its output, and whether it was wrong."""
+
+    def note_mistakes(self, wrong: Array) -> None:
+        """Take in whether claims about new rows were wrong."""
+
+    def coordinates(self, targets: Array) -> Array | None:
+        """What targets add to the distance between two rows that the memory might merge."""
+        return None
+
+    @abstractmethod
+    def testimony(self, targets: Array, output: int, run: Callable[[], Pass]) -> Array:
+        """What each row says about one output, for comparing old rows with new ones."""

@@ -1,0 +1,199 @@
+"""One class for each row: a softmax with label smoothing and logit adjustment."""
+
+from collections.abc import Callable
+from typing import ClassVar
+
+import numpy as np
+from scipy.optimize import minimize
+
+from everlearn.learning.batch import Array, Forecast, Sample
+from everlearn.learning.checkpoint import State, grown, require, shape_of
+from everlearn.learning.config import Settings
+from everlearn.learning.heads.base import Gradient, Head, HeldOut, Pass
+
+NEVER = -1e4  # the log of a zero probability
+SPAN = 200_000  # rows over which the class rates are taken
+SIGMOID_SMOOTHING = 0.2  # makes a yes or a no into 0.9 or 0.1
+
+
+class Classification(Head):
+    """The networks learn how well an input fits each class, apart from how common classes are.
+
+    Training adds the log rates of the rows being trained on, and answers add the stream's. So the
+    memory may balance classes without bending the probabilities, and a run of one class says
+    little against the others. A temperature and offsets, fitted on held-out rows, undo the rest.
+    """
+
+    STORED: ClassVar = {
+        "counts": "counts",
+        "ages": "ages",
+        "sharpness": "sharpness",
+        "offsets": "offsets",
+    }
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        is_sigmoid = settings.activation == "sigmoid"
+        self.smoothing = SIGMOID_SMOOTHING if is_sigmoid else self.tuning.smoothing
+        self.counts = np.zeros(0)
+        self.ages = np.zeros(0)  # rows since each class first came
+        self.sharpness = 1.0  # one over the temperature
+        self.offsets = np.zeros(0)
+
+    @property
+    def outputs(self) -> int:
+        return len(self.counts)
+
+    @property
+    def can_answer(self) -> bool:
+        return bool(self.counts.any())
+
+    @property
+    def newcomers(self) -> Array:
+        """Which classes first came in the last tenth of the stream."""
+        return (self.counts > 0) & (self.ages < self.ages.max(initial=0) / 10)
+
+    def no_targets(self) -> Array:
+        return np.zeros(0, np.int32)
+
+    def make_room(self, targets: Array) -> None:
+        if (size := int(targets.max()) + 1) > self.outputs:
+            self._resize(size)
+
+    def observe(self, targets: Array, weights: Array) -> None:
+        counts = self.counts * np.exp(-weights.sum() / SPAN)
+        counts += np.bincount(targets, weights, self.outputs)
+        self.counts = np.maximum(counts, counts > 0)
+        self.ages = (self.ages + weights.sum()) * (counts > 0)
+
+    def withdraw(self, targets: Array, left: Array) -> None:
+        if len(targets):
+            gone, left = np.bincount(targets, minlength=self.outputs), left[: self.outputs]
+            self.counts *= np.where(gone, left / np.maximum(left + gone, 1), 1)
+
+    def is_familiar(self, targets: Array) -> Array:
+        return self.counts[targets] >= self.tuning.new_class_credit
+
+    def is_newcomer(self, targets: Array) -> Array:
+        return self.newcomers[targets]
+
+    def for_rebuild(self, settings: Settings, left: Array) -> "Classification":
+        head = Classification(settings)
+        head._resize(self.outputs)
+        head.counts, head.ages = self.counts * (left[: self.outputs] > 0), self.ages.copy()
+        return head
+
+    def merge(self, source: int, into: int) -> None:
+        self.counts[into] += self.counts[source]
+        self.ages[into] = self.ages[[source, into]].max()
+
+    def forget(self, label: int) -> None:
+        self.counts[label] = self.ages[label] = self.offsets[label] = 0
+
+    def prior(self) -> Array:
+        """The stream's class rates. A newcomer has had no time to show its own."""
+        credit = min(self.tuning.new_class_credit, self.counts.sum() / (4 * self.outputs))
+        counts = np.maximum(self.counts, credit * self.newcomers)
+        return counts / (counts.sum() + 1e-30)
+
+    def gradient(self, sample: Sample) -> Gradient:
+        counts = np.bincount(sample.targets, sample.weights, self.outputs) + self.prior()
+        rates = (counts / counts.sum()).astype(np.float32)
+        offsets = np.log(rates + 1e-20)
+        soft = (1 - self.smoothing) * self.encoded(sample.targets) + self.smoothing * rates
+        return lambda outputs, rows: softmax(outputs + offsets) - soft[rows]
+
+    def calibrate(self, held: HeldOut) -> None:
+        labels, tuning, weights = held.sample.targets, self.tuning, self._weights(held.sample)
+        rows, base, each = len(labels), self._log_prior(), np.arange(len(labels))
+        # A class's offset is held in units of its standard error, which makes the search quick.
+        seen = np.bincount(labels, minlength=self.outputs)
+        mass = np.bincount(labels, weights, self.outputs)
+        stiffness = tuning.offset_prior * np.maximum(mass, 1e-6) / np.maximum(seen, 1e-6)
+        units = np.append(1, (mass + stiffness) ** -0.5)
+
+        def objective(point: Array) -> tuple[float, Array]:
+            sharpness, offsets = np.exp(point[0]), (point * units)[1:]
+            error = softmax(np.float32(sharpness) * held.outputs + np.float32(base + offsets))
+            loss = weights @ -np.log(error[each, labels]) + stiffness @ offsets**2 / 2
+            error[each, labels] -= 1
+            by_sharpness = sharpness * weights @ np.einsum("ij,ij->i", error, held.outputs)
+            return loss, np.append(by_sharpness, weights @ error + stiffness * offsets) * units
+
+        bounds = [(-4, 2), *[(None, None)] * self.outputs]
+        start, options = np.zeros(len(units)), {"maxfun": 12, "ftol": 1e-4}
+        found = minimize(objective, start, jac=True, bounds=bounds, options=options).x * units
+        found *= rows**2 / (rows**2 + tuning.few_rows**2)
+        self.sharpness, self.offsets = float(np.exp(found[0])), found[1:]
+
+    def loss(self, held: HeldOut, outputs: Array) -> float:
+        chances = self._probabilities(outputs)[np.arange(len(outputs)), held.sample.targets]
+        return float(self._weights(held.sample) @ -np.log(chances + 1e-4))
+
+    def recall(self, held: HeldOut) -> Array:
+        """Whether each held-out row is answered rightly."""
+        return self._probabilities(held.outputs).argmax(axis=1) == held.sample.targets
+
+    def expected(self, through: Pass) -> Array:
+        if self.tuning.prob_avg:
+            return self._probabilities(through.outputs).mean(axis=0)
+        return self._probabilities(through.outputs.mean(axis=0))
+
+    def encoded(self, targets: Array) -> Array:
+        return (targets[:, None] == np.arange(self.outputs)).astype(np.float32)
+
+    def surprises(self, expected: Array, targets: Array) -> Array:
+        return np.stack([self.encoded(targets), expected], axis=1)
+
+    def corrected(self, expected: Array, surprises: Array, prior: Array) -> Array:
+        """Each class's odds are multiplied by how often it came over how often it was expected."""
+        chances = expected * (prior + surprises[..., 0, :]) / (prior + surprises[..., 1, :])
+        return chances / chances.sum(axis=-1, keepdims=True)
+
+    def losses(self, expected: Array, targets: Array) -> Array:
+        return -np.log(expected[..., np.arange(len(targets)), targets] + 0.05)
+
+    def forecast(self, expected: Array, through: Pass) -> Forecast:
+        return Forecast(expected * (self.counts > 0))
+
+    def mistakes(self, said: Forecast, targets: Array) -> tuple[Array, Array, Array]:
+        claims = said.values.argmax(axis=1)
+        return np.arange(len(targets)), claims, claims != targets
+
+    def testimony(self, targets: Array, output: int, run: Callable[[], Pass]) -> Array:
+        return targets == output
+
+    def _log_prior(self) -> Array:
+        prior = self.prior()
+        return np.where(prior > 0, np.log(prior + 1e-30), NEVER)
+
+    def _probabilities(self, outputs: Array) -> Array:
+        return softmax(self.sharpness * outputs + np.float32(self._log_prior() + self.offsets))
+
+    def _weights(self, sample: Sample) -> Array:
+        """They add up to 1, and give the sample's classes the stream's rates."""
+        labels = sample.targets
+        weights = (
+            sample.weights * self.prior()[labels] / np.bincount(labels, sample.weights)[labels]
+        )
+        weights *= sample.shares
+        return (weights / (weights.sum() + 1e-30)).astype(np.float32)
+
+    def _resize(self, size: int) -> None:
+        self.counts, self.ages, self.offsets = (
+            grown(array, size) for array in (self.counts, self.ages, self.offsets)
+        )
+
+    def prepare(self, state: State) -> None:
+        self._resize(*shape_of(state, "counts", 1))
+
+    def verify(self) -> None:
+        require(self.sharpness > 0 and (self.counts >= 0).all(), "a count is negative")
+
+
+def softmax(logits: Array) -> Array:
+    chances = logits - logits.max(axis=-1, keepdims=True)
+    chances[chances < -40] = -40  # lower would go subnormal
+    np.exp(chances, out=chances)
+    chances /= chances.sum(axis=-1, keepdims=True)
+    return chances

@@ -1,0 +1,71 @@
+"""Finds rows by their content or id, at a few bytes a row."""
+
+import hashlib
+from functools import cache
+from itertools import repeat
+
+import numpy as np
+
+from everlearn.learning.batch import Array, Batch
+
+
+@cache
+def multipliers(count: int) -> Array:
+    """Odd 64-bit numbers; a longer run starts with the shorter ones."""
+    return np.frombuffer(hashlib.shake_128(b"everlearn").digest(8 * count), "<u8") | np.uint64(1)
+
+
+def hash_words(words: Array) -> Array:
+    return (words ^ (words >> 15)).astype(np.uint64) @ multipliers(words.shape[1])
+
+
+def input_keys(batch: Batch) -> Array:
+    """A hash of each row's x as it was sent."""
+    if batch.raw is not None:  # after a newline comes an embedding, which rounding may change
+        return np.array([digest(row.partition(b"\n")[0]) for row in batch.raw], np.uint64)
+    return hash_words((batch.features.numbers + np.float32(0)).view(np.uint32))  # -0 becomes 0
+
+
+def content_keys(inputs: Array, targets: Array) -> Array:
+    """A hash of each row's x and y."""
+    numbers = np.where(np.isnan(targets), np.inf, targets + 0.0).reshape(len(targets), -1)
+    return (inputs ^ (inputs >> 29)) * multipliers(1) + hash_words(numbers.view(np.uint32))
+
+
+def digest(data: bytes) -> int:
+    return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest())
+
+
+def id_key(name: str) -> int:
+    return digest(name.encode(errors="surrogatepass"))
+
+
+def row_keys(batch: Batch, contents: Array) -> Array:
+    """What makes each row the one it is: its id if it has one, or else its content."""
+    if batch.ids is None:
+        return contents
+    pairs = zip(batch.ids, contents.tolist(), strict=True)
+    return np.array([key if name is None else id_key(name) for name, key in pairs], np.uint64)
+
+
+class Index:
+    """A sorted array of keys, and a dictionary of those added since it was sorted.
+
+    Nothing is ever deleted, so the caller checks that the slot still holds the key.
+    """
+
+    def __init__(self, keys: Array, slots: Array) -> None:
+        order = np.argsort(keys)
+        self._keys, self._slots = keys[order], np.append(slots[order], 0).astype(np.int32)
+        self._added: dict[int, int] = {}
+
+    @property
+    def overgrown(self) -> bool:
+        return len(self._added) > 4096 + len(self._keys) // 8
+
+    def add(self, keys: Array, slots: Array) -> None:
+        self._added.update(zip(keys.tolist(), slots.tolist(), strict=True))
+
+    def guess(self, keys: Array) -> Array:
+        added = np.fromiter(map(self._added.get, keys.tolist(), repeat(-1)), np.int64, len(keys))
+        return np.where(added < 0, self._slots[self._keys.searchsorted(keys)], added)

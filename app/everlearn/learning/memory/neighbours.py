@@ -1,0 +1,148 @@
+"""Finds the remembered exemplars nearest to an input, and says how unlike them it is."""
+
+import math
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.special import expit
+
+from everlearn.learning.batch import Array, Features, Forecast, rows_of
+from everlearn.learning.features.hashing import HASHES
+from everlearn.learning.features.inputs import absent_as_zero
+from everlearn.learning.memory.admission import ranks
+from everlearn.learning.memory.table import Table
+from everlearn.learning.predictor import Predictor
+
+MOST_SEARCHED = 32_768
+PAIRS_AT_ONCE = 1 << 21
+NEIGHBOURS = 5
+PROBES = 256
+DOUBT = 1.0
+CLOSE = 0.03  # a distance too small to be strange, however crowded the memory
+
+_atlases: WeakKeyDictionary[Table, "Atlas"] = WeakKeyDictionary()
+
+
+def explain(
+    table: Table, predictor: Predictor | None, features: Features, k: int
+) -> tuple[Array, Array, Array]:
+    """Each row's novelty, then the slots and similarities of its nearest `k` rows, nearest first.
+
+    Novelty is 0 for a remembered input, 0.1 for one as strange as the memory's typical row, and
+    0.5 at its strangest twentieth. With nothing remembered, everything is novel.
+    """
+    count = len(features)
+    positions = np.where(table.live & ~table.marks["dormant"], table.positions, 0)
+    if predictor is None or not positions.any() or not count:
+        return np.ones(count), np.zeros((count, 0), np.int64), np.zeros((count, 0), np.float32)
+    stamp = hash(predictor.layers[-1].tobytes()), hash(positions.tobytes())
+    atlas = _atlases.get(table)
+    if atlas is None or atlas.stamp != stamp:
+        atlas = _atlases[table] = Atlas(table, np.flatnonzero(positions), predictor, stamp)
+    places, distances = atlas.nearest(features, predictor, max(k, NEIGHBOURS))
+    strangeness = _strangeness(distances, predictor.predict(features))
+    novelty = expit(math.log(9) * (strangeness - atlas.rare) / (atlas.rare - atlas.typical))
+    return novelty, atlas.slots[places[:, :k]], np.exp(-np.square(distances[:, :k]))
+
+
+class Atlas:
+    """The memory laid out for searching. It is good until the learner changes.
+
+    Distances are taken between inputs, not inside the network: that learns to ignore whatever
+    does not tell its classes apart, and with one class it ignores everything. Each field counts
+    alike, and within a string rare words count most.
+    """
+
+    def __init__(self, table: Table, slots: Array, predictor: Predictor, stamp: object) -> None:
+        self.stamp, self.slots = stamp, _spread(table, slots, MOST_SEARCHED)
+        remembered = table.features(self.slots)
+        self._rarity = np.zeros(0, np.float32)
+        if remembered.tokens is not None:
+            counts = np.bincount(remembered.tokens.indices % HASHES, minlength=HASHES)
+            self._rarity = 1 + np.log((1 + len(remembered)) / (1 + counts), dtype=np.float32)
+        self._dense, sparse, self._squares, _ = self._points(remembered, predictor)
+        self._sparse = None if sparse is None else sparse.T.tocsr()
+        self.typical, self.rare = self._gauge(table, predictor)
+
+    def nearest(self, features: Features, predictor: Predictor, k: int) -> tuple[Array, Array]:
+        """The places in `slots` of each row's nearest, and how far they are for each field."""
+        k, at_once = min(k, len(self.slots)), min(1024, PAIRS_AT_ONCE // len(self.slots))
+        places = np.empty((len(features), k), np.intp)
+        distances = np.empty((len(features), k), np.float32)
+        for start in range(0, len(features), at_once):
+            part = slice(start, start + at_once)
+            dense, sparse, squares, fields = self._points(features[part], predictor)
+            gaps = dense @ self._dense.T
+            if sparse is not None and self._sparse is not None:
+                gaps += (sparse @ self._sparse).toarray()
+            gaps *= -2
+            gaps += self._squares
+            best = np.argpartition(gaps, k - 1, axis=1)[:, :k]
+            gaps = np.take_along_axis(gaps, best, axis=1)
+            order = np.lexsort((best, gaps))
+            places[part] = np.take_along_axis(best, order, axis=1)
+            gaps = np.take_along_axis(gaps, order, axis=1) + squares[:, None]
+            distances[part] = np.sqrt(gaps.clip(0) / fields[:, None])
+        return places, distances
+
+    def _points(
+        self, features: Features, predictor: Predictor
+    ) -> tuple[Array, csr_array | None, Array, Array]:
+        """Rows as points, dense and sparse; their squared lengths; how many fields each has."""
+        inputs, groups = predictor.inputs, np.array(features.groups, np.int64)
+        values = inputs.values(features)
+        dense = inputs.scaler(values).clip(-1e4, 1e4)
+        dense = np.float32(1.5 * np.arcsinh(dense / 1.5))
+        dense[:, inputs.logged] = inputs.logarithms(values)
+        widths = groups.repeat(groups)[inputs.columns]
+        dense = absent_as_zero(dense) / np.sqrt(widths, dtype=np.float32)
+        strings, sparse, tokens = np.zeros(len(features), np.float32), None, features.tokens
+        if tokens is not None:
+            hashes, rows = tokens.indices % HASHES, rows_of(tokens)
+            # A string's words have length 1, as have its runs of each length.
+            strings = np.bincount(rows, tokens.data**2, len(features)).astype(np.float32) / 3
+            weights = tokens.data * (self._rarity[hashes] if len(self._rarity) else 1)
+            scales = np.sqrt(
+                strings / np.maximum(np.bincount(rows, weights**2, len(features)), 1e-9)
+            )
+            parts = np.float32(weights * scales[rows]), hashes, tokens.indptr
+            sparse = csr_array(parts, shape=(len(features), HASHES))
+        squares = np.einsum("ij,ij->i", dense, dense) + strings
+        return dense, sparse, squares, np.maximum((1 / widths).sum() + strings, 1)
+
+    def _gauge(self, table: Table, predictor: Predictor) -> tuple[float, float]:
+        """The median and the 95th percentile of how strange rows are to the rest of the memory."""
+        slots = self.slots[:: len(self.slots) // PROBES + 1]
+        probes = table.sample(slots)
+        places, distances = self.nearest(probes.features, predictor, 2 * NEIGHBOURS)
+        distances[table.inputs[self.slots[places]] == table.inputs[slots, None]] = np.inf
+        distances.sort()
+        # The networks are too sure of rows that they were trained on, so each is asked unseen.
+        through = predictor.held_out(probes).through
+        strangeness = _strangeness(
+            distances, predictor.head.forecast(predictor.head.expected(through), through)
+        )
+        strangeness = strangeness[np.isfinite(strangeness)]
+        typical, rare = np.quantile(strangeness, [0.5, 0.95]) if len(strangeness) else (-1, 0)
+        rare = max(rare, typical + 0.1, math.log(2 * CLOSE))
+        return max(typical, math.log(CLOSE)), rare
+
+
+def _strangeness(distances: Array, forecast: Forecast) -> Array:
+    """The log of a row's distance from its neighbours, plus the network's doubt about it."""
+    near = distances[:, :NEIGHBOURS]
+    usual = np.where(np.isfinite(near), near, near[:, :1]).mean(axis=1)
+    strangeness = np.log(near[:, 0] * usual + 1e-12) / 2
+    if forecast.intervals is None and forecast.values.shape[1] > 2:
+        # To be torn between two classes is ordinary. To favour none is not.
+        strangeness += DOUBT * (1 - np.partition(forecast.values, -2)[:, -2:].sum(axis=1))
+    return strangeness
+
+
+def _spread(table: Table, slots: Array, most: int) -> Array:
+    """At most so many of the slots: every class's newest, so that a small class is kept whole."""
+    if len(slots) <= most:
+        return slots
+    slots = slots[np.lexsort((-table.positions[slots], table.labels[slots]))]
+    return np.sort(slots[np.argsort(ranks(table.labels[slots]), kind="stable")[:most]])

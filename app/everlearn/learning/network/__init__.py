@@ -1,0 +1,1 @@
+"""The networks: their layers, their table of token weights, and how both are trained."""

@@ -1,0 +1,211 @@
+"""Rehearsal in quiet time: challengers train on the memory, and held-out rows pick the winner.
+
+A spell has up to three trials. The first two go on from the served weights, with augmentation and
+without. The third starts afresh, which is the only cure for noise already learned by heart. Each
+ends when its held-out loss stops falling, and its weights are served only if they are the best.
+"""
+
+import copy
+import math
+from collections.abc import Generator
+from dataclasses import replace
+from typing import ClassVar
+
+import numpy as np
+
+from everlearn.learning.batch import Array
+from everlearn.learning.checkpoint import Part, State, require, shape_of
+from everlearn.learning.config import Settings
+from everlearn.learning.ensemble import Ensemble
+from everlearn.learning.evidence.held_out import calibrate, judge
+from everlearn.learning.heads import Head
+from everlearn.learning.memory.replay import Replay
+
+NONE, AUGMENTED, PLAIN, AFRESH = range(4)
+SLICE_SECONDS = 0.04
+SMALL_MEMORY = 256
+VOCABULARY_ROWS = 16_384
+MOST_STRESSED = 64
+FEW = 8  # rows; a new class this small would be lost among the others
+
+
+class Rehearsal(Part):
+    STORED: ClassVar = {
+        "unrehearsed": "unrehearsed",
+        "trial": "trial",
+        "seconds_left": "seconds_left",
+        "challenger": "challenger",
+        "steps": "steps",
+        "judged_at": "judged_at",
+        "best_at": "best_at",
+        "best_loss": "best_loss",
+        "loss_to_beat": "loss_to_beat",
+        "stressed": "stressed",
+        "stress_left": "stress_left",
+    }
+
+    def __init__(self, settings: Settings, replay: Replay) -> None:
+        self.settings, self.tuning = settings, settings.tuning
+        self.replay, self.table, self.rng = replay, replay.table, replay.rng
+        self.unrehearsed = 0.0  # rows since the last spell began
+        self.trial, self.seconds_left = NONE, 0.0
+        self.challenger: Ensemble | None = None
+        self.steps = self.judged_at = self.best_at = 0  # within the trial
+        self.best_loss = 0.0
+        self.loss_to_beat = 0.0  # the served weights', or 0 if they or the rows have since changed
+        self.stressed = np.zeros((0, 2), np.int64)  # slots, and the positions that they held
+        self.stress_left = 0  # steps
+
+    @property
+    def spell_is_due(self) -> bool:
+        """Rehearsal that no held-out rows could stop is safe only for a small memory."""
+        rows = int(self.table.class_sizes.sum())
+        is_safe = rows <= SMALL_MEMORY or self.table.held_out >= SMALL_MEMORY / 2
+        is_new = self.unrehearsed >= max(self.tuning.rehearsal_due * rows, 1)
+        return rows > 0 and (self.trial != NONE or (is_new and is_safe))
+
+    @property
+    def is_due(self) -> bool:
+        return self.spell_is_due or len(self._still_stressed()) > 0
+
+    def note(self, rows: float) -> None:
+        self.unrehearsed += rows
+        self.loss_to_beat = 0.0
+
+    def stress(self, slots: Array) -> None:
+        """After any spell, train until these rows are answered rightly."""
+        if len(slots) and self.tuning.stress_steps:
+            added = np.column_stack([slots, self.table.positions[slots]])
+            self.stressed = np.concatenate([self.stressed, added])[-MOST_STRESSED:]
+            self.stress_left = self.tuning.stress_steps
+
+    def stress_newcomers(self, slots: Array, head: Head) -> None:
+        slots = slots[self.table.class_sizes[self.table.labels[slots]] <= FEW]
+        self.stress(slots[head.is_newcomer(self.table.targets[slots])])
+
+    def stop(self) -> None:
+        self.trial, self.challenger = NONE, None
+
+    def advance(self, served: Ensemble) -> tuple[Ensemble, int]:
+        """One short slice. Returns the ensemble to serve, and how many steps were discarded."""
+        if not self.spell_is_due:
+            return served, self._dwell(served)
+        if self.challenger is None:
+            self._begin_spell(served, AUGMENTED)
+        challenger, tuning = self.challenger, self.tuning
+        assert challenger is not None
+        # Weights change fastest at the start, so judgements grow further apart.
+        due = self.judged_at * 5 // 4 + (8 if self.trial == AFRESH else 32)
+        steps = max(1, min(math.ceil(SLICE_SECONDS / challenger.step_seconds()), due - self.steps))
+        discarded = challenger.train(
+            self.replay.draw(steps * self.replay.batch),
+            steps,
+            tuning.rehearsal_rate,
+            tuning.averaging[0],
+            self.rng,
+            evidence=self.table.held_out,
+            noise=tuning.noise * (self.trial == AUGMENTED),
+            dropout=tuning.dropout
+            if self.trial == AFRESH
+            else tuning.drop1 * (self.trial == AUGMENTED),
+        )
+        self.steps += steps
+        self.seconds_left -= steps * challenger.step_seconds()
+        if self.steps >= due or self.seconds_left <= 0:
+            served = self._judge(served, challenger)
+            has_stalled = self.steps >= self.best_at + max(self.best_at // 2, tuning.patience)
+            if self.seconds_left <= 0 or (has_stalled and self.trial == AFRESH):
+                self.stop()
+                calibrate(served, self.replay)
+            elif has_stalled:
+                self._begin_trial(served, self.trial + 1)
+        return served, discarded
+
+    def from_scratch(self, blank: Ensemble) -> Generator[None, None, Ensemble]:
+        """A fresh start that has no weights to beat, and then a whole spell to improve on it."""
+        self._begin_spell(blank, AFRESH)
+        assert self.challenger is not None
+        best, self.loss_to_beat = self.challenger, math.inf
+        for _ in range(2):
+            while self.spell_is_due:
+                best, _ = self.advance(best)
+                yield
+            self.unrehearsed = float(len(self.table))
+        self.unrehearsed = self.loss_to_beat = 0.0
+        return best
+
+    def _begin_spell(self, served: Ensemble, trial: int) -> None:
+        self._begin_trial(served, trial)
+        longest = served.step_seconds() * (10 * self.tuning.patience + 2 * len(self.table))
+        self.seconds_left = min(self.tuning.rehearsal_seconds, longest)
+        self.unrehearsed = self.loss_to_beat = 0.0
+
+    def _begin_trial(self, served: Ensemble, trial: int) -> None:
+        self.trial, self.steps, self.judged_at, self.best_at, self.best_loss = trial, 0, 0, 0, 0.0
+        self.challenger = challenger = copy.deepcopy(served)
+        if trial == AFRESH:
+            challenger.start(self.rng)
+            slots = self.table.slots()
+            challenger.observe(self.table.features(slots[:: len(slots) // VOCABULARY_ROWS + 1]))
+        else:
+            challenger.augmented = trial == AUGMENTED
+
+    def _judge(self, served: Ensemble, challenger: Ensemble) -> Ensemble:
+        self.loss_to_beat = self.loss_to_beat or judge(served, self.replay)
+        loss, self.judged_at = judge(challenger, self.replay), self.steps
+        self.seconds_left -= 12 * challenger.step_seconds()
+        if TRACE:
+            print(
+                self.trial,
+                self.steps,
+                round(loss, 4),
+                round(self.loss_to_beat, 4),
+                round(self.seconds_left, 2),
+            )
+        if not self.best_loss or loss < self.best_loss * (1 - 1e-3):
+            self.best_loss, self.best_at = loss, self.steps
+        # Where held-out rows are too few to tell, training on is better than starting again.
+        doubt = (self.tuning.few_rows / max(self.table.held_out, 1)) ** 2
+        if loss > self.loss_to_beat * (1 + doubt) ** (-1 if self.trial == AFRESH else 1):
+            return served
+        self.loss_to_beat = min(loss, self.loss_to_beat)
+        return copy.deepcopy(challenger)
+
+    def _dwell(self, served: Ensemble) -> int:
+        """A few steps in which the stressed rows make up a quarter of each batch."""
+        slots, steps, batch = self._still_stressed(), 8, self.replay.batch
+        stressed = self.table.sample(np.resize(self.rng.permutation(slots), steps * batch // 4))
+        # They stay out of the class rates of training, which would discount them.
+        stressed = replace(
+            stressed, weights=stressed.weights / batch, shares=stressed.shares * batch
+        )
+        sample = stressed + self.replay.draw(3 * len(stressed))
+        rate, pace = self.tuning.rehearsal_rate, self.tuning.averaging[1]
+        discarded = served.train(sample, steps, rate, pace, self.rng, evidence=0)
+        said = served.predictor().predict(self.table.features(slots))
+        self.stress_left = max(self.stress_left - steps, 0)
+        if (
+            not self.stress_left
+            or not served.head.mistakes(said, self.table.targets[slots])[2].any()
+        ):
+            self.stressed = self.stressed[:0]
+        return discarded
+
+    def _still_stressed(self) -> Array:
+        slots, positions = self.stressed[self.stressed[:, 0] < self.table.top].T
+        return np.unique(
+            slots[self.table.active[slots] & (self.table.positions[slots] == positions)]
+        )
+
+    def prepare(self, state: State) -> None:
+        self.stressed = np.zeros((shape_of(state, "stressed", 2)[0], 2), np.int64)
+        if any(key.startswith("challenger.") for key in state):
+            self.challenger = Ensemble(self.settings)
+
+    def verify(self) -> None:
+        require(self.trial <= AFRESH, "the trial is unknown")
+        require((self.trial == NONE) == (self.challenger is None), "a trial has no challenger")
+        require(self.seconds_left < 60 and self.stress_left < 10_000, "too much rehearsal is due")
+
+
+TRACE = 0
