@@ -93,7 +93,7 @@ class Database(ABC):
         self._last_fault = ("", -FAULT_SECONDS)
 
 
-def migrate(connection: Connection) -> None:
+def migrate(connection: Connection, revision: str = "head") -> None:
     from alembic import command
     from alembic.config import Config
     from alembic.util import CommandError
@@ -104,7 +104,7 @@ def migrate(connection: Connection) -> None:
     folder = in_wheel if in_wheel.exists() else in_checkout
     config.set_main_option("script_location", str(folder).replace("%", "%%"))
     try:
-        command.upgrade(config, "head")
+        command.upgrade(config, revision)
     except CommandError as error:
         raise Unavailable(f"it was written by a newer Everlearn ({error})") from error
 

@@ -1,10 +1,13 @@
-"""What a journal entry can say. A model is its last checkpoint plus these, in order."""
+"""What a journal entry can say. A model is its last checkpoint plus these, in order.
+
+Tags and field names are spelled out because journals keep them. Never edit one.
+"""
 
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
 from everlearn.service import limits
 from everlearn.service.model.lesson import Inputs
@@ -18,27 +21,32 @@ Address = str | int
 """An exemplar's id, or the position of one that has none."""
 
 
-class Entry(Struct, tag=True, omit_defaults=True):
+class Entry(Struct, tag_field="type", tag=lambda _: "", omit_defaults=True):
+    @classmethod
+    def kind(cls) -> str:
+        """Its tag, which the journal also has in a column. A class that names none has none."""
+        return str(cls.__struct_config__.tag)
+
     def draft(self) -> Draft:
         rows = len(self.targets) if isinstance(self, Teach) else 0
-        return Draft(type(self).__name__, pack(self), rows)
+        return Draft(self.kind(), pack(self), rows)
 
 
 class Scores(Struct):
     """Answers that were served, scored against late labels; see `evidence.scores`."""
 
-    scored: np.ndarray
-    keys: np.ndarray
+    scored: np.ndarray = field(name="scored")
+    keys: np.ndarray = field(name="keys")
 
 
-class Teach(Entry):
-    targets: np.ndarray
-    vectors: np.ndarray | None = None
-    raw: list[bytes] | None = None
-    ids: list[str | None] | None = None
-    served: Scores | None = None
+class Teach(Entry, tag="Teach"):
+    targets: np.ndarray = field(name="targets")
+    vectors: np.ndarray | None = field(name="vectors", default=None)
+    raw: list[bytes] | None = field(name="raw", default=None)
+    ids: list[str | None] | None = field(name="ids", default=None)
+    served: Scores | None = field(name="served", default=None)
     """For late labels: what to score in place of the model's answers at the time of learning."""
-    withdrawn: Scores | None = None
+    withdrawn: Scores | None = field(name="withdrawn", default=None)
 
     @classmethod
     def of(cls, inputs: Inputs, targets: np.ndarray, ids: Sequence[str | None] | None) -> "Teach":
@@ -78,15 +86,15 @@ class Teach(Entry):
         return whole
 
 
-class Trickle(Teach):
+class Trickle(Teach, tag="Trickle"):
     """A few rows among many such entries. A run of them is learned as one, which is far cheaper."""
 
 
-class EndTrickle(Entry):
+class EndTrickle(Entry, tag="EndTrickle"):
     """Ends a run that nothing else has ended in time."""
 
 
-class Rehearse(Entry):
+class Rehearse(Entry, tag="Rehearse"):
     """One slice of quiet-time rehearsal."""
 
 
@@ -94,46 +102,46 @@ class Command(Entry):
     """A barrier: it is applied and checkpointed before its request is answered."""
 
 
-class Correct(Command):
-    address: Address
-    target: np.ndarray
+class Correct(Command, tag="Correct"):
+    address: Address = field(name="address")
+    target: np.ndarray = field(name="target")
 
 
-class Erase(Command):
-    address: Address
-    was_pending: bool
+class Erase(Command, tag="Erase"):
+    address: Address = field(name="address")
+    was_pending: bool = field(name="was_pending")
 
 
-class Rename(Command):
+class Rename(Command, tag="Rename"):
     """Changes only the schema, which travels beside the entry."""
 
 
-class Merge(Command):
-    source: int
-    into: int
+class Merge(Command, tag="Merge"):
+    source: int = field(name="source")
+    into: int = field(name="into")
 
 
-class Retire(Command):
-    number: int
+class Retire(Command, tag="Retire"):
+    number: int = field(name="number")
 
 
-class Reconfigure(Command):
-    spec: str
+class Reconfigure(Command, tag="Reconfigure"):
+    spec: str = field(name="spec")
 
 
-class Rebuild(Command):
+class Rebuild(Command, tag="Rebuild"):
     pass
 
 
-class TakeSnapshot(Command):
-    note: str
+class TakeSnapshot(Command, tag="TakeSnapshot"):
+    note: str = field(name="note")
 
 
-class Restore(Command):
-    snapshot: int
+class Restore(Command, tag="Restore"):
+    snapshot: int = field(name="snapshot")
 
 
-class Recover(Restore):
+class Recover(Restore, tag="Recover"):
     """A restore of a damaged model: nothing before it, checkpoint or journal, is read."""
 
 

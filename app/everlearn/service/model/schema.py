@@ -20,6 +20,18 @@ Label = str | int | bool
 LARGEST_NUMBER = float(np.finfo(np.float32).max)
 DECIMALS = 8
 LABEL_KINDS = {str: "strings", int: "whole numbers", bool: "booleans"}
+STORED = {
+    "width": "width",
+    "fields": "fields",
+    "labels": "labels",
+    "serials": "serials",
+    "merged": "merged",
+    "last_serial": "last_serial",
+    "outputs": "outputs",
+    "y_is_list": "y_is_list",
+    "numeric_ids": "numeric_ids",
+}
+"""Each stored key, and the attribute that it holds. Files keep the keys, so never edit one."""
 
 
 @dataclass(frozen=True)
@@ -57,8 +69,9 @@ class Schema:
 
     @cached_property
     def text(self) -> str:
-        plain = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        return msgspec.json.encode(plain | {"fields": self.fields.to_json()}).decode()
+        plain = {key: getattr(self, attribute) for key, attribute in STORED.items()}
+        plain["fields"] = [{"name": n, "kind": k, "width": w} for n, k, w in self.fields.members]
+        return msgspec.json.encode(plain).decode()
 
     @property
     def takes_records(self) -> bool:
@@ -237,6 +250,7 @@ def _with_item(items: tuple[T, ...], index: int, item: T) -> tuple[T, ...]:
 def read_schema(text: str) -> Schema:
     parts = msgspec.json.decode(text, type=dict[str, Any])
     fields = Fields.from_json(parts.pop("fields"))
+    parts = {attribute: parts[key] for key, attribute in STORED.items() if key in parts}
     return replace(msgspec.convert(parts, Schema), fields=fields)
 
 

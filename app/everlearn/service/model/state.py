@@ -1,4 +1,7 @@
-"""Everything that a checkpoint holds, and how it turns into stored bytes and back."""
+"""Everything that a checkpoint holds, and how it turns into stored bytes and back.
+
+Field names are spelled out because checkpoints and archives keep them. Never edit one.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -6,7 +9,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
 from everlearn.learning.evidence.quality import Quality
 from everlearn.learning.learner import Learner
@@ -19,35 +22,35 @@ from everlearn.service.model.spec import Spec, read_spec
 from everlearn.store.checkpoints import Checkpoint
 from everlearn.store.exemplars import ExemplarRow
 
-FORMAT = 1
+FORMAT = 2
 UNDONE_RUNS = 200
 
 
 class Failure(Struct):
     """A journal entry that was set aside."""
 
-    entry: int
-    first: int
-    last: int
-    error: str
+    entry: int = field(name="entry")
+    first: int = field(name="first")
+    last: int = field(name="last")
+    error: str = field(name="error")
 
 
 class Progress(Struct):
     """How far through its journal a model is."""
 
-    entry: int = 0
-    learned: int = 0
-    undone: list[tuple[int, int]] = []
+    entry: int = field(name="entry", default=0)
+    learned: int = field(name="learned", default=0)
+    undone: list[tuple[int, int]] = field(name="undone", default_factory=list)
     """Runs of positions, as (after, up to), whose learning a restore has undone."""
-    erased_since_rebuild: bool = False
-    set_aside: list[Failure] = []
-    rehearsal_failed: bool = False
+    erased_since_rebuild: bool = field(name="erased_since_rebuild", default=False)
+    set_aside: list[Failure] = field(name="set_aside", default_factory=list)
+    rehearsal_failed: bool = field(name="rehearsal_failed", default=False)
     """Stops rehearsal until there is something new, or it would fail again for ever."""
-    audited: int = 0
+    audited: int = field(name="audited", default=0)
     """The position at which the held-out rows were last tested."""
-    last_labelled: int = 0
+    last_labelled: int = field(name="last_labelled", default=0)
     """The number of the newest pending row to have been labelled."""
-    disordered_until: int = 0
+    disordered_until: int = field(name="disordered_until", default=0)
     """The position up to which late labels are taken to come out of order."""
 
     def undone_up_to(self, position: int) -> list[tuple[int, int]]:
@@ -58,26 +61,26 @@ class Progress(Struct):
 class Summary(Struct, frozen=True):
     """The figures that can be listed without loading the model."""
 
-    learned: int = 0
-    size: int = 0
-    retired: int = 0
-    discarded_steps: int = 0
-    erased_since_rebuild: bool = False
-    set_aside: list[Failure] = []
-    quality: dict[str, Any] | None = None
+    learned: int = field(name="learned", default=0)
+    size: int = field(name="size", default=0)
+    retired: int = field(name="retired", default=0)
+    discarded_steps: int = field(name="discarded_steps", default=0)
+    erased_since_rebuild: bool = field(name="erased_since_rebuild", default=False)
+    set_aside: list[Failure] = field(name="set_aside", default_factory=list)
+    quality: dict[str, Any] | None = field(name="quality", default=None)
 
 
 class Header(Struct):
-    format: int
-    spec: str
-    schema: str
-    progress: Progress
+    format: int = field(name="format")
+    spec: str = field(name="spec")
+    schema: str = field(name="schema")
+    progress: Progress = field(name="progress")
 
 
 class Stored(Struct):
-    header: Header
-    learner: dict[str, np.ndarray]
-    quality: dict[str, np.ndarray]
+    header: Header = field(name="header")
+    learner: dict[str, np.ndarray] = field(name="learner")
+    quality: dict[str, np.ndarray] = field(name="quality")
 
 
 _DECODER = decoder_for(Stored)
@@ -117,6 +120,8 @@ class State:
 
     @classmethod
     def from_stored(cls, stored: Stored, memory: Iterable[ExemplarRow]) -> "State":
+        if stored.header.format != FORMAT:
+            raise Damaged(f"it could not be converted from format {stored.header.format}")
         try:
             spec, schema = read_spec(stored.header.spec), read_schema(stored.header.schema)
             learner = Learner.load(spec.settings(), stored.learner, held_from(memory, schema))

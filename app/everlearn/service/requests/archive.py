@@ -1,6 +1,7 @@
 """A whole model as named plain arrays, one of which is JSON, for moving between servers."""
 
 import asyncio
+import copy
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
@@ -12,6 +13,7 @@ from everlearn.learning.batch import Array, Batch
 from everlearn.service import limits
 from everlearn.service.errors import Conflict, Damaged, Invalid, Problem, TooLarge
 from everlearn.service.live import Goal, LiveModel
+from everlearn.service.migrations import format_1
 from everlearn.service.model.lesson import Lesson
 from everlearn.service.model.rows import columns_of
 from everlearn.service.model.state import FORMAT, Header, State, Stored, read_stored
@@ -90,12 +92,14 @@ def _checked_state(arrays: Mapping[str, Array]) -> State:
         if (version := msgspec.json.decode(text, type=Versioned).format) > FORMAT:
             raise ValueError(f"its format is {version}, and this server reads {FORMAT}; upgrade it")
         header, memory = msgspec.json.decode(text, type=Header), _memory(arrays)
-
-        def load() -> State:
-            return State.from_stored(Stored(header, part("learner/"), part("quality/")), memory)
-
-        _try_out(load(), memory)
-        return load()
+        stored = format_1.upgraded(Stored(header, part("learner/"), part("quality/")), memory)
+        memory = format_1.upgraded_rows(memory) if version == 1 else memory
+        trial = State.from_stored(copy.deepcopy(stored), memory)
+        if version > 1 or trial.schema.width:  # format 1 put no such limit on records
+            trial.schema.check_capacity(trial.spec)
+        _try_out(trial, memory)
+        del trial
+        return State.from_stored(stored, memory)
     except KeyError as error:
         raise Invalid(f"This is not a whole Everlearn archive: it lacks {error}.") from None
     except Exception as error:  # whatever stops it here would have stopped the trainer
@@ -108,7 +112,6 @@ def _try_out(state: State, memory: Sequence[ExemplarRow]) -> None:
     schema, progress = state.schema, state.progress
     if not (0 <= progress.entry < 2**53 and 0 <= progress.learned < 2**53):
         raise ValueError("its position is out of range")
-    schema.check_capacity(state.spec)
     if len(schema.labels) > limits.CLASSES or (schema.width or 0) > limits.WIDTH:
         raise ValueError("it is over the limit on classes or width")
     if len(schema.serials) != len(schema.labels) or len(schema.numbers_by_serial) < len(

@@ -19,7 +19,7 @@ from everlearn.service.model.entries import (
     read_entry,
 )
 from everlearn.service.model.schema import Schema, read_schema, shown
-from everlearn.service.model.state import read_stored
+from everlearn.service.model.state import FORMAT, read_stored
 from everlearn.service.requests.mending import NUMBER, run
 from everlearn.service.trainer import saving
 from everlearn.service.trainer.applying import Outcome
@@ -30,7 +30,7 @@ from everlearn.store.models import ModelRow
 async def take(model: LiveModel, note: str, timeout: float) -> Outcome:
     def prepare(connection: Connection, row: ModelRow, schema: Schema) -> tuple[Command, Schema]:
         kept = sum(each.kind == saving.REQUESTED for each in snapshots.every(connection, row.id))
-        queued = journal.of_kind(connection, row.id, TakeSnapshot.__name__)
+        queued = journal.of_kind(connection, row.id, TakeSnapshot.kind())
         if kept + len(queued) >= limits.SNAPSHOTS:
             raise Conflict(f"{limits.SNAPSHOTS} snapshots are kept, the limit. Delete one first.")
         return TakeSnapshot(note), schema
@@ -56,7 +56,7 @@ async def restore(model: LiveModel, id: str, timeout: float) -> Outcome:
         if not (row.fault or model.fault or _is_damaged(connection, row.id)):
             return Restore(snapshot), schema
         # Recovery skips the journal, but an erasure in it has been promised.
-        for payload in journal.of_kind(connection, row.id, Erase.__name__).values():
+        for payload in journal.of_kind(connection, row.id, Erase.kind()).values():
             with suppress(Damaged):
                 saving.erase(connection, row.id, cast(Erase, read_entry(payload)).address)
         return Recover(snapshot), schema
@@ -82,10 +82,9 @@ async def delete(model: LiveModel, id: str) -> Outcome:
 
 def _is_damaged(connection: Connection, model_id: int) -> bool:
     try:
-        read_stored(checkpoints.load(connection, model_id)[1])
+        return read_stored(checkpoints.load(connection, model_id)[1]).header.format != FORMAT
     except Damaged:
         return True
-    return False
 
 
 def _number(id: str) -> int:

@@ -54,7 +54,7 @@ class JournalReader:
     def _unit_length(self) -> int:
         length = rows = size = 0
         for part in self._queue:
-            if part.kind != Trickle.__name__:
+            if part.kind != Trickle.kind():
                 return max(length, 1)
             length, rows, size = length + 1, rows + part.rows, size + len(part.payload)
             if rows >= ENTRY_ROWS / 2 or size >= ENTRY_BYTES:

@@ -78,8 +78,8 @@ def save(
 
 def restore_is_queued(connection: Connection, model_id: int) -> bool:
     """No snapshot may go while one is about to be restored."""
-    kinds = (Restore, Recover)
-    return any(journal.of_kind(connection, model_id, kind.__name__) for kind in kinds)
+    kinds = Restore.kind(), Recover.kind()
+    return any(journal.of_kind(connection, model_id, kind) for kind in kinds)
 
 
 def expired(kept: list[SnapshotRow]) -> Iterator[int]:

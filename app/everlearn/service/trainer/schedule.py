@@ -65,7 +65,7 @@ class Schedule:
 
         def write(connection: Connection) -> int:
             models.lock_as_owner(connection, model.id, model.epoch)
-            recovery = max(journal.of_kind(connection, model.id, Recover.__name__), default=0)
+            recovery = max(journal.of_kind(connection, model.id, Recover.kind()), default=0)
             if recovery <= self._opened_at:
                 models.change(connection, model.id, fault=fault)
             return recovery

@@ -5,6 +5,7 @@ import time
 from collections.abc import Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from sqlalchemy import Connection
 
@@ -12,6 +13,7 @@ from everlearn.service import limits
 from everlearn.service.allocator import release_free_memory
 from everlearn.service.errors import Damaged
 from everlearn.service.live import LiveModel
+from everlearn.service.migrations import format_1
 from everlearn.service.model.entries import (
     Command,
     Erase,
@@ -24,7 +26,7 @@ from everlearn.service.model.entries import (
     Teach,
 )
 from everlearn.service.model.rows import described
-from everlearn.service.model.state import Failure, State
+from everlearn.service.model.state import Failure, State, read_stored
 from everlearn.service.trainer import applying, saving
 from everlearn.service.trainer.reading import JournalReader, Unit
 from everlearn.service.trainer.saving import Extras, NewSnapshot
@@ -35,7 +37,7 @@ from everlearn.store.models import Gone, NotOwner
 log = logging.getLogger("everlearn")
 
 FIRST_SNAPSHOT_SECONDS, SNAPSHOT_SECONDS = 60.0, 600.0
-CANNOT_BE_SKIPPED = {kind.__name__ for kind in (Merge, Retire, Restore, Recover)}
+CANNOT_BE_SKIPPED = {each.kind() for each in (Merge, Retire, Restore, Recover)}
 """Later entries number their classes as if these had been applied."""
 
 
@@ -59,7 +61,7 @@ class WorkingCopy:
         self._model, self._database, self._failures = model, model.database, failures
         self._slices: Iterator[None] | None = None
         self._snapshot_due = self._database.read(_next_snapshot_time, model.id)
-        recoveries = self._database.read(journal.of_kind, model.id, Recover.__name__)
+        recoveries = self._database.read(journal.of_kind, model.id, Recover.kind())
         with model.lock:
             if recoveries:
                 model.state = State.blank(model.spec)
@@ -185,7 +187,7 @@ class WorkingCopy:
         kept = [each for each in state.progress.set_aside if each.first <= each.last]
         room = limits.SET_ASIDE_ENTRIES - bool(unit.rows)  # only exemplars push out exemplars
         state.progress.set_aside = [*kept[-room:], failure]
-        state.progress.rehearsal_failed |= unit.kind == Rehearse.__name__
+        state.progress.rehearsal_failed |= unit.kind == Rehearse.kind()
         extras = Extras()
         with suppress(Damaged):
             if isinstance(entry := unit.read(), Teach):
@@ -206,6 +208,7 @@ def _read_snapshot(connection: Connection, model_id: int, entry: int) -> State:
     found = snapshots.get(connection, model_id, entry)
     if found is None:
         raise Damaged(f"snapshot {entry} is missing")
-    state = State.load(found[1], exemplars.as_of(connection, model_id, entry))
+    memory = partial(exemplars.as_of, connection, model_id, entry)
+    state = State.from_stored(format_1.upgraded(read_stored(found[1]), memory()), memory())
     state.progress.erased_since_rebuild = found[0].predates_erasure
     return state

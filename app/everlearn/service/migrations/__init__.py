@@ -1,0 +1,1 @@
+"""Turns what earlier releases stored into the current format, for databases and archives alike."""

@@ -1,0 +1,165 @@
+"""Format 1 had one network. Each member of the ensemble starts as a copy of it."""
+
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+import numpy as np
+from msgspec.structs import replace
+from scipy.optimize import minimize
+from scipy.special import log_softmax, ndtri, softmax
+from threadpoolctl import threadpool_limits
+
+from everlearn.learning.batch import Array, Features, Sample
+from everlearn.learning.checkpoint import State, generator, grown, require, within
+from everlearn.learning.ensemble import Ensemble
+from everlearn.learning.features.hashing import SOURCES
+from everlearn.learning.heads.classification import Classification
+from everlearn.learning.heads.regression import Regression
+from everlearn.learning.learner import Learner
+from everlearn.learning.network.optimiser import Optimiser
+from everlearn.service.errors import Damaged
+from everlearn.service.migrations.refit import Refit
+from everlearn.service.model.lesson import Inputs
+from everlearn.service.model.schema import Schema, read_schema
+from everlearn.service.model.spec import Spec, read_spec
+from everlearn.service.model.state import FORMAT, Stored
+from everlearn.store.exemplars import ExemplarRow
+
+SAMPLE_ROWS, SAMPLE_BYTES = 2048, 8 << 20
+WARM_STEPS = 4
+SOFTNESS = {"relu": 0.02, "sigmoid": 0.2}
+STIFFNESS = 30  # rows' worth of belief that a class needs no offset
+MARKS_KEPT, NO_FOLD = 19, b"\xff"
+"""The byte after those kept was `held_out`. It is now a fold, and the old rows have none."""
+
+
+def upgraded_rows(memory: Iterable[ExemplarRow]) -> list[ExemplarRow]:
+    return [row._replace(marks=row.marks[:MARKS_KEPT] + NO_FOLD) for row in memory]
+
+
+def upgraded(stored: Stored, memory: Iterable[ExemplarRow]) -> Stored:
+    """The same state in the current format. `memory` is read only if the state is in format 1."""
+    if stored.header.format != 1:
+        return stored
+    try:
+        spec, schema = read_spec(stored.header.spec), read_schema(stored.header.schema)
+        with threadpool_limits(1), np.errstate(all="ignore"):  # more threads round differently
+            state = _learner(spec, schema, stored.learner, memory).state() if stored.learner else {}
+        Learner.load(spec.settings(), state, None)
+    except (ValueError, LookupError, TypeError, ArithmeticError) as error:
+        raise Damaged(f"it could not be converted from format 1: {error}") from error
+    return Stored(replace(stored.header, format=FORMAT), state, stored.quality)
+
+
+def _learner(spec: Spec, schema: Schema, old: State, memory: Iterable[ExemplarRow]) -> Learner:
+    require(all(np.isfinite(array).all() for array in old.values()), "a number is not finite")
+    learner, seen = Learner(spec.settings()), int(old["memory.seen"])
+    rows = _sample(memory, min(seen, spec.memory.capacity))
+    sample = Inputs.from_stored([row.x for row in rows], schema.takes_records) if rows else None
+    ensemble, head = learner.ensemble, learner.ensemble.head
+    layers, choice = _served(old)
+    if isinstance(head, Classification):
+        head.make_room(np.array([layers[-1].shape[1] - 1]))
+        head.counts = old["student.head.usual"]
+        head.ages = np.where(head.counts > 0, float(seen), 0)
+    elif isinstance(head, Regression):
+        _carry_amounts(head, within(old, "student.head."))
+
+    refit = Refit(ensemble, layers, old, spec, schema, sample)
+    layers, outputs = refit.layers()
+    _fill(ensemble, layers, refit.rows())
+    ensemble.optimiser.steps = max(int(old["student.steps"]), 1)
+    if isinstance(head, Classification) and len(outputs) and head.can_answer:
+        _calibrate(head, outputs, _prior(old, choice), SOFTNESS[spec.network.activation])
+
+    learner.memory.seen = learner.memory.sent = seen
+    learner.memory.repeated = int(old["memory.repeated"])
+    learner.replay.newest[:] = np.resize(old["replay.newest"], len(learner.replay.newest))
+    learner.replay.arrived = int(old["replay.arrived"])
+    learner.retirement.widen(head.outputs)
+    learner.retirement.retired = old["retirement.retired"]
+    learner.retirement.usual = float(old["retirement.usual"])
+    learner.discarded_steps = int(old["tutor.discarded"])
+    return learner
+
+
+def _sample(memory: Iterable[ExemplarRow], most_held: int) -> Sequence[ExemplarRow]:
+    """Rows from all over the memory, as many as there is room for."""
+    rows = list(islice(memory, 0, None, most_held // SAMPLE_ROWS + 1))
+    return rows[:: sum(len(row.x) for row in rows) // SAMPLE_BYTES + 1]
+
+
+def _served(old: State) -> tuple[list[Array], int]:
+    """The weights that gave the answers, and which class rates: 0 for the lasting ones."""
+    regrets, blends = old["student.blend.regrets"], np.linspace(0, 1, 5)
+    costs = 0.003 * (blends[:, None] + np.log([1, 4, 4, 4, 32, 32, 32])[: regrets.shape[1]])
+    blend, choice = divmod(int((regrets + costs).argmin()), regrets.shape[1])
+    movement = np.float32(blends[blend] * old["student.blend.trust"])
+    slow, fast = (within(old, f"student.{name}.layers.") for name in ("average", "network"))
+    depths = map(str, range(len(slow)))
+    return [slow[depth] + movement * (fast[depth] - slow[depth]) for depth in depths], choice
+
+
+def _fill(ensemble: Ensemble, layers: list[Array], rows: Features) -> None:
+    """Give each member the layers, and let the optimiser meet some rows before its first step."""
+    layers[-1] = grown(layers[-1], len(layers[-1]) + layers[0].shape[1])  # the linear path
+    ensemble.layers = ensemble.average = [np.stack([w] * ensemble.tuning.members) for w in layers]
+    ensemble.optimiser = Optimiser(ensemble.layers, ensemble.tuning)
+    ensemble.gains.widen(SOURCES + 1 + 2 * len(ensemble.inputs.columns))
+
+    # A cold optimiser's first step is huge. Random targets make its next ones small instead.
+    head, rng = ensemble.head, generator(0)
+    rows = rows[rng.integers(len(rows), size=WARM_STEPS * ensemble.tuning.batch)]
+    targets: Array = rng.integers(head.outputs, size=len(rows))
+    if isinstance(head, Regression):
+        targets = rng.normal(head.scaler.centre, head.scaler.scale, (len(rows), head.outputs))
+    ones = np.ones(len(rows), np.float32)
+    ensemble.train(Sample(rows, targets, -ones, ones, ones), WARM_STEPS, 0, 0, rng, evidence=0)
+
+
+def _carry_amounts(head: Regression, old: State) -> None:
+    head.make_room(old["misses"].T)
+    head.scaler.centre, head.scaler.scale = old["scaler.centre"], old["scaler.scale"]
+    head.scaler.last = old["scaler.last"]
+    head.signed[:] = True  # an evicted row may have been negative
+    misses, count = np.sort(old["misses"]), np.minimum(old["missed"], old["misses"].shape[1])
+    margins = misses[np.arange(len(count)), -np.maximum((count + 1) // 10, 1)]
+    widths = margins / head.scaler.scale / ndtri(0.95)
+    head.uncertainty.table *= np.where(count < 9, np.maximum(widths, 1), widths)
+
+
+def _prior(old: State, choice: int) -> Array:
+    """The class rates that answers were given under."""
+
+    def shares(counts: Array) -> Array:
+        return counts / (counts.sum() + 1e-30)
+
+    counts = old["student.head.usual"]
+    prior = shares(counts + min(50, 0.003 * counts.sum()) * np.exp(-counts / 100) * (counts > 0))
+    if not choice:
+        return prior
+    sway, span = divmod(choice - 1, 3)
+    ratios = shares(old["student.head.lately"][span] * (prior > 0)) / (prior + 1e-12)
+    ratios = np.maximum(ratios, ratios**2 @ prior / (4, 32)[sway] + 1e-9)
+    return shares(prior * ratios ** (old["student.blend.trust"] * old["student.blend.nearness"]))
+
+
+def _calibrate(head: Classification, outputs: Array, prior: Array, softness: float) -> None:
+    """Format 1 undid soft targets by subtraction. Find the temperature and offsets most like it."""
+    logits = outputs + np.log(prior + 1e-30)
+    wanted = np.maximum((soft := softmax(logits, axis=1)) - softness * prior, soft / 100)
+    wanted /= wanted.sum(axis=1, keepdims=True)
+    units = (STIFFNESS + wanted.sum(axis=0)) ** -0.5  # standard errors make the search quick
+
+    def objective(point: Array) -> tuple[float, Array]:
+        sharpness, offsets = point[0], point[1:] * units
+        logs = log_softmax(sharpness * logits + offsets, axis=1)
+        error = np.exp(logs) - wanted
+        loss = STIFFNESS * offsets @ offsets / 2 - np.vdot(wanted, logs)
+        by_offsets = error.sum(axis=0) + STIFFNESS * offsets
+        return loss, np.append(np.vdot(error, logits), by_offsets * units)
+
+    start, bounds = np.append(1, 0 * units), [(1, 4), *[(None, None)] * head.outputs]
+    found = minimize(objective, start, jac=True, bounds=bounds, options={"maxfun": 40}).x
+    offsets = found[1:] * units + found[0] * np.log(prior + 1e-30) - np.log(head.prior() + 1e-30)
+    head.sharpness, head.offsets = float(found[0]), (offsets - offsets @ prior) * (prior > 0)
