@@ -1,45 +1,73 @@
-"""Drives a learner with plain arrays, and makes data to drive it with."""
+"""Drives a learner with plain arrays and records, and makes data to drive it with."""
+
+import json
 
 import numpy as np
 
 from everlearn.learning.batch import Batch, Features
+from everlearn.learning.config import Settings, Tuning
+from everlearn.learning.evidence.report import contents
+from everlearn.learning.features import Fields, featurise
 from everlearn.learning.learner import Learner
-from everlearn.learning.settings import Settings
+
+TASKS = "classification", "regression"
+QUICK = Tuning(rehearsal_seconds=0.12)
 
 
-def features(x):
-    if isinstance(x, Features):
-        return x
-    dense = np.asarray(x, np.float32)
-    return Features(dense, (dense.shape[1],))
+def listed(x):
+    numbers = np.asarray(x, np.float32)
+    return Features(numbers, (numbers.shape[1],))
+
+
+def read(*records):
+    return featurise(Fields().extended(records), records, None)
+
+
+def records(**columns):
+    rows = zip(*(np.asarray(column).tolist() for column in columns.values()), strict=True)
+    return [dict(zip(columns, row, strict=True)) for row in rows]
 
 
 class Pupil:
-    def __init__(self, task="classification", **settings):
-        self.learner = Learner(Settings(task, **settings))
-        self.position = 0
+    def __init__(self, task="classification", tuning=QUICK, **settings):
+        self.learner = Learner(Settings(task, tuning=tuning, **settings))
+        self.fields, self.position = Fields(), 0
 
-    def teach(self, x, y, ids=None, entry=1000):
-        x, y = features(x), np.asarray(y)
+    def features(self, x):
+        return featurise(self.fields, x, None) if isinstance(x[0], dict) else listed(x)
+
+    def batch(self, x, y, ids=None):
+        """The next rows of the stream."""
+        y, raw = np.asarray(y), None
         if self.learner.settings.task == "classification":
             y = y.astype(np.int32)
         else:
             y = y.astype(np.float64).reshape(len(y), -1)
+        if isinstance(x[0], dict):
+            self.fields, raw = self.fields.extended(x), [json.dumps(row).encode() for row in x]
+        self.position += len(y)
+        return Batch(self.features(x), y, self.position + np.arange(1 - len(y), 1), ids, raw)
+
+    def teach(self, x, y, ids=None, entry=1000, **options):
         for start in range(0, len(y), entry):
             rows = slice(start, start + entry)
-            positions = self.position + 1 + np.arange(len(y[rows]))
-            self.position += len(positions)
-            self.said = self.learner.learn(Batch(x[rows], y[rows], positions, ids and ids[rows]))
+            batch = self.batch(x[rows], y[rows], ids and ids[rows])
+            self.answered = self.learner.learn(batch, **options)
         return self
 
-    def settle(self, most=10):
-        """Tests keep rehearsal short."""
-        for _ in range(min(most, self.learner.owed)):
+    def settle(self):
+        for _ in range(1000):
+            if not self.learner.owes_rehearsal:
+                return self
             self.learner.rehearse()
+        raise AssertionError("rehearsal does not end")
+
+    def reload(self):
+        self.learner = Learner.load(self.learner.settings, self.learner.state(), self.held)
         return self
 
     def forecast(self, x):
-        return self.learner.predictor().predict(features(x))
+        return self.learner.predictor(frozen=False).predict(self.features(x))
 
     def predict(self, x):
         return self.forecast(x).values.argmax(axis=1)
@@ -47,9 +75,20 @@ class Pupil:
     def accuracy(self, x, y):
         return np.mean(self.predict(x) == y)
 
+    def error(self, x, y):
+        return np.abs(self.forecast(x).values[:, -1] - y).mean()
+
+    @property
+    def held(self):
+        return self.learner.table.held(self.learner.table.slots())
+
+    @property
+    def contents(self):
+        return contents(self.learner)
+
     @property
     def fingerprint(self):
-        predictor = self.learner.predictor()
+        predictor = self.learner.predictor(frozen=False)
         return predictor and predictor.fingerprint
 
 

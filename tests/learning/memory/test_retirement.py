@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from everlearn.learning import mending
 from learning.pupil import Blobs, Pupil
 
 
@@ -12,8 +13,8 @@ def test_an_old_label_does_not_come_back_and_other_classes_are_unharmed():
     pupil.teach(*blobs.draw(1000, [1, 2])).settle()
     assert pupil.accuracy(blobs.draw(300, [0])[0], 4) > 0.95
     assert pupil.accuracy(*blobs.draw(300, [1, 2, 3])) > 0.95
-    report = pupil.learner.report()
-    assert report["classes"]["retired"][0] == report["dormant"] == pupil.learner.retired > 350
+    contents = pupil.contents
+    assert contents["retired"][0] == contents["dormant"] == pupil.learner.retired > 350
 
 
 def test_two_live_labels_trading_places():
@@ -21,7 +22,7 @@ def test_two_live_labels_trading_places():
     pupil, (x, y) = Pupil().teach(*blobs.draw(2000)), blobs.draw(1300)
     pupil.teach(x[:1000], swap[y[:1000]], entry=50).teach(*blobs.draw(600, [2, 3])).settle()
     assert pupil.accuracy(x[1000:], swap[y[1000:]]) > 0.95
-    retired = pupil.learner.report()["classes"]["retired"]
+    retired = pupil.contents["retired"].tolist()
     assert min(retired[:2]) > 400
     assert retired[2:] == [0, 0]
 
@@ -54,16 +55,16 @@ def test_a_regression_target_that_shifts_in_one_region():
 def test_retired_rows_are_the_first_to_make_room():
     blobs = Blobs(2)
     pupil = Pupil(capacity=900).teach(*blobs.draw(600))
-    pupil.teach(blobs.draw(250, [0])[0], np.full(250, 2), entry=25).settle(2)
-    assert pupil.learner.report()["dormant"] > 250
-    assert pupil.teach(*blobs.draw(400, [1])).learner.report()["dormant"] == 0
+    pupil.teach(blobs.draw(250, [0])[0], np.full(250, 2), entry=25).settle()
+    assert pupil.contents["dormant"] > 250
+    assert pupil.teach(*blobs.draw(400, [1])).contents["dormant"] == 0
 
 
 def test_label_noise_that_sets_in_is_no_change():
     blobs = Blobs(3)
     pupil, (x, y) = Pupil().teach(*blobs.draw(1500)), blobs.draw(3000)
     noisy = np.where(blobs.rng.random(3000) < 0.45, blobs.rng.integers(3, size=3000), y)
-    assert pupil.teach(x, noisy, entry=200).settle(3).learner.retired == 0
+    assert pupil.teach(x, noisy, entry=200).settle().learner.retired == 0
     assert pupil.accuracy(*blobs.draw(500)) > 0.9
 
 
@@ -79,7 +80,17 @@ def test_a_rare_class_whose_labels_pause_is_no_change():
     rng = np.random.default_rng(0)
     rare = np.r_[rng.random(5000) < 0.03, np.zeros(5000, bool)]
     x = rng.standard_normal((len(rare), 6)) + np.outer(rare, np.ones(6))
-    pupil = Pupil(capacity=1000).teach(x, rare).settle(3)
+    pupil = Pupil(capacity=1000).teach(x, rare).settle()
     high, low = (pupil.forecast(rng.standard_normal((300, 6)) + k).values[:, 1] for k in (1, 0))
     assert pupil.learner.retired == 0
     assert (high[:, None] > low).mean() > 0.9
+
+
+def test_a_retired_class_comes_back_when_its_own_rows_are_sent_again():
+    blobs = Blobs(2)
+    x, y = blobs.draw(300, [0])
+    pupil = Pupil().teach(*blobs.draw(300, [1])).teach(x, y)
+    pupil.teach(blobs.draw(300, [0])[0], np.full(300, 2), entry=25).settle()
+    assert pupil.contents["dormant"] == 300
+    mending.retire(pupil.learner, 2)
+    assert pupil.teach(x, y).settle().accuracy(x, y) > 0.9

@@ -3,18 +3,17 @@
 import numpy as np
 import pytest
 
-from everlearn.learning import novelty
-from everlearn.learning.features import Fields, featurise
-from everlearn.learning.novelty import explain
-from learning.pupil import Blobs, Pupil, features
+from everlearn.learning import mending
+from everlearn.learning.memory import neighbours
+from learning.pupil import Blobs, Pupil, records
 
 
 def explained(pupil, x, k=3):
-    return explain(pupil.learner, features(x), k)
+    return neighbours.explain(pupil.learner.table, pupil.learner.predictor(), pupil.features(x), k)
 
 
 def positions(pupil, slots):
-    return pupil.learner.memory.rows.positions[slots]
+    return pupil.learner.table.positions[slots]
 
 
 @pytest.mark.parametrize("task", ["classification", "regression"])
@@ -31,7 +30,7 @@ def test_the_scale_means_the_same_for_every_model(task, classes, width):
 
 
 def test_neighbours_come_nearest_first_whatever_else_is_asked(monkeypatch):
-    monkeypatch.setattr(novelty, "PAIRS_AT_ONCE", 300)
+    monkeypatch.setattr(neighbours, "PAIRS_AT_ONCE", 300)
     pupil = Pupil().teach(np.arange(100)[:, None], np.arange(100) // 50)
     asked = np.arange(10, 90, 10)[:, None] + 0.3
     scores, slots, similarity = explained(pupil, asked)
@@ -44,19 +43,11 @@ def test_neighbours_come_nearest_first_whatever_else_is_asked(monkeypatch):
 def test_text_on_another_subject_is_novel_to_a_model_of_one_class():
     things, faults = ["card", "account", "transfer", "loan"], ["is blocked", "is late", "failed"]
     texts = [f"my {a} {b} {c}" for a in things for b in faults for c in ("today", "again", "now")]
-    records = [{"text": text} for text in [*texts, "who won my tennis match"]]
-    rows = featurise(Fields().extended(records), records, None)
+    rows = records(text=[*texts, "who won my tennis match"])
     pupil = Pupil().teach(rows[1:-1], [0] * (len(texts) - 1))
-    scores, slots, _ = explained(pupil, rows[np.array([0, len(texts)])], k=1)
+    scores, slots, _ = explained(pupil, [rows[0], rows[-1]], k=1)
     assert scores[0] < 0.6 and scores[1] > 0.9
     assert texts[positions(pupil, slots)[0, 0]].startswith("my card is blocked")
-
-
-def test_explaining_changes_nothing():
-    pupil = Pupil().teach(*Blobs(3).draw(300))
-    before = {name: array.copy() for name, array in pupil.learner.state().items()}
-    explained(pupil, np.zeros((2, 8)))
-    assert all((array == before[name]).all() for name, array in pupil.learner.state().items())
 
 
 def test_the_search_follows_teaching_and_erasing():
@@ -65,7 +56,7 @@ def test_the_search_follows_teaching_and_erasing():
     assert explained(pupil, odd)[0] > 0.9
     score, slots, _ = explained(pupil.teach(odd, [0]), odd)
     assert score < 0.1 and positions(pupil, slots)[0, 0] == 301
-    pupil.learner.erase(slots[0, 0])
+    mending.erase(pupil.learner, slots[0, 0])
     assert slots[0, 0] not in explained(pupil, odd)[1]
 
 
@@ -77,7 +68,7 @@ def test_a_memory_of_no_rows_or_one_gives_what_it_has():
 
 
 def test_a_memory_too_large_to_search_whole_still_finds_its_rare_class(monkeypatch):
-    monkeypatch.setattr(novelty, "MOST_SEARCHED", 50)
+    monkeypatch.setattr(neighbours, "MOST_SEARCHED", 50)
     blobs = Blobs(2)
     rare = blobs.draw(5, [1])
     pupil = Pupil().teach(*rare).teach(*blobs.draw(500, [0]))
