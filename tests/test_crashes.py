@@ -1,4 +1,5 @@
 import os
+import signal
 import sqlite3
 from contextlib import closing
 
@@ -6,6 +7,27 @@ import numpy as np
 
 import chaos
 from servers import blobs
+
+# The server kills itself once each of so many models is in the middle of a spell of rehearsal,
+# with one slice of it in a checkpoint and another only in the journal.
+DIES_REHEARSING = """
+import os, signal
+from collections import Counter
+from everlearn.service.model.entries import Rehearse
+from everlearn.service.trainer import schedule
+slices, append = Counter(), schedule.Schedule._append
+def append_or_die(self, copy, entry):
+    if isinstance(entry, Rehearse) and self.model.name.startswith("cut"):
+        if slices[self] == 3:
+            if copy.state.learner.rehearsal.challenger and slices.total() == 3 * {models}:
+                os.kill(os.getpid(), signal.SIGKILL)
+            return
+        slices[self] += 1
+        if slices[self] == 3:
+            copy.save()
+    append(self, copy, entry)
+schedule.Schedule._append = append_or_die
+"""
 
 
 def test_a_crash_changes_no_bit_of_the_weights(start_server, database):
@@ -24,6 +46,34 @@ def test_a_crash_changes_no_bit_of_the_weights(start_server, database):
     assert second["position"] == {"stored": 3000, "learned": 3000}
     assert first["fingerprint"] == second["fingerprint"]
     assert uncut.memory() == cut.memory()
+
+
+def test_a_crash_in_the_middle_of_rehearsal_changes_no_bit_either(start_server, database):
+    x, y = blobs(120, width=2)
+    bumps = np.exp(-np.square(np.linspace(-12, 12, 420) - x[:, :1]) / 4).astype(np.float32)
+    records = [{"n": a, "day": f"2024-03-{int(b) + 15:02}"} for a, b in x.tolist()]
+    texts = [{"text": f"ticket {number} for team {team}"} for number, team in enumerate(y)]
+    lessons = [
+        ("classification", bumps, y),
+        ("classification", texts, y.tolist()),
+        ("regression", x, x.sum(axis=1)),
+        ("regression", records, x.sum(axis=1).tolist()),
+    ]
+    server = start_server(database(), prelude=DIES_REHEARSING.format(models=len(lessons)))
+    models = {"uncut": [], "cut": []}
+    for name, made in models.items():
+        for task, rows, answers in lessons:
+            made.append(server.model(task, f"{name}-{len(made)}", network={"hidden": [8]}))
+            made[-1].teach(rows[:-3], answers[:-3], wait="settled" if name == "uncut" else "stored")
+    assert server.process.wait(60) == -signal.SIGKILL
+    server.prelude = ""
+    server.start()
+    for uncut, cut, (_, rows, answers) in zip(*models.values(), lessons, strict=True):
+        for model in uncut, cut:
+            model.status("settled")
+            model.teach(rows[-3:], answers[-3:], wait="settled")
+        assert cut.status()["fingerprint"] == uncut.status()["fingerprint"]
+        assert cut.memory() == uncut.memory()
 
 
 def test_after_a_crash_no_reader_sees_older_weights(start_server, database):
