@@ -176,7 +176,7 @@ def test_a_correction_changes_the_answer_and_a_repeat_adds_nothing(server, run):
 
 
 def test_a_correction_that_does_not_take_gets_advice(server, run):
-    model = server.model(**SMALL)
+    model = server.model(**SMALL, rehearsal={"idle": False})  # which would make it take
     model.teach([{"n": n / 1000} for n in range(300)] + [{"n": 900}], ["a"] * 300 + ["b"])
     printed = run("correct", model.name, "n=0.1505", "--to", "b")
     assert "now says 'a'" in printed.out and "still not 'b'. Similar exemplars" in printed.err

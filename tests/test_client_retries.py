@@ -121,7 +121,7 @@ def test_a_batch_that_could_not_be_learned_is_reported_even_if_it_is_not_the_las
     fault = (
         "from everlearn.learning.learner import Learner\n"
         "learn = Learner.learn\n"
-        "Learner.learn = lambda self, batch: 1 / 0 if len(batch) > 5 else learn(self, batch)"
+        "Learner.learn = lambda self, rows, **k: 1 / 0 if len(rows) > 5 else learn(self, rows, **k)"
     )
     client = Client(start_server(prelude=fault).url, key="")
     model, (x, y) = client.model("m", task="classification"), blobs(batches.ROWS + 5)

@@ -141,8 +141,8 @@ def test_a_damaged_checkpoint_stops_one_model_until_a_snapshot_is_restored(start
 FAILS_ON_13 = """
 from everlearn.learning.learner import Learner
 learn = Learner.learn
-def learn_then_fail(self, batch):
-    forecast = learn(self, batch)
+def learn_then_fail(self, batch, **options):
+    forecast = learn(self, batch, **options)
     if len(batch) == 13:
         raise ArithmeticError("planted")
     return forecast
