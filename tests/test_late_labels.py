@@ -1,5 +1,6 @@
 import math
 
+import numpy as np
 import pytest
 
 from servers import blobs, refused
@@ -52,6 +53,67 @@ def test_a_chargeback_corrects_the_memory_and_the_figures(model):
         assert (quality[period]["count"], quality[period]["accuracy"]) == (1, 0)
     assert [each["seen"] for each in quality["classes"]] == [1, 2]
     assert [row["y"] for row in model.memory() if row["id"] == "1001"] == [True]
+
+
+def test_a_label_for_a_row_already_taught_is_not_scored_nor_is_its_correction(
+    start_server, database
+):
+    server = start_server(database())
+    model = server.model(rehearsal={"idle": False})
+    model.teach([[-1], [1]], [False, True], ["taught", None])
+    model.answers([[-1], [2]], ids=["taught", "new"])
+    for y in (False, True):
+        label(model, {"taught": y, "new": not y})
+        quality = model.call("GET", "quality")
+        for period in ("recent", "all_time"):
+            assert (quality[period]["count"], quality[period]["accuracy"]) == (1, not y)
+        assert sum(each["seen"] for each in quality["classes"]) == 4
+        model.call("POST", "snapshots")  # a checkpoint
+        server.restart()
+
+
+@pytest.mark.parametrize("parts", [1, 10])
+def test_corrected_labels_leave_the_baseline_right(server, parts):
+    """There are more of them than the recent figures cover, or than one journal entry holds."""
+    model, ids = server.model(rehearsal={"idle": False}), np.arange(2500).astype(str)
+    model.teach([[-1] * 6, [1] * 6], [False, True])
+    model.answers(blobs(2500)[0], ids=ids)
+    for y in (False, True):
+        for part in np.split(ids, parts):
+            label(model, dict.fromkeys(part.tolist(), y))
+    quality = model.call("GET", "quality")
+    assert (quality["recent"]["count"], quality["all_time"]["count"]) == (1000, 2500)
+    for figures in (quality["recent"], quality["all_time"]):
+        assert (figures["baseline_accuracy"], figures["baseline_log_loss"]) == (1, 0)
+
+
+@pytest.fixture
+def amounts(server):
+    """A regression with 1,500 rows that wait for their labels."""
+    model = server.model("regression", rehearsal={"idle": False})
+    model.teach([[-1] * 6, [1] * 6], [9, 11])
+    model.answers(blobs(1500)[0], ids=np.arange(1500).astype(str))
+    return model
+
+
+def baseline_errors(model):
+    quality = model.call("GET", "quality")
+    return [quality[period]["baseline_absolute_error"] for period in ("recent", "all_time")]
+
+
+def test_a_corrected_slip_of_the_pen_leaves_nothing_in_the_baseline(amounts):
+    label(amounts, {0: 1e6})
+    label(amounts, {id: 9 + id % 2 * 2 for id in range(1, 200)})
+    label(amounts, {0: 9})
+    assert baseline_errors(amounts) == pytest.approx([1, 1], abs=0.01)
+
+
+def test_the_baseline_of_amounts_survives_old_corrections_and_an_erasure(amounts):
+    label(amounts, {id: 9 + id % 2 * 2 for id in range(1500)})
+    amounts.call("DELETE", "exemplars/1499")
+    for part in np.split(np.arange(1400), 7):
+        label(amounts, {id: 99 + id % 2 * 2 for id in part.tolist()})
+    assert baseline_errors(amounts) == pytest.approx([1, 1], abs=0.01)
 
 
 def test_pending_rows_are_bounded_by_count_and_age(model):

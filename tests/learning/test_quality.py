@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from everlearn.learning.batch import Forecast
-from everlearn.learning.quality import HISTORY_POINTS, RECENT_ROWS, Quality
-from everlearn.learning.scores import score
+from everlearn.learning.evidence.quality import HISTORY_POINTS, RECENT_ROWS, Quality
+from everlearn.learning.evidence.scores import score
 
 
 def answered(seed, rows, classes=4):
@@ -32,6 +32,9 @@ def test_class_figures_match_their_definitions(seed, rows, parts):
     assert figures["balanced_accuracy"] == pytest.approx(np.mean(recalls))
     losses = -np.log(np.maximum(chances[np.arange(rows), truth], 1e-6))
     assert figures["log_loss"] == pytest.approx(losses.mean())
+    rates = np.bincount(truth) / rows
+    assert figures["baseline_accuracy"] == pytest.approx(rates.max())
+    assert figures["baseline_log_loss"] == pytest.approx(-np.log(rates[truth]).mean())
     assert quality.recent().figures()["accuracy"] == pytest.approx(right[-RECENT_ROWS:].mean())
     (at_70,) = (row for row in quality.all_time.by_threshold() if row["confidence"] == 0.7)
     assert at_70["precision"] == pytest.approx(right[sure].mean())
@@ -53,6 +56,8 @@ def test_merging_or_retiring_a_class_keeps_the_figures_consistent(seed, into):
     for totals in (quality.all_time, quality.recent()):
         assert totals.figures()["count"] == len(truth)
         assert totals.figures()["accuracy"] == pytest.approx((truth == said).mean())
+        commonest = np.bincount(truth).max() / len(truth)
+        assert totals.figures()["baseline_accuracy"] == pytest.approx(commonest)
         assert totals.by_threshold()[0]["precision"] == pytest.approx((truth == said).mean())
 
 
@@ -61,11 +66,38 @@ def test_r2_is_exact_for_large_targets_with_gaps():
     truth = 1e12 + rng.standard_normal((500, 2))
     said = truth + 0.5 * rng.standard_normal((500, 2))
     truth[::2, 1] = np.nan
-    quality.add(score(Forecast(said, np.full((500, 2), 0.5)), truth))
+    quality.add(score(Forecast(said, said[..., None] + [-0.5, 0.5]), truth))
     second, taught = quality.all_time.by_output()[1], slice(1, None, 2)
     errors = (truth - said)[taught, 1]
     assert second["r2"] == pytest.approx(1 - (errors**2).mean() / truth[taught, 1].var(), abs=1e-4)
     assert second["interval_coverage"] == (np.abs(errors) <= 0.5).mean()
+
+
+def test_the_best_of_many_small_audits_is_not_the_luckiest():
+    rng, quality, rows = np.random.default_rng(0), Quality(None), np.full(200, 5)
+    for _ in range(50):
+        quality.note_audit(rng.binomial(rows, 0.8) / rows, rows)
+    assert quality.best == pytest.approx(0.8, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("outputs", "totals"),
+    [
+        (None, {"answers": (3, 8, 2), "truths": (3,), "pairs": (3, 3), "sums": (3,)}),
+        (1, {"origin": (1,), "sums": (7, 1)}),
+    ],
+)
+def test_the_state_of_format_1_loads(outputs, totals):
+    classes = 0 if outputs else 3
+    shapes = {"seen": classes, "best": classes, "window": (2, 1, 6), "keys": 2, "history": (1, 7)}
+    shapes |= {f"all_time.{key}": shape for key, shape in totals.items()}
+    types = {"seen": np.int64, "keys": np.int64, "all_time.pairs": np.int32}
+    state = {key: np.ones(shape, types.get(key, float)) for key, shape in shapes.items()}
+    again = Quality.load(outputs, classes, state).state()
+    assert again.keys() - state.keys() == {"unscored"}
+    assert all(np.array_equal(again[key], state[key]) for key in state)
+    with pytest.raises(ValueError, match="wrong shape"):
+        Quality.load(outputs, classes, state | {"all_time.sums": np.ones(2)})
 
 
 def test_the_history_is_bounded_and_covers_the_whole_life():

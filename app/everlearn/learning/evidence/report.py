@@ -1,30 +1,48 @@
 """What an owner is told of a learner's memory, its units and what it has forgotten."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from everlearn.learning.batch import Array
-from everlearn.learning.evidence.held_out import held_out
-from everlearn.learning.heads import Classification
+from everlearn.learning.evidence.scores import ClassTotals, score
+from everlearn.learning.features.hashing import scramble
+from everlearn.learning.heads.classification import Classification
 from everlearn.learning.learner import Learner
+from everlearn.learning.memory.table import NO_FOLD
 from everlearn.learning.network.layers import idle_units
 
+FEWEST_OF_A_CLASS = 10  # rows that are tested, if it has them, however many classes there are
 
-def recalls(learner: Learner) -> tuple[Array, Array]:
-    """Each class's accuracy on its held-out rows (NaN if it cannot be told), and their number."""
-    head = learner.ensemble.head
-    if not isinstance(head, Classification) or not learner.table.held_out:
-        return np.full(head.outputs, np.nan), np.zeros(head.outputs, np.int64)
-    held = held_out(learner.ensemble, learner.replay, learner.drift.level, effort=0.25)
-    labels, weights = held.sample.targets, held.sample.weights * held.sample.shares
-    right, total = (
-        np.bincount(labels, w, head.outputs) for w in (weights * head.recall(held), weights)
-    )
+
+def audit(learner: Learner, most: int, *, served: bool = True) -> tuple[ClassTotals, Array, Array]:
+    """Test a classifier on about `most` held-out rows, weighted to the stream's class rates.
+
+    Answers as `served` have any correction by the newest rows, which flatters those rows.
+    Returns the totals, each class's recall (NaN if it cannot be told), and its number of rows.
+    """
+    table, head = learner.table, learner.ensemble.head
+    if not (isinstance(head, Classification) and (predictor := learner.predictor(frozen=False))):
+        return ClassTotals(0), np.zeros(0), np.zeros(0, np.int64)
+    slots = np.flatnonzero(table.active & (table.marks["fold"] != NO_FOLD))
+    sizes = table.class_sizes[table.labels[slots]]
+    quotas = most * np.maximum(sizes / max(len(slots), 1), 1 / (4 * head.outputs))
+    draws = (scramble(table.inputs[slots]) >> 48) / 0x10000  # the same rows each time
+    slots = slots[draws * sizes < np.maximum(quotas, FEWEST_OF_A_CLASS)]
+    labels, weights = table.labels[slots], table.marks["weight"][slots] * table.shares(slots)
+    weights = weights * head.counts.clip(1)[labels] / np.bincount(labels, weights)[labels]
+    totals, rows = ClassTotals(head.outputs), np.bincount(labels, minlength=head.outputs)
+    for part in (slice(start, start + 1024) for start in range(0, len(slots), 1024)):
+        sample = table.sample(slots[part])
+        through = predictor.held_out(sample).through
+        if recent := predictor.recent if served else None:
+            through = replace(through, given=predictor.run(sample.features).given)
+        said = replace(predictor, recent=recent).answer(through)
+        totals.add(score(said, labels[part]), weights[part])
     # A class's only row is judged by a member that has never met the class.
-    return np.where((total > 0) & (head.counts > 1), right / (total + 1e-30), np.nan), np.bincount(
-        labels, minlength=head.outputs
-    )
+    can_tell = (rows > 0) & (np.maximum(rows, head.counts) > 1)
+    return totals, totals.right / np.where(can_tell, totals.truths, np.nan), rows
 
 
 def contents(learner: Learner) -> dict[str, Any]:

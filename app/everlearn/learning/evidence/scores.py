@@ -9,9 +9,9 @@ import numpy as np
 
 from everlearn.learning.batch import Array, Forecast
 
-TRUTH, SAID, SURENESS, CHANCE, BASELINE_SAID, BASELINE_CHANCE = range(6)
-"""SURENESS is the confidence, or the interval's reach towards the truth.
- CHANCE is the probability of the truth."""
+TRUTH, SAID, SURENESS, CHANCE, BASELINE, IS_FIRST_LABEL = range(6)
+"""SURENESS is the confidence, or the interval's reach towards the truth. CHANCE is the probability
+of the truth. BASELINE is a regression's recent mean. A class that has been retired is -1."""
 
 THRESHOLDS = np.array([0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
 LEAST_CHANCE = 1e-6  # a class's first exemplar would otherwise make the log loss infinite
@@ -19,14 +19,11 @@ COMMONEST_CONFUSIONS = 20
 
 
 def score(forecast: Forecast, targets: Array) -> Array:
-    """Scored rows for a forecast, without the baseline's columns."""
     rows = np.zeros((len(targets), targets[0].size, 6))
     if forecast.intervals is not None:
         rows[..., TRUTH], rows[..., SAID] = targets, forecast.values
         low, high = np.moveaxis(forecast.intervals, -1, 0)
-        rows[..., SURENESS] = np.where(
-            targets < forecast.values, forecast.values - low, high - forecast.values
-        )
+        rows[..., SURENESS] = abs(np.where(targets < forecast.values, low, high) - forecast.values)
         return rows
     each, said = np.arange(len(targets)), forecast.values.argmax(axis=1)
     known = targets < forecast.values.shape[1]
@@ -41,27 +38,31 @@ def ratio(part: float, whole: float) -> float | None:
 
 
 class ClassTotals:
+    """The baseline answers these rows' own class rates, so no correction can leave it behind."""
+
     def __init__(self, classes: int) -> None:
         self.answers = np.zeros((classes, len(THRESHOLDS), 2))  # by class said, band, wrong/right
         self.truths = np.zeros(classes)
         self.pairs = np.zeros((classes, classes), np.int32)  # by true class and class said
-        self.sums = np.zeros(3)  # log loss, the baseline's log loss, the baseline's right answers
+        self.sums = np.zeros(3)  # the log loss, and two places that are stored but unused
+
+    @property
+    def right(self) -> Array:
+        return self.answers[:, :, 1].sum(axis=1)
 
     def grow(self, classes: int) -> None:
         more = (0, classes - len(self.truths))
         self.answers = np.pad(self.answers, (more, (0, 0), (0, 0)))
         self.truths, self.pairs = np.pad(self.truths, more), np.pad(self.pairs, more)
 
-    def add(self, scored: Array, sign: int = 1) -> None:
+    def add(self, scored: Array, weights: Array | float = 1.0) -> None:
         rows = scored[:, 0]
         truth, said = rows[:, TRUTH].astype(np.intp), rows[:, SAID].astype(np.intp)
         band = THRESHOLDS[1:].searchsorted(rows[:, SURENESS], side="right")
-        np.add.at(self.answers, (said, band, (truth == said).view(np.uint8)), float(sign))
-        np.add.at(self.truths, truth, float(sign))
-        np.add.at(self.pairs, (truth, said), np.int32(sign))
-        chances = np.maximum(rows[:, [CHANCE, BASELINE_CHANCE]], LEAST_CHANCE)
-        self.sums[:2] -= sign * np.log(chances).sum(axis=0)
-        self.sums[2] += sign * np.count_nonzero(rows[:, BASELINE_SAID] == truth)
+        np.add.at(self.answers, (said, band, (truth == said).view(np.uint8)), weights)
+        np.add.at(self.truths, truth, weights)
+        np.add.at(self.pairs, (truth, said), np.asarray(weights, np.int32))
+        self.sums[0] -= np.sum(weights * np.log(np.maximum(rows[:, CHANCE], LEAST_CHANCE)))
 
     def move(self, source: int, into: int | None) -> None:
         """Merge a class's totals into another's, or drop them."""
@@ -81,24 +82,22 @@ class ClassTotals:
         self.sums *= self.truths.sum() / max(before, 1)
 
     def figures(self) -> dict[str, Any]:
-        count, right = self.truths.sum(), self.answers[:, :, 1].sum(axis=1)
-        present = self.truths > 0
+        count, present = self.truths.sum(), self.truths > 0
+        truths, right = self.truths[present], self.right[present]
         return {
             "count": int(count),
             "accuracy": ratio(right.sum(), count),
-            "balanced_accuracy": ratio(
-                (right[present] / self.truths[present]).sum(), present.sum()
-            ),
-            "log_loss": ratio(self.sums[0], count),
-            "baseline_accuracy": ratio(self.sums[2], count),
-            "baseline_log_loss": ratio(self.sums[1], count),
+            "balanced_accuracy": ratio((right / truths).sum(), len(truths)),
+            "log_loss": ratio(max(self.sums[0], 0), count),
+            "baseline_accuracy": ratio(truths.max(initial=0), count),
+            "baseline_log_loss": ratio(truths @ np.log(count / truths), count),
         }
 
     def by_threshold(self, number: int | None = None) -> list[dict[str, Any]]:
         """What acting only on answers of at least each confidence gives, for one class or all."""
         answers = self.answers.sum(axis=0) if number is None else self.answers[number]
         truths = self.truths.sum() if number is None else self.truths[number]
-        at_least = answers[::-1].cumsum(axis=0)[::-1]
+        at_least = answers[::-1].cumsum(axis=0)[::-1].clip(0)  # a merge only estimates the bands
         return [
             {
                 "confidence": float(threshold),
@@ -109,28 +108,30 @@ class ClassTotals:
             for threshold, (wrong, right) in zip(THRESHOLDS, at_least, strict=True)
         ]
 
-    def confusions(self) -> list[tuple[int, int, int]]:
+    def confusions(self) -> list[list[int]]:
         """The commonest mistakes as (true class, class said, count)."""
-        truth, said = np.nonzero(self.pairs > 0)
-        truth, said = truth[truth != said], said[truth != said]
-        counts = self.pairs[truth, said]
-        order = np.argsort(-counts, kind="stable")[:COMMONEST_CONFUSIONS]
-        return [(int(truth[i]), int(said[i]), int(counts[i])) for i in order]
+        truth, said = np.nonzero((self.pairs > 0) & ~np.eye(len(self.pairs), dtype=bool))
+        order = np.argsort(-self.pairs[truth, said], kind="stable")[:COMMONEST_CONFUSIONS]
+        return np.column_stack([truth, said, self.pairs[truth, said]])[order].tolist()
 
 
 class NumberTotals:
     def __init__(self, outputs: int) -> None:
         self.origin = np.full(outputs, np.nan)  # keeps the variance of large targets exact
-        self.sums = np.zeros((7, outputs))
+        self.sums = np.zeros((7, outputs))  # of the terms in `add`
 
-    def add(self, scored: Array, sign: int = 1) -> None:
-        truth = scored[..., TRUTH]
+    def add(self, scored: Array, sign: float = 1.0) -> None:
+        if not len(truth := scored[..., TRUTH]):
+            return
         near = np.clip(scored[..., SAID].mean(axis=0), -1e38, 1e38).astype(np.float32)
         self.origin = np.where(np.isnan(self.origin), near, self.origin)
         error, offset = np.abs(truth - scored[..., SAID]), truth - self.origin
-        covered, baseline = error <= scored[..., SURENESS], truth - scored[..., BASELINE_SAID]
+        covered, baseline = error <= scored[..., SURENESS], truth - scored[..., BASELINE]
         terms = [~np.isnan(truth), error, error**2, covered, np.abs(baseline), offset, offset**2]
         self.sums += sign * np.nansum(terms, axis=1)
+
+    def baseline_errors(self) -> Array:
+        return self.sums[4] / np.maximum(self.sums[0], 1)
 
     def by_output(self) -> list[dict[str, Any]]:
         outputs = []
@@ -142,7 +143,7 @@ class NumberTotals:
                     "absolute_error": ratio(error, count),
                     "r2": None if unexplained is None else 1 - unexplained,
                     "interval_coverage": ratio(covered, count),
-                    "baseline_absolute_error": ratio(baseline, count),
+                    "baseline_absolute_error": ratio(max(baseline, 0), count),
                 }
             )
         return outputs

@@ -10,7 +10,7 @@ from msgspec import Struct
 from sqlalchemy import Connection
 
 from everlearn.learning.batch import Array, Forecast
-from everlearn.learning.evidence.scores import CHANCE, SAID, SURENESS, TRUTH, score
+from everlearn.learning.evidence.scores import CHANCE, IS_FIRST_LABEL, SAID, SURENESS, TRUTH, score
 from everlearn.service import limits
 from everlearn.service.errors import Invalid
 from everlearn.service.intake import append_teaching, check_room
@@ -102,6 +102,7 @@ def _label(
         raise Invalid(error.reason, changed[(error.row or 1) - 1]) from None
     teach = Teach.of(inputs, targets, lesson.ids)
     teach.served = _scores(rows, targets, schema)
+    teach.served.scored[:, 0, IS_FIRST_LABEL] = [earlier[row.id] is None for row in rows]
     if corrected:
         teach.withdrawn = _scores(corrected, np.array([earlier[r.id] for r in corrected]), schema)
     kept = (targets if schema.outputs else np.array(schema.serials)[targets]).tolist()
@@ -135,7 +136,7 @@ def _same(earlier: Any, target: Any) -> bool:
 
 
 def _scores(rows: list[PendingRow], targets: Array, schema: Schema) -> Scores:
-    """Rows whose answer or label is a class that has since gone are left out."""
+    """One for each row, in order."""
     answers = [msgspec.msgpack.decode(row.answer) for row in rows]
     keys = np.array([row.number for row in rows])
     if schema.outputs is not None:
@@ -147,5 +148,4 @@ def _scores(rows: list[PendingRow], targets: Array, schema: Schema) -> Scores:
         others = (1 - sum(chances)) / max(len(schema.numbers) - len(said), 1)
         line[[TRUTH, SAID, SURENESS]] = target, numbers[0], chances[0]
         line[CHANCE] = chances[numbers.index(target)] if target in numbers else others
-    known = (scored[:, 0, [TRUTH, SAID]] >= 0).all(axis=1)
-    return Scores(scored[known], keys[known])
+    return Scores(scored, keys)

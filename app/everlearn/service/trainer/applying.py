@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from everlearn.learning import mending
-from everlearn.learning.batch import Batch
-from everlearn.learning.evidence.report import recalls
-from everlearn.learning.evidence.scores import score
+from everlearn.learning.batch import Array, Batch, Forecast
+from everlearn.learning.evidence.quality import TAUGHT, UPLOADED, Quality
+from everlearn.learning.evidence.report import audit
+from everlearn.learning.evidence.scores import IS_FIRST_LABEL, score
+from everlearn.learning.learner import CHUNK
 from everlearn.service.model.entries import (
     Address,
     Command,
@@ -27,29 +29,25 @@ Outcome = dict[str, Any]
 
 HISTORY_ROWS, HISTORY_SECONDS = 100, 1.0
 AUDIT_ROWS = 2000
+"""Both the new rows between audits, and about how many held-out rows one tests."""
 DISORDER_ROWS = 20_000
 
 
 def teach(state: State, entry: Teach, time: float) -> None:
     progress, quality = state.progress, state.quality
     positions = np.arange(progress.learned + 1, progress.learned + len(entry.targets) + 1)
-    is_new_class = state.schema.outputs is None and entry.targets.max() >= len(quality.seen)
-    if is_new_class and progress.learned - progress.audited >= HISTORY_ROWS:
-        _audit(state, progress.learned)  # the old classes are often at their best just now
+    is_new_class = state.schema.outputs is None and (
+        entry.targets.max() >= len(quality.seen) or not quality.seen[entry.targets].all()
+    )
+    # The old classes are often at their best just now. An audit costs more with many of them.
+    if is_new_class and progress.learned - progress.audited >= HISTORY_ROWS + 2 * len(quality.seen):
+        _audit(state, progress.learned)
     features = entry.inputs().features(state.schema.fields)
     batch = Batch(features, entry.targets, positions, entry.ids, entry.raw)
     answered = state.learner.learn(batch, in_order=_is_in_order(progress, entry))
 
     progress.rehearsal_failed = False
-    quality.count(entry.targets)
-    if entry.withdrawn and len(entry.withdrawn.keys):
-        quality.withdraw(entry.withdrawn.scored, entry.withdrawn.keys)
-    if entry.served:
-        if len(entry.served.keys):
-            quality.add(entry.served.scored, entry.served.keys)
-    elif answered and len(answered[0]):
-        rows, forecast = answered
-        quality.add(score(forecast, entry.targets[rows]))
+    _score(quality, entry, answered)
 
     position = int(positions[-1])
     last_position, last_time = quality.history[-1, :2] if len(quality.history) else (0, 0)
@@ -118,6 +116,22 @@ def find(state: State, address: Address) -> int | None:
     return state.learner.table.locate(None, address)
 
 
+def _score(quality: Quality, entry: Teach, answered: tuple[Array, Forecast] | None) -> None:
+    """Only rows that the weights had not been trained on are `answered`, and so scored."""
+    quality.count(entry.targets)
+    if entry.withdrawn and len(entry.withdrawn.keys):
+        quality.withdraw(entry.withdrawn.scored, entry.withdrawn.keys)
+    if served := entry.served:
+        if answered:  # a correction repeats its row too, but takes the first label's place
+            first = np.flatnonzero(served.scored[:, 0, IS_FIRST_LABEL])
+            quality.note_first_labels(served.keys[first], np.isin(first, answered[0]))
+        quality.add(served.scored, served.keys)
+    elif answered and len(answered[0]):
+        rows, forecast = answered
+        kind = UPLOADED if len(entry.targets) > CHUNK else TAUGHT
+        quality.add(score(forecast, entry.targets[rows]), kind)
+
+
 def _is_in_order(progress: Progress, entry: Teach) -> bool:
     """Late labels that overtake one another, as chargebacks do, come sorted by their answers."""
     if entry.served is None:
@@ -132,4 +146,5 @@ def _is_in_order(progress: Progress, entry: Teach) -> bool:
 def _audit(state: State, position: int) -> None:
     state.progress.audited = position
     if state.spec.task == "classification":
-        state.quality.note_audit(*recalls(state.learner))
+        _, recalls, rows = audit(state.learner, AUDIT_ROWS)
+        state.quality.note_audit(recalls, rows)
