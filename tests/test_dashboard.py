@@ -24,7 +24,7 @@ MARKUP = '<img src=x onerror="document.title=1">'
 FAIL_ON_THREE_ROWS = """
 from everlearn.learning.learner import Learner
 learn = Learner.learn
-Learner.learn = lambda self, batch: 1 / 0 if len(batch) == 3 else learn(self, batch)
+Learner.learn = lambda self, rows, **how: 1 / 0 if len(rows) == 3 else learn(self, rows, **how)
 """
 expect.set_options(timeout=30_000)
 
@@ -105,7 +105,7 @@ def test_empty_server_then_a_model_then_a_lost_connection(page, start_server):
     page.goto(server.url)
     expect(page.get_by_text(f"--url {server.url}")).to_be_visible()
     model = tickets(server)
-    expect(page.get_by_role("article", name=model.name)).to_contain_text("refundtoo few to tell")
+    expect(page.get_by_role("article", name=model.name)).to_contain_text("refund100%best 100%")
     page.get_by_role("link", name=model.name).click()
     page.get_by_role("link", name="Try").click()
     page.get_by_label("text").fill("money back")
@@ -164,8 +164,8 @@ def test_curves_and_forgetting_show_the_servers_figures(page, visit, server):
     expect(bars).to_have_text(["0100%best 100%", "1100%best 100%"][:: -1 if y[0] else 1])
 
     model.teach(x[:1] + 9, [3])
-    expect(bars.last).to_have_text("3too few to tell (0 held out)")
-    expect(panel(page, "Unit health")).to_contain_text("of 128")
+    expect(bars.last).to_have_text("3too few to tell (1 held out)")
+    expect(panel(page, "Unit health")).to_contain_text("of 256")
     expect(panel(page, "Throughput")).to_contain_text(re.compile("a second[1-9]"))
 
     first = model.call("GET", "quality")["history"][0]
@@ -180,14 +180,15 @@ def test_curves_and_forgetting_show_the_servers_figures(page, visit, server):
 def test_among_many_classes_the_most_forgotten_come_first(page, visit, server):
     model = server.model()
     model.teach([[float(y)] for y in range(150)], range(150))
-    report = model.call("GET", "quality")  # with figures put in, as real ones take 60,000 rows
+    report = model.call("GET", "quality")  # with figures put in, as real ones take many rows
     for each in report["classes"]:
-        now = {70: 0.25, 140: 0.5, 3: 0.85}.get(each["y"], 0.95)
-        each["forgetting"] |= {"held_out": 20, "now": now, "best": 0.95}
+        now = {70: 0.25, 140: 0.5, 3: 0.8, 9: 0}.get(each["y"], 0.95)
+        rows = 1 if each["y"] == 9 else 20  # one wrong answer is no slip
+        each["forgetting"] |= {"held_out": rows, "now": now, "best": 0.95}
     page.route("**/quality?*", lambda route: route.fulfill(json=report))
     visit(model)
     chart = panel(page, "Forgetting")
-    expect(chart.locator("li .label")).to_have_text(["70", "140", "3", *"01245"])
+    expect(chart.locator("li .label")).to_have_text(["70", "140", *"930124"])
     expect(chart.locator(".slipped")).to_have_text(["25%", "50%"])
     expect(chart.locator("li .lost").first).to_have_attribute("width", "70.00%")
     expect(chart.locator(".columns .main")).to_have_count(150)
@@ -209,7 +210,7 @@ def test_many_classes_and_long_text_fit_a_phone(page, visit, server):
     visit(model)
     press(page, "Show all 150")
     expect(panel(page, "Forgetting").get_by_role("listitem")).to_have_count(150)
-    check_fit("No figure for 150 classes")
+    check_fit("Lost since its best")
     visit(model, "memory")
     check_fit("Relabel")
     page.get_by_role("button", name="Try").first.click()

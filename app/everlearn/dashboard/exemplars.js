@@ -162,7 +162,6 @@ export class Exemplars {
   #row(model, exemplar) {
     const badges = [
       exemplar.count > 1 && `sent ${count(exemplar.count)} times`,
-      exemplar.held_out && "held out",
       exemplar.dormant && "retired",
     ].map((mark) => mark && [" ", h("span.badge", mark)]);
     return row(exemplar.position,

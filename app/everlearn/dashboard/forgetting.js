@@ -5,16 +5,20 @@ import { h } from "./dom.js";
 import { count, counted, percent, sum } from "./format.js";
 import { firstFew, label, note, tile } from "./parts.js";
 
-const SLIP = 0.15; // among ten held-out exemplars, a smaller loss is one unlucky answer
+const LEAST_SLIP = 0.1;
 
 const isMeasured = ({ forgetting }) => forgetting.now !== null;
 const loss = ({ forgetting }) => (forgetting.now === null ? -1 : forgetting.best - forgetting.now);
+// On n exemplars, an accuracy's standard error is at most half of 1 / √n.
+const chance = ({ forgetting }) => Math.max(LEAST_SLIP, 1 / Math.sqrt(forgetting.held_out));
+const hasSlipped = (each) => loss(each) > chance(each);
+const worstFirst = (a, b) => hasSlipped(b) - hasSlipped(a) || loss(b) - loss(a);
 
 export function keptTile({ classes }) {
   const measured = classes.filter(isMeasured);
   if (!measured.length) return tile("Held-out accuracy", "–", "too few held out to tell");
   const mean = sum(measured.map(({ forgetting }) => forgetting.now)) / measured.length;
-  const slipped = measured.filter((each) => loss(each) > SLIP).length;
+  const slipped = measured.filter(hasSlipped).length;
   const scope = measured.length < classes.length &&
     `on ${count(measured.length)} of ${counted(classes.length, "class", "classes")}`;
   const verdict = slipped ? `${counted(slipped, "class", "classes")} slipped` : "no class slipped";
@@ -26,7 +30,7 @@ export function keptTile({ classes }) {
 /** Up to `few` classes stand in order of arrival; with more, the worst come first. */
 export function forgettingChart(model, { classes }, few) {
   if (!classes.length) return note("There are no classes yet.");
-  const ordered = classes.length > few ? classes.toSorted((a, b) => loss(b) - loss(a)) : classes;
+  const ordered = classes.length > few ? classes.toSorted(worstFirst) : classes;
   const heights = ordered.filter(isMeasured).map(({ forgetting: { now, best } }) => [now, best]);
   const unmeasured = classes.filter((each) => !isMeasured(each));
   const draw = (shown) => h("ul.bars", { "aria-label": "Accuracy by class" }, shown.map(classBar));
@@ -47,6 +51,6 @@ function classBar(each) {
   return h("li", { title: `On ${counted(held_out, "held-out exemplar")}` },
     label(each.y),
     bar(["main", now], ["lost", best - now]),
-    h(loss(each) > SLIP ? "b.slipped" : "b", percent(now)),
+    h(hasSlipped(each) ? "b.slipped" : "b", percent(now)),
     h("span.about", `best ${percent(best)}`));
 }

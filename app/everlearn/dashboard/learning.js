@@ -37,7 +37,7 @@ export class Learning {
           `Recent answers, given before learning. The baseline says ${measureOf(model).baseline}.`,
           qualityCurve(model, quality)),
         classifies(model)
-          ? panel("Forgetting", "Each class, tested on exemplars that are never replayed.",
+          ? panel("Forgetting", "Each exemplar tests the network that never learned from it.",
             forgettingChart(model, quality, 8))
           : figures(quality),
         panel("Throughput", null, trafficCurve(model, "rate", "Learned a second")),
@@ -64,7 +64,9 @@ function thresholds(quality) {
       finePercent(answered),
       finePercent(precision),
     ]);
-  return panel("Confidence", "What acting only on the surer recent answers would give.",
+  const rowsUsed = quality.thresholds_from.recent === "held_out" ? "held-out" : "recent";
+  return panel("Confidence",
+    `What acting only on the surer answers would give, judged on ${rowsUsed} exemplars.`,
     table(["Confidence", ">Answered", ">Right"], rows));
 }
 
@@ -86,15 +88,15 @@ function outputs(model, quality) {
 }
 
 function units(model, quality) {
-  const rows = quality.units.map(({ width, dead, saturated, recycled }, index) => {
+  const rows = quality.units.map(({ width, dead, saturated }, index) => {
     const working = width - dead - saturated;
     const share = bar(["main", working / width], ["lost", 1 - working / width]);
     const health = h("div.beside", share, `${count(working)} of ${count(width)}`);
-    return [`${index + 1}`, health, ...[dead, saturated, recycled].map(count)];
+    return [`${index + 1}`, health, ...[dead, saturated].map(count)];
   });
   return panel("Unit health", "Dead and saturated hidden units have stopped learning.",
     rows.length && model.memory.size
-      ? table(["Layer", "Working", ">Dead", ">Saturated", ">Recycled"], rows)
+      ? table(["Layer", "Working", ">Dead", ">Saturated"], rows)
       : note("Units are tested on the memory, which is empty."),
     model.discarded_steps > 0 &&
       note(`Training steps discarded as not finite: ${count(model.discarded_steps)}.`));

@@ -31,10 +31,9 @@ export class Memory {
   }
 }
 
-function fill({ size, capacity, held_out, dormant }) {
+function fill({ size, capacity, dormant }) {
   const parts = [
-    ["main", "For replay", Math.max(0, size - held_out - dormant)],
-    ["held", "Held out", held_out],
+    ["main", "For replay", size - dormant],
     ["lost", "Retired", dormant],
   ];
   return h("div.fill",
