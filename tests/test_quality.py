@@ -56,12 +56,12 @@ def classes_of(model):
     return {each["y"]: each for each in model.call("GET", "quality")["classes"]}
 
 
-def displaced(server, capacity, rows):
-    """Class 3 comes to lie almost where class 0 was, and nothing is replayed."""
+def displaced(server, capacity, rows, gap=0.2):
+    """Class 3 comes to lie within `gap` of where class 0 was, and nothing is replayed."""
     model = server.model(memory={"capacity": capacity}, rehearsal={"replay": 0, "idle": False})
     x, y = blobs(2000 + rows, classes=3)
     model.teach(x[:2000], y[:2000])
-    model.teach(x[2000:] + np.float32(0.2), np.where(y, y, 3)[2000:])
+    model.teach(x[2000:] + np.float32(gap), np.where(y, y, 3)[2000:])
     return model
 
 
@@ -76,7 +76,7 @@ def test_forgetting_shows_for_a_class_that_has_stopped_arriving(server, capacity
 
 
 def test_exemplars_retired_as_untrue_are_counted_for_their_own_class_alone(server):
-    model = displaced(server, 200, 2000)
+    model = displaced(server, 200, 2000, gap=0)
     old = classes_of(model)[0]
     assert old["retired"] > 0 and "no longer true" in old["forgetting"]["note"]
     model.call("DELETE", "classes/0")
