@@ -1,6 +1,6 @@
 """Format 1 had one network. Each member of the ensemble starts as a copy of it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import islice
 
 import numpy as np
@@ -54,8 +54,7 @@ def upgraded(stored: Stored, memory: Iterable[ExemplarRow]) -> Stored:
 def _learner(spec: Spec, schema: Schema, old: State, memory: Iterable[ExemplarRow]) -> Learner:
     require(all(np.isfinite(array).all() for array in old.values()), "a number is not finite")
     learner, seen = Learner(spec.settings()), int(old["memory.seen"])
-    rows = _sample(memory, min(seen, spec.memory.capacity))
-    sample = Inputs.from_stored([row.x for row in rows], schema.takes_records) if rows else None
+    sample = _sample(memory, min(seen, spec.memory.capacity), schema)
     ensemble, head = learner.ensemble, learner.ensemble.head
     layers, choice = _served(old)
     if isinstance(head, Classification):
@@ -66,10 +65,11 @@ def _learner(spec: Spec, schema: Schema, old: State, memory: Iterable[ExemplarRo
         _carry_amounts(head, within(old, "student.head."))
 
     refit = Refit(ensemble, layers, old, spec, schema, sample)
-    layers, outputs = refit.layers()
-    _fill(ensemble, layers, refit.rows())
+    rows = refit.rows()
+    _fill(ensemble, refit.layers(rows), rows)
     ensemble.optimiser.steps = max(int(old["student.steps"]), 1)
-    if isinstance(head, Classification) and len(outputs) and head.can_answer:
+    if isinstance(head, Classification) and head.can_answer:
+        outputs = ensemble.predictor().run(rows).outputs[0]
         _calibrate(head, outputs, _prior(old, choice), SOFTNESS[spec.network.activation])
 
     learner.memory.seen = learner.memory.sent = seen
@@ -83,10 +83,11 @@ def _learner(spec: Spec, schema: Schema, old: State, memory: Iterable[ExemplarRo
     return learner
 
 
-def _sample(memory: Iterable[ExemplarRow], most_held: int) -> Sequence[ExemplarRow]:
+def _sample(memory: Iterable[ExemplarRow], most_held: int, schema: Schema) -> Inputs | None:
     """Rows from all over the memory, as many as there is room for."""
-    rows = list(islice(memory, 0, None, most_held // SAMPLE_ROWS + 1))
-    return rows[:: sum(len(row.x) for row in rows) // SAMPLE_BYTES + 1]
+    rows = [row.x for row in islice(memory, 0, None, most_held // SAMPLE_ROWS + 1)]
+    rows = rows[:: sum(map(len, rows)) // SAMPLE_BYTES + 1]
+    return Inputs.from_stored(rows, schema.takes_records) if rows else None
 
 
 def _served(old: State) -> tuple[list[Array], int]:

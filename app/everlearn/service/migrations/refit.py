@@ -30,7 +30,7 @@ RIDGE = 1e-4
 KEEP = 20  # rows' worth of belief that a later layer needs no change
 TOLERANCE = 1e-3  # the share of a column's effect that a Fourier feature must explain
 MOST_ADDED = 12  # Fourier features for each column
-COSINES = np.array([(f, p * np.pi / 6) for f in [0, *np.geomspace(0.3, 12, 24)] for p in range(6)])
+COSINES = np.array([(f, p * np.pi / 6) for f in [0, *np.geomspace(0.3, 100, 32)] for p in range(6)])
 MOST_SPELLINGS = 1024
 
 
@@ -81,15 +81,14 @@ class Refit:
             values[:, self.places[own[0]]] = self.numbers.made_up(own, self.rng)
         return Features(values, (), self.tokens.made_up(self.rng))
 
-    def layers(self) -> tuple[list[Array], Array]:
-        """The layers, and what the old ones gave for the remembered rows."""
-        rows = self.rows()
+    def layers(self, rows: Features) -> list[Array]:
         values = rows.numbers[: 0 if self.sample is None else None]
         layers = [self._first_layer(values)]
         for field in self.numbers.strings:
             self._fit_bare_spellings(field)
         embedding = self.ensemble.embedding = self._embedding()
 
+        # The first layer's sums, before and after: of remembered rows, then with made-up dates.
         every = np.arange(len(self.places))
         before = self.old_layers[0][0] + self.numbers.sums(rows.numbers[:, self.places], every)
         dateless = before.copy()
@@ -111,7 +110,7 @@ class Refit:
             change = np.linalg.solve(given.T @ given + ridge, given.T @ (before - given @ layer))
             layers.append((layer + change).astype(np.float32))
             after = given @ layers[-1]
-        return layers, before[: len(values)]
+        return layers
 
     def _lay_out(self) -> None:
         """The old columns, and those of the dates. Their scales start as they were."""

@@ -126,8 +126,9 @@ def _try_out(state: State, memory: Sequence[ExemplarRow]) -> None:
             raise ValueError("an id has a control character")
         features = inputs[:1].features(schema.fields)
         raw = [memory[0].x] if schema.takes_records else None
+        # Under an id that no row can have, because a repeat would not be trained on.
         state.learner.learn(
-            Batch(features, targets[:1], np.array([progress.learned + 1]), None, raw)
+            Batch(features, targets[:1], np.array([progress.learned + 1]), ["\n"], raw)
         )
     state.view(progress.entry)
     reports.quality(state)
