@@ -1,11 +1,15 @@
 import io
 import json
+import lzma
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from everlearn.service.model.state import FORMAT
 from servers import Server, blobs, npz, ok, refused
 
+FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
 STILL = {"rehearsal": {"idle": False}, "memory": {"capacity": 100}}
 
 
@@ -58,14 +62,20 @@ def test_a_bad_archive_is_refused_and_changes_nothing(server, archive):
         (bytes(flipped), 400, "CRC"),
         (npz(**arrays | {"header": np.array([{}])}), 400, "pickled"),
         (npz(x=np.zeros(3)), 422, "lacks 'header'"),
-        (with_header(arrays, format=2), 422, "format is 2.*upgrade"),
+        (with_header(arrays, format=FORMAT + 1), 422, f"format is {FORMAT + 1}.*upgrade"),
+        (with_header(arrays, format=1), 422, "could not be converted from format 1"),
         (with_header(arrays, spec='{"task": "regression"}'), 422, "cannot be imported"),
     ]:
         refused(put(model, body), status, cause)
     refused(model.request("GET"), 404)
 
 
-def test_whatever_is_done_to_its_arrays_an_archive_is_refused_or_works(server, archive):
+@pytest.mark.parametrize("old", [None, "records", "amounts"])
+def test_whatever_is_done_to_its_arrays_an_archive_is_refused_or_works(server, archive, old):
+    x, y = blobs(70, seed=1)
+    if old:
+        archive = lzma.decompress((FORMAT_1 / f"{old}.npz.xz").read_bytes())
+        x, y = (json.loads((FORMAT_1 / "recorded.json").read_text())[old][part] for part in "xy")
     arrays, rng = dict(np.load(io.BytesIO(archive))), np.random.default_rng(0)
     mutations = [
         lambda a: a.ravel()[:-1],
@@ -86,8 +96,8 @@ def test_whatever_is_done_to_its_arrays_an_archive_is_refused_or_works(server, a
             statuses.add(reply.status_code)
             if reply.is_success:
                 replies = [
-                    model.send("exemplars", *blobs(70, seed=1), wait="learned"),
-                    model.send("predictions", [[0] * 6], explain=1),
+                    model.send("exemplars", x, y, wait="learned"),
+                    model.send("predictions", x[:1], explain=1),
                     model.request("GET", "quality"),
                 ]
                 assert [each.status_code for each in replies] == [200] * 3, (name, choice)

@@ -17,6 +17,7 @@ from hypothesis.stateful import (
 )
 from sqlalchemy import func, select
 
+from everlearn.learning import mending
 from everlearn.options import Options
 from everlearn.service.model.entries import Rehearse, Teach, read_entry
 from everlearn.service.model.lesson import Inputs
@@ -65,8 +66,12 @@ class Store(RuleBasedStateMachine):
     def teardown(self):
         self.database.write(models.remove, self.id)
 
+    def memory(self):
+        table = self.state.learner.table
+        return rows_from(table.held(table.slots()))
+
     def held(self):
-        return by_id(rows_from(self.state.learner.held()))
+        return by_id(self.memory())
 
     def rows(self, read, *arguments):
         return self.database.read(lambda connection: list(read(connection, self.id, *arguments)))
@@ -105,14 +110,12 @@ class Store(RuleBasedStateMachine):
 
     @rule()
     def crash(self):
-        before = self.state.stored().learner, rows_from(self.state.learner.held())
+        before = self.state.stored().learner, self.memory()
         model, packed = self.database.read(checkpoints.load, self.id)
         self.state = State.load(packed, self.rows(exemplars.live))
         for row in self.database.read(journal.after, self.id, model.checkpointed, 1000):
             self.learn(read_entry(row.payload), row.entry)
-        np.testing.assert_equal(
-            (self.state.stored().learner, rows_from(self.state.learner.held())), before
-        )
+        np.testing.assert_equal((self.state.stored().learner, self.memory()), before)
 
     @rule()
     def snapshot(self):
@@ -137,7 +140,7 @@ class Store(RuleBasedStateMachine):
     @rule(id=IDS)
     def erase(self, id):
         if (slot := applying.find(self.state, id)) is not None:
-            self.state.learner.erase(slot)
+            mending.erase(self.state.learner, slot)
         self.save(erase=id)
         for memory in (self.latest, *self.kept.values()):
             memory.pop(id, None)
