@@ -121,6 +121,20 @@ def test_a_learner_that_is_read_and_reloaded_matches_one_never_stopped(case, see
     assert steady.learner.discarded_steps == 0
 
 
+def test_a_spell_of_rehearsal_can_be_cut_after_every_slice_of_every_trial(case):
+    x, y = lesson(case, rng := np.random.default_rng(0), 60)
+    y[:30] = rng.permutation(y[:30])  # noise, on which a trial soon stalls
+    tuning = replace(TINY, rehearsal_seconds=1, rehearsal_rate=0.3, patience=60, averaging=(1, 1))
+    steady, cut = (tiny(case, tuning).teach(x, y) for _ in range(2))
+    trials = set()
+    while cut.learner.owes_rehearsal:
+        for pupil in steady, cut:
+            pupil.learner.rehearse()
+        trials.add(cut.reload().learner.rehearsal.trial)
+        assert not differences(stored(cut.learner), stored(steady.learner))
+    assert len(trials) > 2 and not steady.learner.owes_rehearsal
+
+
 def test_a_learner_reloaded_with_no_rows_can_be_mended_and_taught(case):
     steady, cut = (tiny(case, capacity=0) for _ in range(2))
     for pupil in steady, cut:

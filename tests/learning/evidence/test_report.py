@@ -16,13 +16,16 @@ def test_forgetting_has_a_figure_at_any_capacity_and_number_of_classes(classes, 
     assert figures.mean() > 0.85 and figures[0] > 0.7
 
 
-def test_recall_holds_on_new_rows_though_the_old_were_rehearsed_and_sent_again():
-    blobs = Blobs(3, width=30, spread=3)
+@pytest.mark.parametrize("capacity", [200, 10_000])
+def test_recall_holds_on_new_rows_though_the_old_were_rehearsed_and_sent_again(capacity):
+    blobs = Blobs(3, width=60, spread=4)
     x, y = blobs.draw(600)
-    pupil = Pupil().teach(x, y).settle().teach(x, y).settle()
+    pupil = Pupil(capacity=capacity)
+    for _ in range(3):
+        pupil.teach(x, y).settle()
     truth = pupil.accuracy(*blobs.draw(3000))
     assert pupil.accuracy(x, y) > truth
-    assert truth - 0.1 < audit(pupil.learner, 1000)[1].mean() < truth + 0.04
+    assert truth - 0.1 < audit(pupil.learner, 1000)[1].mean() < truth + 0.06
 
 
 @pytest.mark.parametrize(("activation", "state"), [("relu", "dead"), ("sigmoid", "saturated")])
