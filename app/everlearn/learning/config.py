@@ -6,14 +6,14 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Tuning:
-    """Every tuned number. An ablation switches a mechanism off by setting one of them."""
+    """An ablation switches a mechanism off by setting one of these."""
 
     # The ensemble
     members: int = 4
     """Each is never trained on one fold of the rows."""
     hidden: tuple[int, ...] = (64, 64)
     fold_run: int = 256
-    """Consecutive rows of a class that share a fold, since neighbours in time are often alike."""
+    """The longest run of a class's rows in one fold. Neighbours in time are often alike."""
 
     # Inputs
     numeric_features: int = 112
@@ -24,36 +24,46 @@ class Tuning:
 
     # One step
     batch: int = 128
-    rate: float = 0.06
-    rehearsal_rate: float = 0.03
+    rate: float = 0.08
+    rehearsal_rate: float = 0.025
+    warm_up: int = 400
+    """Steps over which that rate rises from zero, for weights that start afresh."""
+    first_layer: float = 0.7
+    """Its share of the rate."""
+    first_layer_init: float = 0.1
+    """Its share of the usual starting weights, since what is random in them stays as noise."""
     token_rate: float = 30.0
     gain_rate: float = 0.08
     gain_range: tuple[float, float] = -3.0, 0.5
     """Of a field's log gain."""
-    damping: float = 0.4
+    damping: float = 0.15
     """Of whitening, as a share of the mean second moment."""
     max_norm: float = 2.0
     dropout: float = 0.2
+    """Of hidden units, in the later trials of a rehearsal spell."""
     token_dropout: float = 0.6
-    smoothing: float = 0.02
+    smoothing: float = 0.005
+    """Label smoothing for each class, up to 20 of them."""
     averaging: tuple[float, float] = 0.005, 0.12
     """The moving average's pace each step, without drift and with it."""
 
     # Replay beside new rows
     replay: float = 3.0
     """Remembered rows for each new one, unless `replay_work` allows fewer."""
-    replay_work: float = 400_000
+    replay_work: float = 500_000
     """Weights times rows."""
     small_steps: int = 4
     """The most steps that are added because an entry is small, and so cheap."""
     first_steps: int = 32
     """Steps for rows that are all that is known."""
-    recency: float = 7.0
+    recency: float = 3.0
     """The higher, the more that draws of recent rows favour the very newest."""
-    recent_share: float = 2.0
-    """Of replay, for each unit of error rate on new rows while they drift."""
+    recent_share: float = 0.8
+    """Of replay, once old rows have gone stale."""
     mass_power: float = 0.5
     """A row is drawn in proportion to this power of the number of rows it stands for."""
+    crowd: float = 0.25
+    """The share of recent rows that may be near-copies of one before it counts for less."""
 
     # Rehearsal
     rehearsal_due: float = 1 / 16
@@ -65,11 +75,17 @@ class Tuning:
     few_rows: int = 24
     """Held-out rows that say too little to overrule training."""
     stress_steps: int = 200
+    """The most that follow a correction, or a new class's first rows."""
 
     # Augmentation
     noise: float = 0.15
+    """In spreads of each column."""
     drop1: float = 0
     drop0: float = 0
+    init0: float = 0.1
+    warm: int = 400
+    len: float = 0
+    boost: float = 1
     shift_tolerance: float = 0.3
     """The share of what is known about held-out rows that shifting them may cost."""
 
@@ -83,12 +99,17 @@ class Tuning:
     drift_rows: int = 400
     """New rows over which the ways of answering are compared."""
     drift_cost: float = 0.003
-    """In loss: what following the newest rows must gain before it is done."""
+    """In loss: what the latest weights must gain before they are served."""
+    lost: tuple[float, float] = 0.2, 0.35
+    """The error rates between which a moving world is taken to have become a new one."""
     kernel_cost: float = 0.01
+    """The same, for letting the newest rows correct answers."""
+    least_factor: float = 0.15
+    """On the odds of a class that has stopped arriving, which may still be asked about."""
+    alarm: float = 10.0
+    """Mistakes beyond the usual that call for an inquiry into stale rows."""
     window: int = 256
     """The newest rows, which may correct the networks' answers."""
-    ard_online: int = 1
-    prob_avg: int = 0
 
     def __deepcopy__(self, _: object) -> "Tuning":
         return self

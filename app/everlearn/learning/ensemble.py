@@ -34,6 +34,10 @@ class Ensemble(Part):
         "augmented": "augmented",
     }
 
+    embedding: Embedding
+    gains: Gains
+    optimiser: Optimiser
+
     def __init__(self, settings: Settings) -> None:
         """With no inputs, outputs or weights yet."""
         self.settings, self.tuning = settings, settings.tuning
@@ -49,8 +53,9 @@ class Ensemble(Part):
     def start(self, rng: np.random.Generator) -> None:
         """Forget all that was trained, and draw small random weights."""
         self._build(self.settings.hidden or self.tuning.hidden)
-        for layer, average in zip(self.layers[:-1], self.average, strict=False):
-            layer[:] = average[:] = mlp.random_weights(layer.shape, self.settings.init_scale, rng)
+        for depth, layer in enumerate(self.layers[:-1]):
+            scale = self.settings.init_scale * (1 if depth else self.tuning.first_layer_init)
+            layer[:] = self.average[depth][:] = mlp.random_weights(layer.shape, scale, rng)
 
     def make_room(self, targets: Array) -> None:
         """New classes get weights of zero."""
@@ -86,13 +91,14 @@ class Ensemble(Part):
         pace: float,
         rng: np.random.Generator,
         *,
-        evidence: int,
+        evidence: int = 0,
         noise: float = 0,
         dropout: float = 0,
     ) -> int:
         """Deal a sample out over some steps, and return how many were discarded as not finite.
 
-        The average follows at `pace`. `evidence` is the number of rows that are held out.
+        The average follows at `pace`.
+        Gains are tuned if `evidence`, the number of held-out rows, is given.
         """
         values, tokens = self.inputs.values(sample.features), sample.features.tokens
         if self.augmented and self.lags.any():
@@ -130,11 +136,14 @@ class Ensemble(Part):
     def predictor(self, latest: float = 0) -> Predictor:
         """It shares this ensemble's arrays, and is good until they next change.
 
-        Its weights are the share `latest` of the way from the average to the latest ones.
+        Its weights are the share `latest` of the way from the average to the latest ones. The
+        calibration fades by as much, since it was fitted to the average and to the past.
         """
         layers = self._blend(latest) if latest else self.average
         activation, gains = self.settings.activation, self.gains.of_tokens
-        return Predictor(self.inputs, self.embedding, gains, layers, activation, self.head)
+        return Predictor(
+            self.inputs, self.embedding, gains, layers, activation, self.head.faded(latest)
+        )
 
     def step_seconds(self) -> float:
         """Roughly what a step takes on one core. It is an estimate, so that no clock is read."""
@@ -186,3 +195,4 @@ class Ensemble(Part):
 
     def verify(self) -> None:
         require((self.lags <= len(self.inputs.columns) // 4).all(), "a shift is too long")
+        require(self.head.columns <= len(self.inputs.columns), "the head has too many columns")

@@ -48,7 +48,7 @@ class Learner(Part):
         self.memory = Memory(settings, self.rng)
         self.table = self.memory.table
         self.replay = Replay(self.table, self.tuning, self.rng)
-        self.retirement = Retirement(self.table, self.rng)
+        self.retirement = Retirement(self.table, self.tuning.alarm, self.rng)
         self.rehearsal = Rehearsal(settings, self.replay)
         self.drift, self.recent = Drift(self.tuning), Recent(self.tuning)
         self.unmeasured = self.discarded_steps = 0
@@ -58,21 +58,22 @@ class Learner(Part):
 
         Unless the rows came `in_order` of their happening, the newest say nothing of the present.
         """
-        self.make_room(batch.features, batch.targets)
+        self.table.widen(batch.features, batch.targets)
+        self.make_room(batch.targets)
         is_live = in_order and len(batch) <= CHUNK
         if not is_live:
             self.recent.clear()
         scored, answers = [], []
         for rows in np.array_split(np.arange(len(batch)), math.ceil(len(batch) / CHUNK)):
             chunk = batch.pick(rows)
-            said = self._answer(chunk)
-            arrivals = self.memory.admit(chunk, said, self._weigh, self._locate)
+            said, own = self._answer(chunk)
+            arrivals = self.memory.admit(chunk, own, self._weigh, self._locate)
             if said is not None:
                 scored.append(rows[~arrivals.resent])
                 answers.append(said[~arrivals.resent])
             if len(new := arrivals.novel_rows):
-                if said is not None and len(unseen := new[~arrivals.resent[new]]):
-                    self._weigh_evidence(chunk.pick(unseen), said[unseen], is_live)
+                if said and own and len(unseen := new[~arrivals.resent[new]]):
+                    self._weigh_evidence(chunk.pick(unseen), said[unseen], own[unseen], is_live)
                 self._take_in(chunk.pick(new), arrivals)
             if not in_order:
                 self.drift.clear()
@@ -109,7 +110,7 @@ class Learner(Part):
         return [self.ensemble] if challenger is None else [self.ensemble, challenger]
 
     def predictor(self, *, frozen: bool = True) -> Predictor | None:
-        """Unless it is frozen it shares the learner's arrays, and is good until they next change."""
+        """Unless it is frozen it shares the learner's arrays, and is good until they change."""
         if not (self.ensemble.optimiser.steps and self.ensemble.head.can_answer):
             return None
         predictor = self.ensemble.predictor(self.drift.level)
@@ -117,31 +118,35 @@ class Learner(Part):
             predictor = replace(predictor, recent=self.recent)
         return copy.deepcopy(predictor) if frozen else predictor
 
-    def make_room(self, features: Features, targets: Array) -> None:
-        self.table.widen(features, targets)
+    def make_room(self, targets: Array) -> None:
         for ensemble in self.ensembles:
             ensemble.make_room(targets)
         self.retirement.widen(self.ensemble.head.outputs)
 
-    def _answer(self, chunk: Batch) -> Forecast | None:
+    def _answer(self, chunk: Batch) -> tuple[Forecast, Forecast] | tuple[None, None]:
+        """The answers served, and the networks' own, whose mistakes the newest rows cannot hide."""
         if predictor := self.predictor(frozen=False):
-            return predictor.predict(chunk.features)
+            said = predictor.answer(through := predictor.run(chunk.features))
+            return said, replace(predictor, recent=None).answer(
+                through
+            ) if predictor.recent else said
         self.rehearsal.stop()
         self.ensemble.follow(chunk.features, chunk.targets, self.rng)
         self.ensemble.start(self.rng)
-        return None
+        return None, None
 
-    def _weigh_evidence(self, new: Batch, said: Forecast, is_live: bool) -> None:
+    def _weigh_evidence(self, new: Batch, said: Forecast, own: Forecast, is_live: bool) -> None:
         """Learn what the answers to rows not yet learned say about the model."""
         head = self.ensemble.head
-        rows, claims, wrong = head.mistakes(said, new.targets)
+        rows, claims, wrong = head.mistakes(own, new.targets)
         self.retirement.observe(claims, wrong, new.positions[rows])
         if is_live and self.tuning.window:
-            through = self.ensemble.predictor(self.drift.level).run(new.features)
-            self.recent.observe(head, head.expected(through), through, new.targets)
+            predictor = self.ensemble.predictor(self.drift.level)
+            through = predictor.run(new.features)
+            self.recent.observe(head, predictor.head.expected(through), through, new.targets)
         self.drift.observe(self.ensemble, new, wrong[head.is_familiar(new.targets[rows])])
         for ensemble in self.ensembles:
-            ensemble.head.note_mistakes(wrong)
+            ensemble.head.note_mistakes(head.mistakes(said, new.targets)[2])
 
     def _take_in(self, new: Batch, arrivals: Arrivals) -> None:
         """Note what new rows bring: classes, columns, tokens, scales and contradictions."""
@@ -158,7 +163,7 @@ class Learner(Part):
             ensemble.head.observe(new.targets, arrivals.novel_weights)
             ensemble.head.withdraw(arrivals.withdrawn, self.table.class_sizes)
         self.rehearsal.stress(arrivals.replaced)
-        self.rehearsal.stress_newcomers(arrivals.novel_slots, self.ensemble.head)
+        self.rehearsal.note_scarce(arrivals.novel_slots, self.ensemble.head)
         self._retire_stale(len(new), quiet=False)
 
     def _train(self, arrivals: Arrivals) -> None:
@@ -170,22 +175,14 @@ class Learner(Part):
             len(arrivals.novel_rows),
             self.ensemble.size,
             self.settings.replay,
-            self.drift.recent_share,
+            self.drift.staleness,
         )
         # A few rows should not move the weights as far as many do.
         rate = self.tuning.rate * min(4 * len(new) / (steps * self.tuning.batch), 1) ** 0.4
-        self.discarded_steps += self.ensemble.train(
-            sample,
-            steps,
-            rate,
-            self.drift.pace,
-            self.rng,
-            evidence=self.table.held_out * self.tuning.ard_online,
-            dropout=self.tuning.drop0,
-        )
+        self.discarded_steps += self.ensemble.train(sample, steps, rate, self.drift.pace, self.rng)
         self.rehearsal.note(float(new.weights.sum()))
         if self._is_measuring:
-            calibrate(self.ensemble, self.replay, latest=self.drift.level, effort=0.25)
+            calibrate(self.ensemble, self.replay, effort=0.25)
             self.unmeasured = 0
 
     @property
@@ -209,7 +206,7 @@ class Learner(Part):
 
     def _weigh(self, features: Features) -> Array:
         earlier = self.table.features(self.replay.latest(16))
-        return distinctness(features, earlier, self.ensemble.inputs)
+        return distinctness(features, earlier, self.ensemble.inputs, self.tuning.crowd)
 
     def _locate(self, features: Features, targets: Array) -> Array:
         return points(features, self.ensemble.inputs, self.ensemble.head.coordinates(targets))
@@ -225,12 +222,20 @@ class Learner(Part):
             {} if newest else dict(flatten(Recent(self.tuning), "recent."))
         )
 
+    def verify(self) -> None:
+        served, last = self.ensembles[0], self.ensembles[-1]
+        outputs = {served.head.outputs, last.head.outputs, len(self.retirement.retired)}
+        require(len(outputs) == 1, "the outputs do not agree")
+        require(np.array_equal(served.inputs.columns, last.inputs.columns), "the inputs differ")
+        require(self.recent.fits(*served.layers[-1].shape[1:]), "the newest rows are misshapen")
+
     @classmethod
     def load(cls, settings: Settings, state: State, held: Held | None) -> "Learner":
         """Continue exactly where `state` and `held` were taken. ValueError if they are damaged."""
         require(state or held is None, "there are rows but no weights")
         learner: Learner = restore(cls(settings), state) if state else cls(settings)
-        head = learner.ensemble.head
-        require(len(learner.retirement.retired) == head.outputs, "the outputs do not agree")
+        head, columns = learner.ensemble.head, learner.ensemble.inputs.columns
+        width = sum(held.batch.features.groups) if held else np.inf
+        require((columns < width).all(), "the rows lack a column")
         learner.table.load(held, head.no_targets(), head.outputs, settings.tuning.members)
         return learner

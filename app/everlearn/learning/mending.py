@@ -9,14 +9,14 @@ from everlearn.learning.config import Settings
 from everlearn.learning.ensemble import Ensemble
 from everlearn.learning.heads import Classification
 from everlearn.learning.learner import SCALE_ROWS, Learner
-from everlearn.learning.memory.table import NO_FOLD, NO_SLOTS
+from everlearn.learning.memory.table import NO_FOLD
 
 
 def correct(learner: Learner, slot: int, target: Array) -> None:
     table = learner.table
     targets = np.asarray(target, table.targets.dtype).reshape(1, *table.targets.shape[1:])
     withdrawn = table.targets[[slot]]
-    learner.make_room(table.features(NO_SLOTS), targets)
+    learner.make_room(targets)
     slots = learner.memory.relabel(np.array([slot]), targets)
     with table.changing(slots):
         table.marks["dormant"][slots], table.marks["fold"][slots] = False, NO_FOLD
@@ -37,7 +37,7 @@ def erase(learner: Learner, slot: int | None) -> None:
 
 def merge(learner: Learner, source: int, into: int) -> None:
     if source < learner.ensemble.head.outputs:
-        learner.make_room(learner.table.features(NO_SLOTS), np.array([into], np.int32))
+        learner.make_room(np.array([into], np.int32))
         slots = _members(learner, source)
         learner.memory.relabel(slots, np.full(len(slots), into, np.int32))
         for ensemble in learner.ensembles:
@@ -70,13 +70,18 @@ def reconfigure(learner: Learner, settings: Settings) -> None:
 def rebuild(learner: Learner) -> Iterator[None]:
     """Train new weights and scales from the memory alone. The old ones serve meanwhile."""
     table, rehearsal = learner.table, learner.rehearsal
-    slots = table.slots()
-    sample = table.sample(learner.rng.permutation(slots)[: 4 * SCALE_ROWS])
+    slots = learner.rng.permutation(table.slots())
+    if not table.class_sizes.any():  # retired rows are better than none
+        with table.changing(slots):
+            table.marks["dormant"][slots] = False
     fresh = Ensemble(learner.settings)
     fresh.head = learner.ensemble.head.for_rebuild(learner.settings, table.class_sizes)
-    fresh.make_room(sample.targets)
+    fresh.make_room(table.targets[slots])
     fresh.head.observe(table.targets[slots], np.zeros(len(slots)))
-    fresh.follow(sample.features, sample.targets, learner.rng)
+    for number, some in enumerate(np.array_split(slots, len(slots) // (4 * SCALE_ROWS) + 1)):
+        if not number or fresh.inputs.untaken(table.features(some)).any():
+            fresh.follow(table.features(some), table.targets[some], learner.rng)
+        yield
     learner.memory.deal_afresh()
     learner.ensemble = yield from rehearsal.from_scratch(fresh)
     learner.drift.clear()

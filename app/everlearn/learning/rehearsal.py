@@ -1,8 +1,9 @@
 """Rehearsal in quiet time: challengers train on the memory, and held-out rows pick the winner.
 
-A spell has up to three trials. The first two go on from the served weights, with augmentation and
-without. The third starts afresh, which is the only cure for noise already learned by heart. Each
-ends when its held-out loss stops falling, and its weights are served only if they are the best.
+A spell has up to three trials. The first two go on from the served weights, one with augmentation
+and one with dropout in its place. The third starts afresh, which is the only cure for noise already
+learned by heart. Each ends when its held-out loss stops falling, and its weights are served only if
+they are the best.
 """
 
 import copy
@@ -21,7 +22,7 @@ from everlearn.learning.evidence.held_out import calibrate, judge
 from everlearn.learning.heads import Head
 from everlearn.learning.memory.replay import Replay
 
-NONE, AUGMENTED, PLAIN, AFRESH = range(4)
+NONE, AUGMENTED, DROPOUT, AFRESH = range(4)
 SLICE_SECONDS = 0.04
 SMALL_MEMORY = 256
 VOCABULARY_ROWS = 16_384
@@ -79,8 +80,11 @@ class Rehearsal(Part):
             self.stressed = np.concatenate([self.stressed, added])[-MOST_STRESSED:]
             self.stress_left = self.tuning.stress_steps
 
-    def stress_newcomers(self, slots: Array, head: Head) -> None:
-        slots = slots[self.table.class_sizes[self.table.labels[slots]] <= FEW]
+    def note_scarce(self, slots: Array, head: Head) -> None:
+        """A class that doubles makes a spell due, and a new one with few rows is stressed too."""
+        sizes = self.table.class_sizes[self.table.labels[slots]]
+        self.note(self.tuning.rehearsal_due * len(self.table) * float(np.sum(1 / sizes)))
+        slots = slots[sizes <= FEW]
         self.stress(slots[head.is_newcomer(self.table.targets[slots])])
 
     def stop(self) -> None:
@@ -97,23 +101,24 @@ class Rehearsal(Part):
         # Weights change fastest at the start, so judgements grow further apart.
         due = self.judged_at * 5 // 4 + (8 if self.trial == AFRESH else 32)
         steps = max(1, min(math.ceil(SLICE_SECONDS / challenger.step_seconds()), due - self.steps))
+        warmth = min((self.steps + steps) / tuning.warm_up, 1) if self.trial == AFRESH else 1
         discarded = challenger.train(
             self.replay.draw(steps * self.replay.batch),
             steps,
-            tuning.rehearsal_rate,
-            tuning.averaging[0],
+            tuning.rehearsal_rate * warmth,
+            min(tuning.averaging[0] * (1 + self._doubt), tuning.averaging[1]),
             self.rng,
             evidence=self.table.held_out,
             noise=tuning.noise * (self.trial == AUGMENTED),
-            dropout=tuning.dropout
-            if self.trial == AFRESH
-            else tuning.drop1 * (self.trial == AUGMENTED),
+            dropout=tuning.dropout * (self.trial != AUGMENTED),
         )
         self.steps += steps
         self.seconds_left -= steps * challenger.step_seconds()
         if self.steps >= due or self.seconds_left <= 0:
             served = self._judge(served, challenger)
-            has_stalled = self.steps >= self.best_at + max(self.best_at // 2, tuning.patience)
+            has_stalled = (
+                self.steps >= self.best_at + max(self.best_at // 2, tuning.patience) and warmth == 1
+            )
             if self.seconds_left <= 0 or (has_stalled and self.trial == AFRESH):
                 self.stop()
                 calibrate(served, self.replay)
@@ -133,6 +138,11 @@ class Rehearsal(Part):
             self.unrehearsed = float(len(self.table))
         self.unrehearsed = self.loss_to_beat = 0.0
         return best
+
+    @property
+    def _doubt(self) -> float:
+        """How far off a held-out loss may be, as a share of itself."""
+        return (self.tuning.few_rows / max(self.table.held_out, 1)) ** 2
 
     def _begin_spell(self, served: Ensemble, trial: int) -> None:
         self._begin_trial(served, trial)
@@ -154,19 +164,10 @@ class Rehearsal(Part):
         self.loss_to_beat = self.loss_to_beat or judge(served, self.replay)
         loss, self.judged_at = judge(challenger, self.replay), self.steps
         self.seconds_left -= 12 * challenger.step_seconds()
-        if TRACE:
-            print(
-                self.trial,
-                self.steps,
-                round(loss, 4),
-                round(self.loss_to_beat, 4),
-                round(self.seconds_left, 2),
-            )
         if not self.best_loss or loss < self.best_loss * (1 - 1e-3):
             self.best_loss, self.best_at = loss, self.steps
         # Where held-out rows are too few to tell, training on is better than starting again.
-        doubt = (self.tuning.few_rows / max(self.table.held_out, 1)) ** 2
-        if loss > self.loss_to_beat * (1 + doubt) ** (-1 if self.trial == AFRESH else 1):
+        if loss > self.loss_to_beat * (1 + self._doubt) ** (-1 if self.trial == AFRESH else 1):
             return served
         self.loss_to_beat = min(loss, self.loss_to_beat)
         return copy.deepcopy(challenger)
@@ -181,7 +182,7 @@ class Rehearsal(Part):
         )
         sample = stressed + self.replay.draw(3 * len(stressed))
         rate, pace = self.tuning.rehearsal_rate, self.tuning.averaging[1]
-        discarded = served.train(sample, steps, rate, pace, self.rng, evidence=0)
+        discarded = served.train(sample, steps, rate, pace, self.rng)
         said = served.predictor().predict(self.table.features(slots))
         self.stress_left = max(self.stress_left - steps, 0)
         if (
@@ -206,6 +207,3 @@ class Rehearsal(Part):
         require(self.trial <= AFRESH, "the trial is unknown")
         require((self.trial == NONE) == (self.challenger is None), "a trial has no challenger")
         require(self.seconds_left < 60 and self.stress_left < 10_000, "too much rehearsal is due")
-
-
-TRACE = 0

@@ -10,7 +10,7 @@ from everlearn.learning.checkpoint import Part, require
 from everlearn.learning.config import Tuning
 from everlearn.learning.ensemble import Ensemble
 
-BLENDS = np.float32([0, 0.5, 1])  # from the averaged weights to the latest ones
+BLENDS = np.array([0, 0.5, 1], np.float32)  # from the averaged weights to the latest ones
 MOST_ROWS = 32  # of those that arrive together
 
 
@@ -36,18 +36,20 @@ class Drift(Part):
         return float(slow * (fast / slow) ** self.level)
 
     @property
-    def recent_share(self) -> float:
-        """Of replay. Many mistakes in a moving world mean that old rows have little to teach."""
-        return min(self.tuning.recent_share * self.error_rate * self.level, 0.8)
+    def staleness(self) -> float:
+        """From 0 to 1. Many mistakes in a moving world mean that old rows have little to say."""
+        low, high = self.tuning.lost
+        return self.level * min(max((self.error_rate - low) / (high - low), 0), 1)
 
     def observe(self, ensemble: Ensemble, new: Batch, wrong: Array) -> None:
         """Take in rows that are not yet learned, and which of the served answers were wrong."""
         new, head = new.pick(np.arange(0, len(new), -(-len(new) // MOST_ROWS))), ensemble.head
         slow, fast = (ensemble.predictor(latest).run(new.features) for latest in (0, 1))
-        outputs = (
-            slow.outputs[:, None] + BLENDS[:, None, None] * (fast.outputs - slow.outputs)[:, None]
+        passes = (
+            replace(slow, outputs=slow.outputs + b * (fast.outputs - slow.outputs)) for b in BLENDS
         )
-        losses = head.losses(head.expected(replace(slow, outputs=outputs)), new.targets)
+        answers = [head.faded(b).expected(each) for b, each in zip(BLENDS, passes, strict=True)]
+        losses = head.losses(np.stack(answers), new.targets)
         span = self.tuning.drift_rows
         self.losses += (losses.sum(axis=1) - len(new) * self.losses) / (len(new) + span)
         self.error_rate += float(np.sum(wrong - self.error_rate)) / (len(wrong) + span)

@@ -24,9 +24,9 @@ def judge(ensemble: Ensemble, replay: Replay) -> float:
     return ensemble.head.loss(held, held.outputs) + 1e-9
 
 
-def calibrate(ensemble: Ensemble, replay: Replay, *, latest: float = 0, effort: float = 1) -> None:
-    """Fit all that depends on held-out rows, for the weights that are served."""
-    if not len((held := held_out(ensemble, replay, latest, effort)).sample):
+def calibrate(ensemble: Ensemble, replay: Replay, effort: float = 1) -> None:
+    """Fit all that depends on held-out rows."""
+    if not len((held := held_out(ensemble, replay, effort=effort)).sample):
         return
     head, through = ensemble.head, held.through
     head.calibrate(held)

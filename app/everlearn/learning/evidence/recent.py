@@ -10,14 +10,16 @@ from typing import ClassVar
 import numpy as np
 
 from everlearn.learning.batch import Array
-from everlearn.learning.checkpoint import Part, State, grown, require, shape_of
+from everlearn.learning.checkpoint import Part, State, grown, shape_of
 from everlearn.learning.config import Tuning
 from everlearn.learning.heads.base import Head, Pass
 from everlearn.learning.memory.distances import squared_distances
 
-SHARPNESS = np.float32([0, 4, 16, 64])  # 0 ignores distance, and so follows the class rates
-SPANS = np.float32([16, 128, 1024])  # rows
-PRIORS = np.float32([0.03, 0.3, 3])  # rows that the networks' own answer counts as
+SHARPNESS = np.array(
+    [0, 4, 16, 64], np.float32
+)  # 0 ignores distance, and so follows the class rates
+SPANS = np.array([16, 128, 1024], np.float32)  # rows
+PRIORS = np.array([0.03, 0.3, 3], np.float32)  # rows that the networks' own answer counts as
 KERNELS = len(SHARPNESS), len(SPANS), len(PRIORS)
 MOST_UNITS = 128
 
@@ -79,8 +81,11 @@ class Recent(Part):
         self.places = np.zeros(shape_of(state, "places", 2), np.float32)
         self.surprises = np.zeros(shape_of(state, "surprises", 3), np.float32)
 
-    def verify(self) -> None:
-        require(self.surprises.shape[:2] == (len(self.places), 2), "the newest rows are misshapen")
+    def fits(self, inputs: int, outputs: int) -> bool:
+        """Whether its rows could have come from a last layer of this shape."""
+        (rows, units), shape = self.places.shape, self.surprises.shape
+        is_whole = shape[:2] == (rows, 2) and shape[2] <= outputs
+        return is_whole and (not rows or units == min(inputs - 1, MOST_UNITS))
 
 
 def _places(through: Pass) -> Array:

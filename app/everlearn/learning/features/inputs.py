@@ -87,8 +87,7 @@ class Inputs(Part):
         return absent_as_zero(inputs)
 
     def logarithms(self, values: Array) -> Array:
-        near = self.log_scaler(values[:, self.logged]).clip(-1e4, 1e4).astype(np.float32)
-        return 1.5 * np.arcsinh(near / 1.5)
+        return compressed(self.log_scaler(values[:, self.logged]))
 
     def untaken(self, features: Features) -> Array:
         """How many of these rows have each column, or 0 for one that has been taken up."""
@@ -163,6 +162,11 @@ class Inputs(Part):
         fits = all((places < end).all() for places, end in (*ranges, (self.waved, logs)))
         sizes = len(self.scaler.scale), len(self.log_scaler.scale)
         require(fits and sizes == (width, logs), "an input has no column")
+
+
+def compressed(scaled: Array) -> Array:
+    """Linear near zero, and logarithmic further out."""
+    return 1.5 * np.arcsinh(scaled.clip(-1e4, 1e4).astype(np.float32) / 1.5)
 
 
 def absent_as_zero(values: Array) -> Array:

@@ -4,4 +4,6 @@ from everlearn.learning.heads.base import Head
 from everlearn.learning.heads.classification import Classification
 from everlearn.learning.heads.regression import Regression
 
+__all__ = ["HEADS", "Classification", "Head", "Regression"]
+
 HEADS: dict[str, type[Head]] = {"classification": Classification, "regression": Regression}

@@ -53,6 +53,11 @@ class Head(Part, ABC):
     @abstractmethod
     def can_answer(self) -> bool: ...
 
+    @property
+    def columns(self) -> int:
+        """How many of the inputs' columns its answers read."""
+        return 0
+
     @abstractmethod
     def no_targets(self) -> Array:
         """An empty array of the targets' type and shape."""
@@ -88,6 +93,10 @@ class Head(Part, ABC):
     @abstractmethod
     def calibrate(self, held: HeldOut) -> None:
         """Fit what turns outputs into answers. It is quick, and precedes `loss`."""
+
+    @abstractmethod
+    def faded(self, share: float) -> "Head":
+        """A shallow copy whose calibration is that much nearer to none."""
 
     def fit_uncertainty(self, held: HeldOut) -> None:
         """The slower part of calibration, on which `loss` does not depend."""

@@ -1,5 +1,6 @@
 """One class for each row: a softmax with label smoothing and logit adjustment."""
 
+import copy
 from collections.abc import Callable
 from typing import ClassVar
 
@@ -33,8 +34,7 @@ class Classification(Head):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        is_sigmoid = settings.activation == "sigmoid"
-        self.smoothing = SIGMOID_SMOOTHING if is_sigmoid else self.tuning.smoothing
+        self.least_smoothing = SIGMOID_SMOOTHING * (settings.activation == "sigmoid")
         self.counts = np.zeros(0)
         self.ages = np.zeros(0)  # rows since each class first came
         self.sharpness = 1.0  # one over the temperature
@@ -72,7 +72,7 @@ class Classification(Head):
             self.counts *= np.where(gone, left / np.maximum(left + gone, 1), 1)
 
     def is_familiar(self, targets: Array) -> Array:
-        return self.counts[targets] >= self.tuning.new_class_credit
+        return self.counts[targets] >= self.counts.sum() / np.count_nonzero(self.counts)
 
     def is_newcomer(self, targets: Array) -> Array:
         return self.newcomers[targets]
@@ -100,7 +100,8 @@ class Classification(Head):
         counts = np.bincount(sample.targets, sample.weights, self.outputs) + self.prior()
         rates = (counts / counts.sum()).astype(np.float32)
         offsets = np.log(rates + 1e-20)
-        soft = (1 - self.smoothing) * self.encoded(sample.targets) + self.smoothing * rates
+        smoothing = max(self.tuning.smoothing * min(self.outputs, 20), self.least_smoothing)
+        soft = (1 - smoothing) * self.encoded(sample.targets) + smoothing * rates
         return lambda outputs, rows: softmax(outputs + offsets) - soft[rows]
 
     def calibrate(self, held: HeldOut) -> None:
@@ -126,17 +127,29 @@ class Classification(Head):
         found *= rows**2 / (rows**2 + tuning.few_rows**2)
         self.sharpness, self.offsets = float(np.exp(found[0])), found[1:]
 
+    def faded(self, share: float) -> "Classification":
+        twin = copy.copy(self)
+        twin.sharpness, twin.offsets = (
+            self.sharpness ** float(1 - share),
+            self.offsets * (1 - share),
+        )
+        return twin
+
     def loss(self, held: HeldOut, outputs: Array) -> float:
-        chances = self._probabilities(outputs)[np.arange(len(outputs)), held.sample.targets]
-        return float(self._weights(held.sample) @ -np.log(chances + 1e-4))
+        """A log loss that is bounded. One member's rare blunders would otherwise end rehearsal
+        while the ensemble, which outvotes them, is still gaining."""
+        labels = held.sample.targets
+        chances, floor = (
+            self._probabilities(outputs)[np.arange(len(labels)), labels],
+            self.prior()[labels].clip(1e-9, 0.1),
+        )
+        return float(self._weights(held.sample) @ np.log((1 + floor) / (chances + floor)))
 
     def recall(self, held: HeldOut) -> Array:
         """Whether each held-out row is answered rightly."""
         return self._probabilities(held.outputs).argmax(axis=1) == held.sample.targets
 
     def expected(self, through: Pass) -> Array:
-        if self.tuning.prob_avg:
-            return self._probabilities(through.outputs).mean(axis=0)
         return self._probabilities(through.outputs.mean(axis=0))
 
     def encoded(self, targets: Array) -> Array:
@@ -147,7 +160,8 @@ class Classification(Head):
 
     def corrected(self, expected: Array, surprises: Array, prior: Array) -> Array:
         """Each class's odds are multiplied by how often it came over how often it was expected."""
-        chances = expected * (prior + surprises[..., 0, :]) / (prior + surprises[..., 1, :])
+        factors = (prior + surprises[..., 0, :]) / (prior + surprises[..., 1, :])
+        chances = expected * np.maximum(factors, self.tuning.least_factor)
         return chances / chances.sum(axis=-1, keepdims=True)
 
     def losses(self, expected: Array, targets: Array) -> Array:

@@ -1,5 +1,6 @@
 """One or more amounts for each row: Huber's loss on scaled targets, and conformal intervals."""
 
+import copy
 from collections.abc import Callable
 from typing import ClassVar
 
@@ -26,6 +27,10 @@ class Regression(Head):
         "uncertainty": "uncertainty",
     }
 
+    slopes: Array
+    offsets: Array
+    signed: Array
+
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self.scaler = Scaler(self.tuning.scale_slack)
@@ -38,6 +43,10 @@ class Regression(Head):
     @property
     def can_answer(self) -> bool:
         return self.outputs > 0
+
+    @property
+    def columns(self) -> int:
+        return len(self.uncertainty.trends)
 
     def no_targets(self) -> Array:
         return np.zeros((0, self.outputs))
@@ -79,6 +88,14 @@ class Regression(Head):
         change = (weights * centred * errors).sum(0) / ((weights * centred**2).sum(0) + 1e-9)
         change = trust * change.clip(-1, 0.2)
         self.slopes, self.offsets = 1 + change, trust * bias - change * mean
+
+    def faded(self, share: float) -> "Regression":
+        twin = copy.copy(self)
+        twin.slopes, twin.offsets = (
+            self.slopes + share * (1 - self.slopes),
+            self.offsets * (1 - share),
+        )
+        return twin
 
     def fit_uncertainty(self, held: HeldOut) -> None:
         targets = self.encoded(held.sample.targets).clip(-WILD, WILD)
@@ -127,7 +144,7 @@ class Regression(Head):
         return (self.encoded(targets) - self.expected(run()))[:, output]
 
     def _calibrated(self, outputs: Array) -> Array:
-        return np.float32(outputs * self.slopes + self.offsets)
+        return (outputs * self.slopes + self.offsets).astype(np.float32)
 
     def _errors(self, held: HeldOut, outputs: Array) -> tuple[Array, Array]:
         """Bounded errors, and weights that add up to 1 over each output's taught rows."""

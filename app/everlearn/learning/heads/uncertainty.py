@@ -19,6 +19,7 @@ from everlearn.learning.heads.base import HeldOut, Pass
 LEVELS = np.linspace(0.005, 0.995, 199)
 MOST_COLUMNS = 64  # of the inputs, and of the outputs, that the size of an error may depend on
 PENALTIES = np.logspace(-2, 5, 8)
+PLAIN = 8  # a power, so that only a trend that explains nearly everything carries on in full
 FEWEST = 10  # held-out rows
 
 
@@ -70,9 +71,10 @@ class Uncertainty(Part):
         self._resize(through.values.shape[1])
         design, errors = self._design(expected, through), targets - expected
         taught = ~np.isnan(errors)
-        usual = _mean(np.abs(errors))
-        logs = np.log(np.abs(errors) + usual / 4 + 1e-9)
-        self.size_weights, unseen = _ridge(design, np.where(taught, logs, _mean(logs)), weights)
+        unseen = np.log(_mean(np.abs(errors)) + 1e-9)
+        for _ in range(3):  # an error near zero is floored by what the last round expected of it
+            logs = np.log(np.abs(errors) + np.exp(unseen) / 4)
+            self.size_weights, unseen = _ridge(design, np.where(taught, logs, _mean(logs)), weights)
         for output, rows in enumerate(taught.T):
             if rows.sum() >= FEWEST:
                 ratios = (errors / np.exp(unseen))[rows, output]
@@ -83,14 +85,14 @@ class Uncertainty(Part):
         self._fit_effects(held)
 
     def _fit_trends(self, design: Array, targets: Array, weights: Array) -> None:
-        """A trend is plain in so far as a straight line along it is all that there is to explain."""
+        """A trend is plain in so far as a straight line along it leaves nothing unexplained."""
         width = min(len(self.trends), MOST_COLUMNS)
         design = design[:, : 1 + SKETCH_WIDTH + width]
         slopes, unseen = _ridge(design, targets, weights)
         slopes = slopes[len(slopes) - width :]
         explained = slopes**2 * design[:, len(design.T) - width :].var(axis=0)[:, None]
         plainness = explained / (explained + np.mean((targets - unseen) ** 2, axis=0) + 1e-12)
-        self.trends[:width] = slopes * plainness**TP
+        self.trends[:width] = slopes * plainness**PLAIN
 
     def _fit_effects(self, held: HeldOut) -> None:
         """Blank one field in each row, and take the mean square change in its answer."""
@@ -137,9 +139,6 @@ class Uncertainty(Part):
     def verify(self) -> None:
         effects = self.column_effects, self.token_effects
         require(all((part >= 0).all() for part in effects), "a field's effect is negative")
-
-
-TP = 8
 
 
 def _mean(values: Array) -> Array:

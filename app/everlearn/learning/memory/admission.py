@@ -14,7 +14,6 @@ from everlearn.learning.memory.index import content_keys, input_keys, row_keys
 from everlearn.learning.memory.table import MARKS, MOST_CLASSES, NO_FOLD, Table, labels_of
 from everlearn.learning.memory.thinning import Locate, thin
 
-RUNS = 2
 MOST_REPEATS = 2048  # older repeats of an x fade, so that its rates can change
 COMMON = 8, 1 / 256  # repeats, and share of the stream, from which a row is ordinary traffic
 
@@ -29,7 +28,7 @@ class Arrivals:
     resent: Array
     """For each of its rows: whether the weights have already been trained on it."""
     novel_rows: Array
-    """Where in it the rows are that repeat neither one another nor one that was held."""
+    """Where in it the rows are that repeat neither one another nor one that was being replayed."""
     novel_weights: Array
     novel_slots: Array
     """Of those that were kept."""
@@ -60,6 +59,7 @@ class Memory(Part):
         resent = (held >= 0) & (table.inputs[held] == inputs) & ~self._is_common(held)
         slots, self.sent = held[rows], self.sent + len(batch)
         novel, replaced = slots < 0, slots[:0]
+        woken = ~novel & table.marks["dormant"][slots]
         if len(found := np.flatnonzero(~novel)):
             old = slots[found]
             differs = content_keys(table.inputs[old], table.targets[old]) != contents[rows[found]]
@@ -70,8 +70,10 @@ class Memory(Part):
         marks = np.zeros(len(rows), MARKS)
         marks["count"], marks["repeats"], marks["weight"] = counts, counts - 1, weights
         marks["guess"] = 0 if said is None else said.values[rows].argmax(axis=1)
-        marks["fold"] = self.folds(inputs[rows], labels_of(batch.targets[rows]))
-        marks["fold"][~novel] = table.marks["fold"][slots[~novel]]
+        marks["fold"] = table.marks["fold"][slots]
+        marks["fold"][novel] = self.folds(
+            inputs[rows[novel]], labels_of(batch.targets[rows[novel]])
+        )
         marks["fold"][novel & resent[rows]] = NO_FOLD  # every member should take a correction
         new = np.flatnonzero(slots < 0)
         masses = marks["weight"][new]
@@ -82,6 +84,7 @@ class Memory(Part):
         kept = np.flatnonzero(novel & (slots >= 0))
         chosen = rows[kept]
         table.put(slots[kept], batch.pick(chosen), marks[kept], inputs[chosen], keys[chosen])
+        novel |= woken
         shares = np.ones(len(rows), np.float32)
         shares[slots >= 0] = table.shares(slots[slots >= 0])
         told = novel | (shares < 1) | (said is None)
@@ -89,7 +92,15 @@ class Memory(Part):
         news = Sample(
             taught.features, taught.targets, marks["fold"][told], weights[told], shares[told]
         )
-        return Arrivals(resent, rows[novel], weights[novel], slots[kept], news, replaced, withdrawn)
+        return Arrivals(
+            resent,
+            rows[novel],
+            weights[novel],
+            slots[novel & (slots >= 0)],
+            news,
+            replaced,
+            withdrawn,
+        )
 
     def folds(self, inputs: Array, labels: Array, *, afresh: bool = False) -> Array:
         """Deal each class's rows out to the folds, in runs that lengthen as the class grows.
@@ -101,15 +112,14 @@ class Memory(Part):
         turns[order] = self.dealt[labels[order]] + ranks(labels[order])
         self.dealt += np.bincount(labels, minlength=MOST_CLASSES)
         lengths = 2 ** np.log2(
-            (turns // (RUNS * members)).clip(1, self.settings.tuning.fold_run)
+            (turns // (2 * members)).clip(1, self.settings.tuning.fold_run)
         ).astype(int)
         runs = turns // lengths
         # Each round starts at a random member, so that no period in the rows can match it.
         starts = scramble((runs // members * MOST_CLASSES + labels).astype(np.uint64)) >> 40
         _, first, same = np.unique(inputs, return_index=True, return_inverse=True)
         folds = ((runs + starts.astype(np.int64)) % members)[first][same]
-        is_held, earlier = self.table.folds_of(inputs)
-        return folds if afresh else np.where(is_held, earlier, folds)
+        return folds if afresh else self.table.folds_of(inputs, folds)
 
     def deal_afresh(self) -> None:
         """Give every row a fold, for weights that have been trained on none."""
@@ -186,8 +196,8 @@ class Memory(Part):
     def _is_common(self, slots: Array) -> Array:
         """A row that keeps coming, with no id, will be asked about too. So all members learn it."""
         counts = self.table.marks["count"][slots]
-        return (counts >= max(COMMON[0], COMMON[1] * self.sent)) & np.equal(
-            self.table.ids[slots], None
+        return (counts >= max(COMMON[0], COMMON[1] * self.sent)) & ~self.table.ids[slots].astype(
+            bool
         )
 
     def _set_folds(self, slots: Array, folds: Array) -> None:

@@ -8,7 +8,6 @@ from everlearn.learning.features.inputs import FAR, Inputs, absent_as_zero
 
 MOST_COLUMNS = 160
 NEAR_COPY = 0.005  # a squared distance, as a share of that between two unrelated rows
-CROWD = 0.25  # the share of recent rows that may be near-copies of one before it counts less
 PROBES = 32
 
 _SCATTER = np.sort(np.arange(MOST_COLUMNS) * 0.618034 % 1)  # the golden ratio spreads evenly
@@ -38,9 +37,9 @@ def squared_distances(these: Array, those: Array) -> Array:
     return squares
 
 
-def distinctness(new: Features, earlier: Features, inputs: Inputs) -> Array:
+def distinctness(new: Features, earlier: Features, inputs: Inputs, allowed: float) -> Array:
     """A weight for each new row: 1, or much less if it is one of a crowd of near-copies."""
     places = points(stacked([new, earlier]), inputs)
     probes = np.concatenate([places[: len(new) : len(new) // PROBES + 1], places[len(new) :]])
     crowd = (squared_distances(places[: len(new)], probes) < 1).sum(axis=1, dtype=np.float32)
-    return np.minimum(1, CROWD * max(len(probes), PROBES / 2) / np.maximum(crowd, 1)) ** 4
+    return np.minimum(1, allowed * max(len(probes), PROBES / 2) / np.maximum(crowd, 1)) ** 4

@@ -69,3 +69,8 @@ class Index:
     def guess(self, keys: Array) -> Array:
         added = np.fromiter(map(self._added.get, keys.tolist(), repeat(-1)), np.int64, len(keys))
         return np.where(added < 0, self._slots[self._keys.searchsorted(keys)], added)
+
+    def has(self, keys: Array) -> Array:
+        """True for every key that is held, and for some that were."""
+        added = np.fromiter(map(self._added.__contains__, keys.tolist()), bool, len(keys))
+        return added | (self._keys.searchsorted(keys, "right") > self._keys.searchsorted(keys))

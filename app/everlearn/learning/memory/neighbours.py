@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from everlearn.learning.batch import Array, Features, Forecast, rows_of
 from everlearn.learning.features.hashing import HASHES
-from everlearn.learning.features.inputs import absent_as_zero
+from everlearn.learning.features.inputs import absent_as_zero, compressed
 from everlearn.learning.memory.admission import ranks
 from everlearn.learning.memory.table import Table
 from everlearn.learning.predictor import Predictor
@@ -92,12 +92,12 @@ class Atlas:
         """Rows as points, dense and sparse; their squared lengths; how many fields each has."""
         inputs, groups = predictor.inputs, np.array(features.groups, np.int64)
         values = inputs.values(features)
-        dense = inputs.scaler(values).clip(-1e4, 1e4)
-        dense = np.float32(1.5 * np.arcsinh(dense / 1.5))
+        dense = compressed(inputs.scaler(values))
         dense[:, inputs.logged] = inputs.logarithms(values)
         widths = groups.repeat(groups)[inputs.columns]
         dense = absent_as_zero(dense) / np.sqrt(widths, dtype=np.float32)
-        strings, sparse, tokens = np.zeros(len(features), np.float32), None, features.tokens
+        strings: Array = np.zeros(len(features), np.float32)
+        sparse, tokens = None, features.tokens
         if tokens is not None:
             hashes, rows = tokens.indices % HASHES, rows_of(tokens)
             # A string's words have length 1, as have its runs of each length.

@@ -34,7 +34,7 @@ class Replay(Part):
         return min(self.tuning.batch, 16 + 4 * len(self.table))
 
     def beside(
-        self, new: Sample, novel: int, weights: int, effort: float, recent_share: float
+        self, new: Sample, novel: int, weights: int, effort: float, staleness: float
     ) -> tuple[int, Sample]:
         """How many steps new rows get, and those rows with the remembered ones to mix them with.
 
@@ -50,7 +50,7 @@ class Replay(Part):
         if effort and len(self.table):
             steps = max(steps, tuning.first_steps * novel // max(self.arrived, count))
         old = max(lasting, int(effort * min(tuning.batch // 2, 8 + 8 * count) * steps) - count)
-        recent = (old - int(lasting * (1 - recent_share))) * novel // count
+        recent = (old - int(lasting * (1 - tuning.recent_share * staleness))) * novel // count
         return steps, new + self.draw(old, recent)
 
     def draw(self, count: int, recent: int = 0) -> Sample:

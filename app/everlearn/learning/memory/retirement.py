@@ -16,7 +16,6 @@ from everlearn.learning.checkpoint import Part, State, grown, shape_of
 from everlearn.learning.memory.distances import squared_distances
 from everlearn.learning.memory.table import MOST_CLASSES, NO_SLOTS, Table
 
-ALARM = 10.0  # mistakes beyond the usual that call for an inquiry; a third of it in quiet time
 TOLERANCE = 0.15  # added to the usual rate of mistakes
 INTERVAL = 256  # new rows between inquiries
 REST = 2048  # and before a suspect that was cleared is looked into again
@@ -44,8 +43,8 @@ class Retirement(Part):
         "next_inquiry": "next_inquiry",
     }
 
-    def __init__(self, table: Table, rng: np.random.Generator) -> None:
-        self.table, self.rng = table, rng
+    def __init__(self, table: Table, alarm: float, rng: np.random.Generator) -> None:
+        self.table, self.alarm, self.rng = table, alarm, rng
         self.suspicion = np.zeros(0)
         self.onsets = np.zeros(0, np.int64)  # the position at which each sum left zero
         self.rests = np.zeros(0, np.int64)  # when each may be looked into again
@@ -74,7 +73,7 @@ class Retirement(Part):
         np.minimum.at(first, claims[wrong], positions[wrong])
         self.onsets = np.where(self.suspicion > 0, self.onsets, first)
         surplus = np.bincount(claims, wrong - min(self.usual + TOLERANCE, 0.6), len(first))
-        self.suspicion = np.minimum(np.maximum(self.suspicion + surplus, 0), 16 * ALARM)
+        self.suspicion = np.minimum(np.maximum(self.suspicion + surplus, 0), 16 * self.alarm)
         self.usual += (np.count_nonzero(wrong) - self.usual * len(wrong)) / (len(wrong) + 4000)
 
     def due(self, rows: int, *, quiet: bool) -> int | None:
@@ -83,7 +82,9 @@ class Retirement(Part):
         if self.clock < self.next_inquiry:
             return None
         suspicion = self.suspicion * (self.rests <= self.clock)
-        return int(suspicion.argmax()) if suspicion.max() >= ALARM / (3 if quiet else 1) else None
+        return (
+            int(suspicion.argmax()) if suspicion.max() >= self.alarm / (3 if quiet else 1) else None
+        )
 
     def inquire(self, suspect: int, describe: Describe) -> Array:
         """Retire what newer rows contradict about one class or output. Returns their slots."""
@@ -154,7 +155,7 @@ class Retirement(Part):
 
 
 def clocks(places: Array, positions: Array, old: int) -> Array:
-    """Which coordinates only tell a row's age, as dates and counters do, among old and new alike."""
+    """Which coordinates only tell a row's age, as dates and counters do."""
     found = np.ones(places.shape[1], bool)
     for age in slice(old), slice(old, None):
         centred, times = places[age] - places[age].mean(0), positions[age] - positions[age].mean()

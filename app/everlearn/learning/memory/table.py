@@ -132,10 +132,18 @@ class Table:
         slots = self._index.guess(keys)
         return np.where(self.live[slots] & (self.keys[slots] == keys), slots, -1)
 
-    def folds_of(self, inputs: Array) -> tuple[Array, Array]:
-        """Whether a row with each of these inputs is held, and its fold if so."""
-        slots = self._by_input.guess(inputs)
-        return self.live[slots] & (self.inputs[slots] == inputs), self.marks["fold"][slots]
+    def folds_of(self, inputs: Array, otherwise: Array) -> Array:
+        """The fold of the rows that are held with each input. Those that have one all agree."""
+        slots, folds = self._by_input.guess(inputs), self.marks["fold"]
+        is_found = self.live[slots] & (self.inputs[slots] == inputs) & (folds[slots] != NO_FOLD)
+        found = np.where(is_found, folds[slots], otherwise)
+        # The index names one row for an input, which may have gone while a twin of it stays.
+        if len(unsure := np.flatnonzero(~is_found & self._by_input.has(inputs))):
+            twins = np.flatnonzero(self.live & np.isin(self.inputs, inputs[unsure]))
+            twins = twins[np.argsort(folds[twins])]
+            best = dict(zip(self.inputs[twins].tolist(), folds[twins].tolist(), strict=True))
+            found[unsure] = list(map(best.get, inputs[unsure].tolist(), found[unsure]))
+        return found
 
     def locate(self, name: str | None, position: int | None) -> int | None:
         """The slot of the row with this id, or else of the one without an id at this position."""

@@ -19,7 +19,7 @@ BITE = 0.4  # the most of a group that goes at once
 MASS_POWER = 0.7  # a row is dear to lose in proportion to its weight to this power
 
 Locate = Callable[[Features, Array], Array]
-"""Gives rows' features and targets as points, such that the distance between two near-copies is about 1."""
+"""Gives rows' features and targets as points, among which near-copies are about 1 apart."""
 
 
 def thin(

@@ -37,18 +37,21 @@ class Optimiser(Part):
         given: list[Array],
         deltas: list[Array],
         rate: float,
-        gains: Array | None = None,
+        gains: Array,
         tokens: Step | None = None,
     ) -> bool:
         """Change the weights in place. False, with nothing changed, if the step is not finite.
 
-        The first layer's inputs learn faster or slower by their `gains`, and `tokens` moves with it.
+        The first layer's inputs learn at their `gains`, and `tokens` is part of that layer.
         """
+        for whitener, inputs in zip(self.whiteners, given, strict=True):
+            if not whitener.steps:  # an unwhitened step would be far too long
+                whitener.observe(inputs)
         moves = [
             whitener.direction(given[depth], deltas[depth], None if depth else gains)
             for depth, whitener in enumerate(self.whiteners)
         ]
-        energies = [energy for _, energy in moves]
+        energies = [max(energy, 0) for _, energy in moves]
         energies[0] += tokens.energy if tokens else 0
         if not math.isfinite(sum(energies)):
             return False
@@ -58,11 +61,10 @@ class Optimiser(Part):
             energy = energies[depth] / (layer.shape[0] * layer.shape[2])
             self.energies[depth] += (energy - self.energies[depth]) / min(self.steps, SPAN)
             size = rate / math.sqrt(max(self.energies[depth], energy / 4) + FAINT)
+            size *= 1 if depth else self.tuning.first_layer
             if depth == 0 and tokens:
-                tokens.apply(size * FIRST)
-            direction *= (
-                size if depth else size * FIRST if gains is None else size * FIRST * gains[:, None]
-            )
+                tokens.apply(size)
+            direction *= size if depth else size * gains[:, None]
             layer -= direction
             if self.steps % 8 == 0:  # a unit with longer weights would learn ever more slowly
                 norms = np.sqrt(np.einsum("kij,kij->kj", layer, layer))[:, None]
@@ -71,6 +73,3 @@ class Optimiser(Part):
 
     def verify(self) -> None:
         require((self.energies >= 0).all(), "an energy is negative")
-
-
-FIRST = 0.7
