@@ -68,7 +68,7 @@ def test_a_rebuild_forgets_what_was_erased_and_the_old_weights_serve_meanwhile()
     assert pupil.accuracy(*blobs.draw(300, [0, 1])) > 0.97
 
 
-def test_a_rebuild_keeps_a_field_that_few_rows_have():
+def test_a_field_that_few_rows_have_is_taken_up_and_outlasts_a_rebuild():
     rows = records(a=np.random.default_rng(0).standard_normal(4000))
     for number in range(8):
         rows[500 * number][f"rare {number}"] = 1
