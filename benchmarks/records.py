@@ -17,11 +17,11 @@ from threadpoolctl import threadpool_limits
 from vowpalwabbit import Workspace
 
 from benchmarks.accuracy.comparison import cell
-from benchmarks.accuracy.learners import Everlearn
+from benchmarks.accuracy.learners import Everlearn, Records
 from benchmarks.accuracy.scores import Scores, write_table
 from benchmarks.accuracy.trials import CAPACITY, accuracy, teach
-from everlearn.learning.features import Fields, featurise, text_of
-from everlearn.learning.novelty import explain
+from everlearn.learning.features import Fields, text_of
+from everlearn.learning.memory.neighbours import explain
 from everlearn.service.encoder import DEFAULT_ALLOWED, Encoders
 
 PAGE = Path(__file__).parents[1] / "docs/records.md"
@@ -47,7 +47,7 @@ class Data:
         if encoded and not self.vectors.exists():
             encoder = Encoders(DEFAULT_ALLOWED).open(DEFAULT_ALLOWED[0], None)
             np.save(self.vectors, encoder.encode(self.texts().tolist()))
-        return featurise(self.fields, self.records, np.load(self.vectors) if encoded else None)
+        return Records.of(self.records, np.load(self.vectors) if encoded else None)
 
     def in_turn(self, seed, at_once):
         rows = np.random.default_rng(seed).permutation(self.train)
@@ -137,7 +137,8 @@ def out_of_scope(known, strange, encoded):
     model = taught(known, x, known.train, CAPACITY, seed=0)
     model.settle()
     asked = x[known.test], strange.features(encoded)[strange.test]
-    low, high = (explain(model.learner, rows, 1)[0] for rows in asked)
+    table, predictor = model.learner.table, model.learner.predictor()
+    low, high = (explain(table, predictor, rows.features, 1)[0] for rows in asked)
     area = roc_auc_score([0] * len(low) + [1] * len(high), np.concatenate([low, high]))
     flagged = (f"{np.mean(high > t):.0%} / {np.mean(low > t):.0%}" for t in THRESHOLDS)
     return ["MiniLM" if encoded else "n-grams", f"{area:.3f}", *flagged]

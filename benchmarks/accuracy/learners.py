@@ -1,12 +1,31 @@
 """The learners compared. Each has `learn(x, y)`, `settle()` and `predict(x)`."""
 
 import warnings
+from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 
 from everlearn.learning.batch import Batch, Features
+from everlearn.learning.config import Settings
+from everlearn.learning.features import Fields, featurise
 from everlearn.learning.learner import Learner
-from everlearn.learning.settings import Settings
+
+
+@dataclass(frozen=True)
+class Records:
+    """Records, featurised once, that can be indexed like an array."""
+
+    features: Features
+    raw: np.ndarray
+
+    @classmethod
+    def of(cls, records, embeddings=None):
+        raw = np.array([msgspec.json.encode(record) for record in records], object)
+        return cls(featurise(Fields().extended(records), records, embeddings), raw)
+
+    def __getitem__(self, rows):
+        return Records(self.features[rows], self.raw[rows])
 
 
 class Everlearn:
@@ -19,23 +38,26 @@ class Everlearn:
     def learn(self, x, y):
         counted = self.learner.settings.task == "classification"
         targets = y.astype(np.int32) if counted else y.astype(float)[:, None]
-        self.learner.learn(Batch(features(x), targets, self.position + 1 + np.arange(len(y))))
+        positions, raw = self.position + 1 + np.arange(len(y)), getattr(x, "raw", None)
+        self.learner.learn(Batch(features(x), targets, positions, None, raw))
         self.position += len(y)
 
     def settle(self):
-        while self.learner.owed:
+        while self.learner.owes_rehearsal:
             self.learner.rehearse()
 
     def forecast(self, x):
-        return self.learner.predictor().predict(features(x))
+        return self.learner.predictor(frozen=False).predict(features(x))
 
     def predict(self, x):
         said = self.forecast(x)
-        return said.values.argmax(axis=1) if said.margins is None else said.values[:, 0]
+        return said.values.argmax(axis=1) if said.intervals is None else said.values[:, 0]
 
 
 def features(x):
-    return x if isinstance(x, Features) else Features(np.asarray(x, np.float32), x.shape[1:])
+    if isinstance(x, Records):
+        return x.features
+    return Features(np.asarray(x, np.float32), x.shape[1:])
 
 
 class Peer:

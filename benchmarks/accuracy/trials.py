@@ -9,14 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
-from everlearn.learning.features import Fields, featurise
+from benchmarks.accuracy.learners import Records
 
 CAPACITY = 10_000
 
 
 @cache
 def load(folder: Path, name: str):
-    """x, y, and any test rows. Records are featurised; the test rows follow the same fields."""
+    """x, y, and any test rows."""
     if (folder / f"{name}.npz").exists():
         with np.load(folder / f"{name}.npz") as file:
             return [file.get(key) for key in ("x", "y", "x_test", "y_test")]
@@ -24,7 +24,7 @@ def load(folder: Path, name: str):
         rows = [json.loads(line) for line in file]
     test = np.array([row["split"] == "test" for row in rows])
     records, y = np.array([row["x"] for row in rows]), np.array([row["y"] for row in rows])
-    x = featurise(Fields().extended(records[~test]), records, None)
+    x = Records.of(records)
     y = np.unique(y, return_inverse=True)[1]
     return x[np.flatnonzero(~test)], y[~test], x[np.flatnonzero(test)], y[test]
 
@@ -53,9 +53,9 @@ def retention(name, make, folder, seed, at_once=0, capacity=CAPACITY, wrong=0.0,
     return accuracy(learner, x_test, y_test)
 
 
-def drift(name, make, folder, seed, regression=False):
-    """Predict 16 rows, then learn them, for up to 60,000 rows. There is no quiet time."""
-    x, y = (part[:60_000] for part in load(folder, name)[:2])
+def drift(name, make, folder, seed, regression=False, rows=60_000):
+    """Predict 16 rows, then learn them, up to some number of rows. There is no quiet time."""
+    x, y = (part[:rows] for part in load(folder, name)[:2])
     y = y if regression else np.unique(y, return_inverse=True)[1]
     learner, said = make(None if regression else int(y.max()) + 1, CAPACITY, seed), []
     for start in range(0, len(y), 16):
@@ -74,11 +74,11 @@ def relabelling(make, folder, seed):
     return accuracy(learner, x_test[y_test < 4], y_test[y_test < 4] + 26)
 
 
-def flood(make, folder, seed, spread=0.02, run=False):
-    """Letter, then 50,000 near-copies of one row, or a `run` of varied rows of one class."""
+def flood(make, folder, seed, spread=0.02):
+    """Letter, then 50,000 near-copies of one row."""
     x, y, x_test, y_test = load(folder, "letter")
     rng, learner = np.random.default_rng(seed), teach(make(26, CAPACITY, seed), x, y)
-    rows = rng.choice(np.flatnonzero(y == y[0]), 50_000) if run else np.zeros(50_000, int)
+    rows = np.zeros(50_000, int)
     teach(learner, x[rows] + spread * rng.standard_normal((len(rows), 16)), y[rows])
     return accuracy(learner, x_test, y_test)
 
@@ -91,7 +91,7 @@ def rare_classes(make, folder, seed):
     return float(np.mean([accuracy(learner, x_test[y_test == c], c) for c in range(7)]))
 
 
-def concepts(make, folder, seed, count=40):
+def concepts(make, folder, seed, count=20):
     """Letter with columns and labels shuffled anew every 3,000 rows. Scores the last ten."""
     x, y, x_test, y_test = load(folder, "letter")
     rng, learner, scores = np.random.default_rng(seed), make(26, CAPACITY, seed), []
@@ -103,10 +103,9 @@ def concepts(make, folder, seed, count=40):
 
 
 def few_shot(make, folder, seed, shots=5):
-    """Recall of a letter taught by a few rows, after 6,000 of the others. Three letters in turn."""
+    """Recall of a letter taught by a few rows, after 2,000 of the others. Three letters in turn."""
     x, y, x_test, y_test = load(folder, "letter")
-    learner, recalls = teach(make(26, CAPACITY, seed), x[y < 23][:6000], y[y < 23][:6000]), []
-    learner.settle()
+    learner, recalls = teach(make(26, CAPACITY, seed), x[y < 23][:2000], y[y < 23][:2000]), []
     for label in range(23, 26):
         rows = np.random.default_rng(seed).choice(np.flatnonzero(y == label), shots)
         teach(learner, x[rows], y[rows]).settle()
@@ -118,6 +117,28 @@ def first_rows(make, folder, seed):
     """Accuracy straight after Letter's first 200 rows."""
     x, y, x_test, y_test = load(folder, "letter")
     return accuracy(teach(make(26, CAPACITY, seed), x[:200], y[:200]), x_test, y_test)
+
+
+def noisy(make, folder, seed):
+    """Log loss over the least possible, times 100, where 3 of 30 columns say a little."""
+    rng = np.random.default_rng(seed)
+    x = rng.standard_normal((6000, 30))
+    true = 1 / (1 + np.exp(1 - x[:, 0] - x[:, 1] * x[:, 2]))
+    learner = teach(make(2, CAPACITY, seed), x[:1500], rng.random(1500) < true[:1500], 250)
+    learner.settle()
+    true = np.column_stack([1 - true, true])[1500:]
+    loss = (true * np.log(learner.forecast(x[1500:]).values)).sum()
+    return 100 * float(loss / (true * np.log(true)).sum())
+
+
+def clouds(make, folder, seed):
+    """Accuracy on ten overlapping Gaussians in 768 dimensions."""
+    rng = np.random.default_rng(seed)
+    y = rng.integers(10, size=7000)
+    x = rng.standard_normal((len(y), 768)) + rng.standard_normal((10, 768))[y] / 9
+    learner = teach(make(10, CAPACITY, seed), x[:3000], y[:3000])
+    learner.settle()
+    return accuracy(learner, x[3000:], y[3000:])
 
 
 def calibration(make, folder, seed):

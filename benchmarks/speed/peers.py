@@ -13,9 +13,9 @@ import numpy as np
 from benchmarks.server import JSON, NPZ, Server, body_of
 from benchmarks.speed.measure import CLASSES, Row, bodies, rate, seconds, stream
 from everlearn.learning.batch import Batch, Features
+from everlearn.learning.config import Settings
 from everlearn.learning.learner import Learner
-from everlearn.learning.network import Network
-from everlearn.learning.settings import Settings
+from everlearn.learning.network import layers as mlp
 
 Predict = Callable[[np.ndarray], np.ndarray]
 
@@ -115,22 +115,26 @@ def against_matrix_peak() -> Iterator[Row]:
     peak = 2 * 1024**3 / _median(np.matmul, square, square)
     for kind in ("narrow", "wide"):
         (x, y), learner = stream(kind, 20_000), Learner(Settings("classification"))
-        operations, backward = 0, Network.backward
+        operations, backward = 0, mlp.backward
 
         def counting(
-            network: Network, given: list[np.ndarray], *rest: Any, backward=backward
+            layers: mlp.Layers,
+            activation: str,
+            given: list[np.ndarray],
+            *rest: Any,
+            backward=backward,
         ) -> Any:
             nonlocal operations
-            sizes = [layer.size for layer in network.layers]
+            sizes = [layer.size for layer in layers]
             operations += 2 * len(given[0]) * (3 * sum(sizes) - sizes[0])
-            return backward(network, given, *rest)
+            return backward(layers, activation, given, *rest)
 
         features = Features(x, x.shape[1:])
         batches = [
             Batch(features[rows], y[rows].astype(np.int32), rows + 1)
             for rows in np.split(np.arange(len(y)), 20)
         ]
-        with patch.object(Network, "backward", counting):
+        with patch.object(mlp, "backward", counting):
             elapsed = sum(seconds(learner.learn, batch) for batch in batches)
         yield {
             "input": kind,

@@ -30,15 +30,19 @@ class Tuning:
     """Steps over which that rate rises from zero, for weights that start afresh."""
     first_layer: float = 0.7
     """Its share of the rate."""
-    first_layer_init: float = 0.1
-    """Its share of the usual starting weights, since what is random in them stays as noise."""
-    token_rate: float = 30.0
+    first_layer_init: float = 128.0
+    """Inputs beyond which it starts ever smaller, since what is random in it stays as noise."""
+    fresh_init: float = 0.25
+    """A further share of that, when rehearsal starts afresh."""
+    token_rate: float = 100.0
     gain_rate: float = 0.08
+    gain_rows: int = 24
+    """Held-out rows for each gain, below which gains move ever more slowly."""
     gain_range: tuple[float, float] = -3.0, 0.5
     """Of a field's log gain."""
     damping: float = 0.15
     """Of whitening, as a share of the mean second moment."""
-    max_norm: float = 2.0
+    max_norm: float = 1.8
     dropout: float = 0.2
     """Of hidden units, in the later trials of a rehearsal spell."""
     token_dropout: float = 0.6
@@ -68,7 +72,7 @@ class Tuning:
     # Rehearsal
     rehearsal_due: float = 1 / 16
     """The share of the memory that must be new."""
-    rehearsal_seconds: float = 5.0
+    rehearsal_seconds: float = 4.0
     """As estimated from the network's size; no clock is read."""
     patience: int = 100
     """The fewest steps without progress that end a trial."""

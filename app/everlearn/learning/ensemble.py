@@ -50,11 +50,12 @@ class Ensemble(Part):
     def size(self) -> int:
         return sum(layer.size for layer in self.layers)
 
-    def start(self, rng: np.random.Generator) -> None:
+    def start(self, rng: np.random.Generator, smaller: float = 1) -> None:
         """Forget all that was trained, and draw small random weights."""
         self._build(self.settings.hidden or self.tuning.hidden)
+        smaller *= min(1, self.tuning.first_layer_init / self.layers[0].shape[1])
         for depth, layer in enumerate(self.layers[:-1]):
-            scale = self.settings.init_scale * (1 if depth else self.tuning.first_layer_init)
+            scale = self.settings.init_scale * (1 if depth else smaller)
             layer[:] = self.average[depth][:] = mlp.random_weights(layer.shape, scale, rng)
 
     def make_room(self, targets: Array) -> None:

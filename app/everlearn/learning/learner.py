@@ -152,10 +152,12 @@ class Learner(Part):
         """Note what new rows bring: classes, columns, tokens, scales and contradictions."""
         self.replay.note(arrivals.novel_slots)
         self.unmeasured += len(new)
-        if self._is_measuring or self.ensemble.inputs.untaken(new.features).any():
+        has_new_columns = self.ensemble.inputs.untaken(new.features).any()
+        if self._is_measuring or has_new_columns:
             # Mostly the memory is measured, because no flood can take that over.
             old = self.rng.permutation(np.unique(self.replay.lasting(SCALE_ROWS)))
-            some = new.pick(np.arange(len(new))[-max(16, SCALE_ROWS - len(old)) :])
+            most = len(new) if has_new_columns else max(16, SCALE_ROWS - len(old))
+            some = new.pick(np.arange(len(new))[-most:])
             for ensemble in self.ensembles:
                 ensemble.follow(*self.table.beneath(some, old), self.rng)
         for ensemble in self.ensembles:
@@ -194,10 +196,11 @@ class Learner(Part):
             return
         table, head, predictor = self.table, self.ensemble.head, self.ensemble.predictor()
 
-        def describe(slots: Array) -> tuple[Array, Array]:
-            features = table.features(slots)
-            said = head.testimony(table.targets[slots], suspect, lambda: predictor.run(features))
-            return points(features, predictor.inputs), said
+        def describe(slots: Array) -> tuple[Array, Array, Array]:
+            sample = table.sample(slots)
+            expected = head.expected(predictor.held_out(sample).through)
+            said = head.testimony(sample.targets, expected, suspect)
+            return points(sample.features, predictor.inputs), said, expected[:, suspect]
 
         if len(stale := self.retirement.inquire(suspect, describe)):
             for ensemble in self.ensembles:

@@ -106,9 +106,9 @@ class Rehearsal(Part):
             self.replay.draw(steps * self.replay.batch),
             steps,
             tuning.rehearsal_rate * warmth,
-            min(tuning.averaging[0] * (1 + self._doubt), tuning.averaging[1]),
+            tuning.averaging[0] * min(1 + self._doubt, 4),
             self.rng,
-            evidence=self.table.held_out,
+            evidence=self._evidence,
             noise=tuning.noise * (self.trial == AUGMENTED),
             dropout=tuning.dropout * (self.trial != AUGMENTED),
         )
@@ -140,6 +140,12 @@ class Rehearsal(Part):
         return best
 
     @property
+    def _evidence(self) -> int:
+        """The held-out rows, counted as fewer if nearly all are of one class."""
+        others = int(self.table.class_sizes.sum() - self.table.class_sizes.max())
+        return min(self.table.held_out, 6 * others or self.table.held_out)
+
+    @property
     def _doubt(self) -> float:
         """How far off a held-out loss may be, as a share of itself."""
         return (self.tuning.few_rows / max(self.table.held_out, 1)) ** 2
@@ -154,7 +160,7 @@ class Rehearsal(Part):
         self.trial, self.steps, self.judged_at, self.best_at, self.best_loss = trial, 0, 0, 0, 0.0
         self.challenger = challenger = copy.deepcopy(served)
         if trial == AFRESH:
-            challenger.start(self.rng)
+            challenger.start(self.rng, self.tuning.fresh_init)
             slots = self.table.slots()
             challenger.observe(self.table.features(slots[:: len(slots) // VOCABULARY_ROWS + 1]))
         else:

@@ -121,7 +121,7 @@ class Inputs(Part):
         self.logged = np.append(self.logged, places[extras > 0])
         self.columns = np.append(self.columns, new)
         self.fields = np.append(self.fields, np.where(extras, places, places - (new - firsts[new])))
-        self.bounds = np.hstack([self.bounds, [[LARGEST], [-LARGEST]] * np.ones(len(new))])
+        self.bounds = np.hstack([self.bounds, np.tile([[LARGEST], [-LARGEST]], len(new))])
         self.scaler.widen(len(self.columns))
         self.log_scaler.widen(len(self.logged))
 

@@ -95,7 +95,7 @@ def _tokens(
         owners, part = np.nonzero(~np.isnan(parts))
         codes = np.array(parts)[owners, part].astype(int) * dates.CATEGORIES + part
         hashes = hash_numbers(codes, np.array(salts, np.uint64)[owners])
-        weights = np.float32(dates.WEIGHTS)[part]
+        weights = np.array(dates.WEIGHTS, np.float32)[part]
         found.append(
             (np.array(rows)[owners], np.array(sources)[owners] + 1 + part, hashes, weights)
         )

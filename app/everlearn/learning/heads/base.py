@@ -141,5 +141,5 @@ class Head(Part, ABC):
         return None
 
     @abstractmethod
-    def testimony(self, targets: Array, output: int, run: Callable[[], Pass]) -> Array:
+    def testimony(self, targets: Array, expected: Array, output: int) -> Array:
         """What each row says about one output, for comparing old rows with new ones."""

@@ -1,7 +1,6 @@
 """One class for each row: a softmax with label smoothing and logit adjustment."""
 
 import copy
-from collections.abc import Callable
 from typing import ClassVar
 
 import numpy as np
@@ -174,7 +173,7 @@ class Classification(Head):
         claims = said.values.argmax(axis=1)
         return np.arange(len(targets)), claims, claims != targets
 
-    def testimony(self, targets: Array, output: int, run: Callable[[], Pass]) -> Array:
+    def testimony(self, targets: Array, expected: Array, output: int) -> Array:
         return targets == output
 
     def _log_prior(self) -> Array:

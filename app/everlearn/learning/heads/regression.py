@@ -1,7 +1,6 @@
 """One or more amounts for each row: Huber's loss on scaled targets, and conformal intervals."""
 
 import copy
-from collections.abc import Callable
 from typing import ClassVar
 
 import numpy as np
@@ -140,8 +139,8 @@ class Regression(Head):
     def coordinates(self, targets: Array) -> Array:
         return self.encoded(targets).clip(-8, 8)
 
-    def testimony(self, targets: Array, output: int, run: Callable[[], Pass]) -> Array:
-        return (self.encoded(targets) - self.expected(run()))[:, output]
+    def testimony(self, targets: Array, expected: Array, output: int) -> Array:
+        return (self.encoded(targets) - expected)[:, output]
 
     def _calibrated(self, outputs: Array) -> Array:
         return (outputs * self.slopes + self.offsets).astype(np.float32)

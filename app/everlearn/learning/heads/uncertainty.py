@@ -57,7 +57,7 @@ class Uncertainty(Part):
     def trend(self, through: Pass) -> Array:
         """What carrying plain trends on beyond the inputs that were taught adds to answers."""
         beyond = through.inputs.beyond(through.values)[:, : len(self.trends)]
-        return np.float32(beyond.clip(-1e3, 1e3) @ self.trends)
+        return (beyond.clip(-1e3, 1e3) @ self.trends).astype(np.float32)
 
     def adapt(self, missed: Array, wanted: float) -> None:
         """Adaptive conformal inference: widen when new rows miss more often than they should."""
@@ -111,7 +111,7 @@ class Uncertainty(Part):
         effects = np.zeros((SOURCES + len(fields), len(self.table.T)))
         np.add.at(effects, blanked, (held.answer(values, tokens) - held.outputs) ** 2)
         effects /= np.maximum(np.bincount(blanked, minlength=len(effects)), 1)[:, None]
-        self.token_effects = np.float32(effects[:SOURCES])
+        self.token_effects = effects[:SOURCES].astype(np.float32)
         self.column_effects = effects[SOURCES + fields] / np.bincount(fields)[fields, None]
 
     def _design(self, expected: Array, through: Pass) -> Array:

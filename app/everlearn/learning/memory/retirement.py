@@ -25,9 +25,9 @@ NEIGHBOURS = 7
 REACH = 1.5  # both ages speak for a place only if their rows are about equally near it
 SEPARABLE = 0.65  # two sets of rows that can be told apart this often are different things
 
-Describe = Callable[[Array], tuple[Array, Array]]
-"""Gives the points of some slots, and what each says: whether it is of the suspected class, or
-how far it is from the network's estimate of the suspected output."""
+Describe = Callable[[Array], tuple[Array, Array, Array]]
+"""Gives the points of some slots; what each says, which is whether it is of the suspected class or
+how far it is from its estimate; and that estimate, by the member that was never trained on it."""
 
 
 class Retirement(Part):
@@ -93,10 +93,10 @@ class Retirement(Part):
         old, new = self._witnesses(suspect)
         if min(len(old), len(new)) < FEWEST:
             return NO_SLOTS
-        places, answers = describe(np.concatenate([old, new]))
+        places, answers, estimates = describe(np.concatenate([old, new]))
         steady = ~clocks(places, self.table.positions[np.concatenate([old, new])], len(old))
         places = places[:, steady]
-        verdict = self._verdict(places, answers, len(old))
+        verdict = self._verdict(places, answers, estimates, len(old))
         if verdict is False:
             self.suspicion[suspect], self.rests[suspect] = 0, self.clock + REST
         if not verdict:
@@ -114,7 +114,7 @@ class Retirement(Part):
         self.retired[suspect] += len(slots)
         return slots
 
-    def _verdict(self, places: Array, answers: Array, old: int) -> bool | None:
+    def _verdict(self, places: Array, answers: Array, estimates: Array, old: int) -> bool | None:
         """Whether the first `old` witnesses are out of date; None if it is too soon to say."""
         squares, late = squared_distances(places, places), np.arange(len(places)) >= old
         np.fill_diagonal(squares, np.inf)
@@ -131,6 +131,9 @@ class Retirement(Part):
             return None
         both = np.concatenate([self._some(side, count) for side in sides])
         told_apart, margin = separability(squares[both][:, both]), (0.5 / count) ** 0.5
+        if answers.dtype == bool:  # the networks may see a difference that distances miss
+            ranked = np.mean(estimates[sides[0], None] > estimates[sides[1]])
+            told_apart = max(told_apart, float(ranked))
         return None if abs(told_apart - SEPARABLE) < margin else told_apart < SEPARABLE
 
     def _concerns(self, suspect: int, slots: Array | slice) -> Array:

@@ -46,7 +46,7 @@ class Embedding(Part):
         new = np.flatnonzero(is_new)[np.argsort(-counts[is_new], kind="stable")]
         if not len(new):
             return
-        if (short := len(new) + 1 - np.count_nonzero(self.hashes == FREE)) > 0:
+        if (short := len(new) + 1 - int((self.hashes == FREE).sum())) > 0:
             self._resize(min(len(self.table) + max(short, len(self.table) // 4), most))
         lines = 1 + np.argsort(self.counts[1:], kind="stable")[: len(new)]
         # A token keeps its line against a rarer one. Counts fade, or none would ever give way.

@@ -45,7 +45,7 @@ class Gains(Part):
         self.steps += 1
         self.energies += (gradient**2 - self.energies) / min(self.steps, SPAN)
         if in_use := np.count_nonzero(gradient):
-            rate = self.tuning.gain_rate * min(1, rows / (8 * in_use)) ** 2
+            rate = self.tuning.gain_rate * min(1, rows / (self.tuning.gain_rows * in_use)) ** 2
             usual = np.sqrt((self.energies + self.energies.sum() / in_use) / 2 + 1e-12)
             self.logs -= rate * gradient / usual
             self.logs.clip(*self.tuning.gain_range, out=self.logs)

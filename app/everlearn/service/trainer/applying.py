@@ -140,7 +140,8 @@ def _is_in_order(progress: Progress, entry: Teach) -> bool:
     if (np.diff(keys) <= 0).any():
         progress.disordered_until = progress.learned + DISORDER_ROWS
     progress.last_labelled = int(keys.max())
-    return progress.learned >= progress.disordered_until
+    is_one_answer = (np.diff(keys) > 1).any() and (entry.targets == entry.targets[0]).all()
+    return progress.learned >= progress.disordered_until and not is_one_answer
 
 
 def _audit(state: State, position: int) -> None:
