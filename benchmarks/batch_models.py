@@ -25,8 +25,8 @@ def lightgbm(records, y, classes, seed):
     (old, new), checked = split_table(records, y), checked_rows(y, classes, seed)
     kind = lightgbm.LGBMClassifier if classes else lightgbm.LGBMRegressor
     model = kind(n_estimators=1000, learning_rate=0.05, n_jobs=1, verbose=-1, random_state=seed)
-    stop, check = lightgbm.early_stopping(40, verbose=False), (old[checked], y[checked])
-    model.fit(old[~checked], y[~checked], eval_set=[check], callbacks=[stop])
+    stop = lightgbm.early_stopping(40, verbose=False)
+    model.fit(old[~checked], y[~checked], eval_X=old[checked], eval_y=y[checked], callbacks=[stop])
     model.set_params(n_estimators=max(model.best_iteration_, 1))
     return answers(model.fit(old, y), new, classes)
 

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from scipy.special import huber, log_softmax
 
-from everlearn.learning.features.augmentation import dropout_mask
 from everlearn.learning.features.hashing import SOURCES
 from everlearn.learning.heads.classification import SIGMOID_SMOOTHING
 from everlearn.learning.heads.regression import HUBER
@@ -49,7 +48,7 @@ class Bench:
         ]
         ensemble.embedding.table = ensemble.embedding.table.astype(float)
         ensemble.gains.logs = self.rng.uniform(-0.5, 0.5, len(ensemble.gains.logs))
-        self.sample, self.masks = pupil.learner.replay.draw(24), []
+        self.sample = pupil.learner.replay.draw(24)
         if case[1] == "regression":
             self.sample.targets[0, 0] = 30  # where Huber's loss is a straight line
         self.x = ensemble.inputs(ensemble.inputs.values(self.sample.features)).astype(float)
@@ -59,7 +58,7 @@ class Bench:
         if tokens is not None:
             selection = ensemble.embedding.select(tokens, ensemble.gains.of_tokens)
         extra, activation = selection and selection.sums(), ensemble.settings.activation
-        return selection, *forward(ensemble.layers, activation, self.x * scales, extra, self.masks)
+        return selection, *forward(ensemble.layers, activation, self.x * scales, extra)
 
     def losses(self, outputs):
         """(members, rows)"""
@@ -75,11 +74,10 @@ class Bench:
 
 
 @pytest.mark.parametrize("activation", ["relu", "sigmoid"])
-@pytest.mark.parametrize(("hidden", "dropout"), [((5,), 0), ((6, 4, 5), 0), ((6, 5), 0.3)])
-def test_the_head_the_layers_and_the_token_table(case, activation, hidden, dropout):
+@pytest.mark.parametrize("hidden", [(5,), (6, 5), (6, 4, 5)])
+def test_the_head_the_layers_and_the_token_table(case, activation, hidden):
     bench = Bench(case, activation=activation, hidden=hidden)
     ensemble, rng = bench.ensemble, bench.rng
-    bench.masks = [dropout_mask((24, units), dropout, rng) for units in hidden if dropout]
     selection, given, outputs = bench.run()
     error = ensemble.head.gradient(bench.sample)(outputs, slice(None))
     matches(error, lambda: bench.losses(outputs).sum(), outputs, rng)
@@ -87,7 +85,7 @@ def test_the_head_the_layers_and_the_token_table(case, activation, hidden, dropo
     def loss():
         return bench.losses(bench.run()[2]).sum()
 
-    deltas = backward(ensemble.layers, activation, given, error, bench.masks)
+    deltas = backward(ensemble.layers, activation, given, error)
     for layer, inputs, delta in zip(ensemble.layers, given, deltas, strict=True):
         matches(inputs.mT @ delta, loss, layer, rng)
     if selection:

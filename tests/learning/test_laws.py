@@ -196,7 +196,7 @@ def test_a_member_learns_nothing_from_the_targets_of_its_fold(case, monkeypatch)
 
     def members_after(targets):
         ensemble, rng = copy.deepcopy(pupil.learner.ensemble), np.random.default_rng(0)
-        options = {"evidence": 300, "noise": 0.1, "dropout": 0.2}
+        options = {"evidence": 300, "noise": 0.1}
         assert not ensemble.train(replace(sample, targets=targets), 10, 1e11, 0.1, rng, **options)
         tables = np.split(ensemble.embedding.table, TINY.members, axis=1)
         weights = zip(tables, *ensemble.layers, *ensemble.average, strict=True)

@@ -43,8 +43,6 @@ class Tuning:
     damping: float = 0.15
     """Of whitening, as a share of the mean second moment."""
     max_norm: float = 1.8
-    dropout: float = 0.2
-    """Of hidden units, in the later trials of a rehearsal spell."""
     token_dropout: float = 0.6
     smoothing: float = 0.005
     """Label smoothing for each class, up to 20 of them."""

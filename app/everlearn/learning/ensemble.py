@@ -8,7 +8,7 @@ import numpy as np
 from everlearn.learning.batch import Array, Features, Sample
 from everlearn.learning.checkpoint import Part, State, grown, require, restore, shape_of
 from everlearn.learning.config import Settings
-from everlearn.learning.features.augmentation import LAGS, dropout_mask, jittered, shifted
+from everlearn.learning.features.augmentation import LAGS, jittered, shifted
 from everlearn.learning.features.hashing import SOURCES
 from everlearn.learning.features.inputs import Inputs
 from everlearn.learning.heads import HEADS
@@ -94,39 +94,34 @@ class Ensemble(Part):
         *,
         evidence: int = 0,
         noise: float = 0,
-        dropout: float = 0,
     ) -> int:
         """Deal a sample out over some steps, and return how many were discarded as not finite.
 
-        The average follows at `pace`.
-        Gains are tuned if `evidence`, the number of held-out rows, is given.
+        The average follows at `pace`. Gains are tuned if there are rows of `evidence` for them.
         """
         values, tokens = self.inputs.values(sample.features), sample.features.tokens
         if self.augmented and self.lags.any():
             values = shifted(values, self.lags, rng)
-        if self.augmented and noise:
+        if noise:
             values = jittered(values, noise * self.inputs.fine_scale, rng)
         gradient, weights = self.head.gradient(sample), (sample.weights * sample.shares)[:, None]
         held_out = (sample.folds == np.arange(self.tuning.members)[:, None])[..., None]
-        sources, discarded = self.inputs.sources, 0
+        activation, sources, discarded = self.settings.activation, self.inputs.sources, 0
         for step in range(steps := min(steps, len(sample))):
             rows = slice(step, None, steps)
-            x, some = self.inputs(values[rows]), None if tokens is None else tokens[rows]
-            selection = (
-                None if some is None else self.embedding.select(some, self.gains.of_tokens, rng)
-            )
+            x, words, extra = self.inputs(values[rows]), None, None
             with np.errstate(all="ignore"):
-                extra = None if selection is None else selection.sums()
-                hidden = [(len(x), layer.shape[2]) for layer in self.layers[:-1]]
-                masks = [dropout_mask(shape, dropout, rng) for shape in hidden if dropout]
-                given, outputs = mlp.forward(self.layers, self.settings.activation, x, extra, masks)
+                if tokens is not None:
+                    words = self.embedding.select(tokens[rows], self.gains.of_tokens, rng)
+                    extra = words.sums()
+                given, outputs = mlp.forward(self.layers, activation, x, extra)
                 error = gradient(outputs, rows) * weights[rows]
-                deltas = mlp.backward(self.layers, self.settings.activation, given, error, masks)
+                deltas = mlp.backward(self.layers, activation, given, error)
                 if evidence and self.optimiser.steps % GAIN_STEPS == 1:
-                    self._tune_gains(x, selection, deltas[0] * held_out[:, rows], sources, evidence)
-                for delta in deltas:
+                    self._tune_gains(x, words, deltas[0] * held_out[:, rows], sources, evidence)
+                for delta in deltas:  # no member learns from its own fold
                     delta[held_out[:, rows, 0]] = 0
-                move = None if selection is None else selection.step(deltas[0])
+                move = None if words is None else words.step(deltas[0])
                 gains = self.gains.of_inputs(sources)
                 discarded += not self.optimiser.step(self.layers, given, deltas, rate, gains, move)
         # A young average leans on the latest weights, so that it soon forgets the random ones.
@@ -141,10 +136,8 @@ class Ensemble(Part):
         calibration fades by as much, since it was fitted to the average and to the past.
         """
         layers = self._blend(latest) if latest else self.average
-        activation, gains = self.settings.activation, self.gains.of_tokens
-        return Predictor(
-            self.inputs, self.embedding, gains, layers, activation, self.head.faded(latest)
-        )
+        gains, head = self.gains.of_tokens, self.head.faded(latest)
+        return Predictor(self.inputs, self.embedding, gains, layers, self.settings.activation, head)
 
     def step_seconds(self) -> float:
         """Roughly what a step takes on one core. It is an estimate, so that no clock is read."""
@@ -168,9 +161,8 @@ class Ensemble(Part):
             self.layers[0] *= (self.gains.of_inputs(sources) / before)[:, None]
 
     def _blend(self, share: float) -> mlp.Layers:
-        return [
-            old + share * (new - old) for old, new in zip(self.average, self.layers, strict=True)
-        ]
+        pairs = zip(self.average, self.layers, strict=True)
+        return [old + share * (new - old) for old, new in pairs]
 
     def _build(self, hidden: tuple[int, ...]) -> None:
         members, inputs = self.tuning.members, int(self.inputs.sizes.sum())

@@ -19,7 +19,7 @@ from everlearn.learning.memory.distances import distinctness, points
 from everlearn.learning.memory.replay import Replay
 from everlearn.learning.memory.retirement import INTERVAL, Retirement
 from everlearn.learning.predictor import Predictor
-from everlearn.learning.rehearsal import Rehearsal
+from everlearn.learning.rehearsal import FEW, Rehearsal
 
 CHUNK = 256  # rows that are answered and remembered together; more at once are an upload
 SCALE_ROWS = 256  # in the sample that scales are measured on
@@ -127,9 +127,8 @@ class Learner(Part):
         """The answers served, and the networks' own, whose mistakes the newest rows cannot hide."""
         if predictor := self.predictor(frozen=False):
             said = predictor.answer(through := predictor.run(chunk.features))
-            return said, replace(predictor, recent=None).answer(
-                through
-            ) if predictor.recent else said
+            own = replace(predictor, recent=None).answer(through) if predictor.recent else said
+            return said, own
         self.rehearsal.stop()
         self.ensemble.follow(chunk.features, chunk.targets, self.rng)
         self.ensemble.start(self.rng)
@@ -140,7 +139,7 @@ class Learner(Part):
         head = self.ensemble.head
         rows, claims, wrong = head.mistakes(own, new.targets)
         self.retirement.observe(claims, wrong, new.positions[rows])
-        if is_live and self.tuning.window:
+        if is_live:
             predictor = self.ensemble.predictor(self.drift.level)
             through = predictor.run(new.features)
             self.recent.observe(head, predictor.head.expected(through), through, new.targets)
@@ -164,7 +163,8 @@ class Learner(Part):
             ensemble.observe(new.features)
             ensemble.head.observe(new.targets, arrivals.novel_weights)
             ensemble.head.withdraw(arrivals.withdrawn, self.table.class_sizes)
-        self.rehearsal.stress(arrivals.replaced)
+        if len(arrivals.replaced) <= FEW:  # more are a feed, whose noise is not to be memorised
+            self.rehearsal.stress(arrivals.replaced)
         self.rehearsal.note_scarce(arrivals.novel_slots, self.ensemble.head)
         self._retire_stale(len(new), quiet=False)
 
@@ -172,13 +172,8 @@ class Learner(Part):
         """Train on new rows, mixed with remembered ones."""
         if not len(new := arrivals.news):
             return
-        steps, sample = self.replay.beside(
-            new,
-            len(arrivals.novel_rows),
-            self.ensemble.size,
-            self.settings.replay,
-            self.drift.staleness,
-        )
+        novel, size, effort = len(arrivals.novel_rows), self.ensemble.size, self.settings.replay
+        steps, sample = self.replay.beside(new, novel, size, effort, self.drift.staleness)
         # A few rows should not move the weights as far as many do.
         rate = self.tuning.rate * min(4 * len(new) / (steps * self.tuning.batch), 1) ** 0.4
         self.discarded_steps += self.ensemble.train(sample, steps, rate, self.drift.pace, self.rng)
@@ -219,11 +214,8 @@ class Learner(Part):
 
         Without the `newest` rows' traces, nothing in it is of any one row.
         """
-        if not self.ensemble.optimiser.steps:
-            return {}
-        return dict(flatten(self)) | (
-            {} if newest else dict(flatten(Recent(self.tuning), "recent."))
-        )
+        recent = flatten(self.recent if newest else Recent(self.tuning), "recent.")
+        return dict(flatten(self)) | dict(recent) if self.ensemble.optimiser.steps else {}
 
     def verify(self) -> None:
         served, last = self.ensembles[0], self.ensembles[-1]

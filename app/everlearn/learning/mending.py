@@ -9,7 +9,6 @@ from everlearn.learning.config import Settings
 from everlearn.learning.ensemble import Ensemble
 from everlearn.learning.heads import Classification
 from everlearn.learning.learner import SCALE_ROWS, Learner
-from everlearn.learning.memory.table import NO_FOLD
 
 
 def correct(learner: Learner, slot: int, target: Array) -> None:
@@ -19,7 +18,7 @@ def correct(learner: Learner, slot: int, target: Array) -> None:
     learner.make_room(targets)
     slots = learner.memory.relabel(np.array([slot]), targets)
     with table.changing(slots):
-        table.marks["dormant"][slots], table.marks["fold"][slots] = False, NO_FOLD
+        table.marks["dormant"][slots] = False
     for ensemble in learner.ensembles:
         ensemble.head.observe(targets, np.ones(1))
         ensemble.head.withdraw(withdrawn, table.class_sizes)

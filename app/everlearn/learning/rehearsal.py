@@ -1,9 +1,8 @@
 """Rehearsal in quiet time: challengers train on the memory, and held-out rows pick the winner.
 
-A spell has up to three trials. The first two go on from the served weights, one with augmentation
-and one with dropout in its place. The third starts afresh, which is the only cure for noise already
-learned by heart. Each ends when its held-out loss stops falling, and its weights are served only if
-they are the best.
+A spell has up to three trials. The first two go on from the served weights, with augmentation and
+without. The third starts afresh, which is the only cure for noise already learned by heart. Each
+ends when its held-out loss stops falling, and its weights are served only if they are the best.
 """
 
 import copy
@@ -22,7 +21,7 @@ from everlearn.learning.evidence.held_out import calibrate, judge
 from everlearn.learning.heads import Head
 from everlearn.learning.memory.replay import Replay
 
-NONE, AUGMENTED, DROPOUT, AFRESH = range(4)
+NONE, AUGMENTED, PLAIN, AFRESH = range(4)
 SLICE_SECONDS = 0.04
 SMALL_MEMORY = 256
 VOCABULARY_ROWS = 16_384
@@ -110,15 +109,13 @@ class Rehearsal(Part):
             self.rng,
             evidence=self._evidence,
             noise=tuning.noise * (self.trial == AUGMENTED),
-            dropout=tuning.dropout * (self.trial != AUGMENTED),
         )
         self.steps += steps
         self.seconds_left -= steps * challenger.step_seconds()
         if self.steps >= due or self.seconds_left <= 0:
             served = self._judge(served, challenger)
-            has_stalled = (
-                self.steps >= self.best_at + max(self.best_at // 2, tuning.patience) and warmth == 1
-            )
+            patience = max(self.best_at // 2, tuning.patience)
+            has_stalled = warmth == 1 and self.steps >= self.best_at + patience
             if self.seconds_left <= 0 or (has_stalled and self.trial == AFRESH):
                 self.stop()
                 calibrate(served, self.replay)
@@ -183,26 +180,21 @@ class Rehearsal(Part):
         slots, steps, batch = self._still_stressed(), 8, self.replay.batch
         stressed = self.table.sample(np.resize(self.rng.permutation(slots), steps * batch // 4))
         # They stay out of the class rates of training, which would discount them.
-        stressed = replace(
-            stressed, weights=stressed.weights / batch, shares=stressed.shares * batch
-        )
-        sample = stressed + self.replay.draw(3 * len(stressed))
+        light = replace(stressed, weights=stressed.weights / batch, shares=stressed.shares * batch)
+        sample = light + self.replay.draw(3 * len(stressed))
         rate, pace = self.tuning.rehearsal_rate, self.tuning.averaging[1]
         discarded = served.train(sample, steps, rate, pace, self.rng)
         said = served.predictor().predict(self.table.features(slots))
         self.stress_left = max(self.stress_left - steps, 0)
-        if (
-            not self.stress_left
-            or not served.head.mistakes(said, self.table.targets[slots])[2].any()
-        ):
+        _, _, wrong = served.head.mistakes(said, self.table.targets[slots])
+        if not (self.stress_left and wrong.any()):
             self.stressed = self.stressed[:0]
         return discarded
 
     def _still_stressed(self) -> Array:
         slots, positions = self.stressed[self.stressed[:, 0] < self.table.top].T
-        return np.unique(
-            slots[self.table.active[slots] & (self.table.positions[slots] == positions)]
-        )
+        is_there = self.table.active[slots] & (self.table.positions[slots] == positions)
+        return np.unique(slots[is_there])
 
     def prepare(self, state: State) -> None:
         self.stressed = np.zeros((shape_of(state, "stressed", 2)[0], 2), np.int64)

@@ -34,16 +34,6 @@ def shifted(values: Array, lags: Array, rng: np.random.Generator) -> Array:
 
 def jittered(values: Array, spreads: Array, rng: np.random.Generator) -> Array:
     """With uniform noise of these standard deviations."""
-    dice = random_bytes(values.shape, rng).view(np.int8)
-    return values + dice * (spreads * 3**0.5 / 128).astype(values.dtype)
-
-
-def dropout_mask(shape: tuple[int, ...], share: float, rng: np.random.Generator) -> Array:
-    cut = round(256 * share)
-    return (random_bytes(shape, rng) >= cut) * np.float32(256 / (256 - cut))
-
-
-def random_bytes(shape: tuple[int, ...], rng: np.random.Generator) -> Array:
-    """Several times faster than drawing floats."""
-    size = int(np.prod(shape))
-    return rng.bit_generator.random_raw(size // 8 + 1).view(np.uint8)[:size].reshape(shape)
+    # Random bytes are several times faster to draw than floats.
+    dice = rng.bit_generator.random_raw(values.size // 8 + 1).view(np.int8)[: values.size]
+    return values + dice.reshape(values.shape) * (spreads * 3**0.5 / 128).astype(values.dtype)

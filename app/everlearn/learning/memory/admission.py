@@ -13,6 +13,7 @@ from everlearn.learning.features.hashing import scramble
 from everlearn.learning.memory.index import content_keys, input_keys, row_keys
 from everlearn.learning.memory.table import MARKS, MOST_CLASSES, NO_FOLD, Table, labels_of
 from everlearn.learning.memory.thinning import Locate, thin
+from everlearn.learning.memory.traces import Traces
 
 MOST_REPEATS = 2048  # older repeats of an x fade, so that its rates can change
 COMMON = 8, 1 / 256  # repeats, and share of the stream, from which a row is ordinary traffic
@@ -41,7 +42,13 @@ class Arrivals:
 
 
 class Memory(Part):
-    STORED: ClassVar = {"seen": "seen", "sent": "sent", "repeated": "repeated", "dealt": "dealt"}
+    STORED: ClassVar = {
+        "seen": "seen",
+        "sent": "sent",
+        "repeated": "repeated",
+        "dealt": "dealt",
+        "traces": "traces",
+    }
 
     def __init__(self, settings: Settings, rng: np.random.Generator) -> None:
         self.settings, self.rng = settings, rng
@@ -49,6 +56,7 @@ class Memory(Part):
         self.seen = self.sent = 0  # rows that were not repeats, and all rows
         self.repeated = 0  # repeats since they were last faded
         self.dealt = np.zeros(MOST_CLASSES, np.int64)  # rows of each class given a fold
+        self.traces = Traces()
 
     def admit(self, batch: Batch, said: Forecast | None, weigh: Weigh, locate: Locate) -> Arrivals:
         table, inputs = self.table, input_keys(batch)
@@ -56,7 +64,10 @@ class Memory(Part):
         keys = row_keys(batch, contents)
         rows, counts = distinct(keys, contents, batch.ids is not None)
         held = table.find(keys)
+        hashes = scramble(keys + inputs)
+        earlier = np.where(held < 0, self.traces.folds(hashes), NO_FOLD)
         resent = (held >= 0) & (table.inputs[held] == inputs) & ~self._is_common(held)
+        resent |= earlier != NO_FOLD
         slots, self.sent = held[rows], self.sent + len(batch)
         novel, replaced = slots < 0, slots[:0]
         woken = ~novel & table.marks["dormant"][slots]
@@ -71,10 +82,9 @@ class Memory(Part):
         marks["count"], marks["repeats"], marks["weight"] = counts, counts - 1, weights
         marks["guess"] = 0 if said is None else said.values[rows].argmax(axis=1)
         marks["fold"] = table.marks["fold"][slots]
-        marks["fold"][novel] = self.folds(
-            inputs[rows[novel]], labels_of(batch.targets[rows[novel]])
-        )
-        marks["fold"][novel & resent[rows]] = NO_FOLD  # every member should take a correction
+        dealt = self._deal(*(a[rows[novel]] for a in (inputs, labels_of(batch.targets), earlier)))
+        marks["fold"][novel] = table.folds_of(inputs[rows[novel]], dealt)
+        self.traces.add(hashes[rows], marks["fold"], self.seen + len(rows))
         new = np.flatnonzero(slots < 0)
         masses = marks["weight"][new]
         slots[new] = self._place(batch.pick(rows[new]), masses, slots[slots >= 0], locate)
@@ -102,10 +112,11 @@ class Memory(Part):
             withdrawn,
         )
 
-    def folds(self, inputs: Array, labels: Array, *, afresh: bool = False) -> Array:
+    def _deal(self, inputs: Array, labels: Array, earlier: Array) -> Array:
         """Deal each class's rows out to the folds, in runs that lengthen as the class grows.
 
-        Rows with the same input share a fold, or a member would be judged on what it has seen.
+        A row keeps any `earlier` fold, and rows with the same input share one. Otherwise a member
+        would be judged on what it has seen.
         """
         members, order = self.settings.tuning.members, np.argsort(labels, kind="stable")
         turns = np.empty(len(labels), np.int64)
@@ -118,14 +129,15 @@ class Memory(Part):
         # Each round starts at a random member, so that no period in the rows can match it.
         starts = scramble((runs // members * MOST_CLASSES + labels).astype(np.uint64)) >> 40
         _, first, same = np.unique(inputs, return_index=True, return_inverse=True)
-        folds = ((runs + starts.astype(np.int64)) % members)[first][same]
-        return folds if afresh else self.table.folds_of(inputs, folds)
+        folds = np.where(earlier == NO_FOLD, runs + starts.astype(np.int64), earlier) % members
+        return folds[first][same]
 
     def deal_afresh(self) -> None:
         """Give every row a fold, for weights that have been trained on none."""
         table, slots = self.table, self.table.slots()
         slots, self.dealt[:] = slots[np.argsort(table.positions[slots])], 0
-        folds = self.folds(table.inputs[slots], table.labels[slots], afresh=True)
+        folds = self._deal(table.inputs[slots], table.labels[slots], np.full(len(slots), NO_FOLD))
+        self.traces = Traces()
         self._set_folds(slots, np.where(self._is_common(slots), NO_FOLD, folds))
 
     def relabel(self, slots: Array, targets: Array) -> Array:

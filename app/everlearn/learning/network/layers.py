@@ -24,17 +24,17 @@ def random_weights(shape: tuple[int, int, int], scale: float, rng: np.random.Gen
 
 
 def forward(
-    layers: Layers, activation: str, x: Array, extra: Array | None, masks: Sequence[Array] = ()
+    layers: Layers, activation: str, x: Array, extra: Array | None
 ) -> tuple[list[Array], Array]:
     """What each layer was given, and the outputs (members, rows, outputs).
 
-    `x` is (rows, inputs), `extra` adds to the first layer's sums, and `masks` are for dropout.
+    `x` is (rows, inputs), and `extra` adds to the first layer's sums.
     """
     given, first = [x], x @ layers[0]
     if extra is not None:
         first += extra
     sums = first
-    for depth, layer in enumerate(layers[1:]):
+    for layer in layers[1:]:
         inputs = np.empty((*sums.shape[:2], layer.shape[1]), sums.dtype)
         inputs[..., 0], end = 1, 1 + sums.shape[2]
         if layer is layers[-1]:
@@ -43,31 +43,23 @@ def forward(
             units = np.maximum(sums, np.zeros(sums.shape[1:], sums.dtype))  # faster than with 0
         else:
             units = 0.5 + 0.5 * np.tanh(0.5 * sums)  # a sigmoid that cannot overflow
-        if masks:
-            units *= masks[depth]
         inputs[..., 1:end] = units
         given.append(inputs)
         sums = inputs @ layer
     return given, sums
 
 
-def backward(
-    layers: Layers, activation: str, given: list[Array], error: Array, masks: Sequence[Array] = ()
-) -> list[Array]:
+def backward(layers: Layers, activation: str, given: list[Array], error: Array) -> list[Array]:
     """The loss's gradient at each layer's sums, from its gradient `error` at the outputs.
 
     The gradient of layer i's weights is then `given[i].mT @ deltas[i]`.
     """
     deltas = [error]
     for depth in reversed(range(len(layers) - 1)):
-        end, mask = 1 + layers[depth].shape[2], masks[depth] if masks else np.float32(1)
+        end = 1 + layers[depth].shape[2]
         units = given[depth + 1][..., 1:end]
         delta = deltas[0] @ layers[depth + 1][:, 1:end].mT
-        if activation == "relu":
-            delta *= units > 0
-            delta *= mask
-        else:
-            delta *= units * (1 - units / np.maximum(mask, 1))
+        delta *= units > 0 if activation == "relu" else units * (1 - units)
         deltas.insert(0, delta)
     deltas[0] += error @ layers[-1][:, -layers[0].shape[2] :].mT
     return deltas
