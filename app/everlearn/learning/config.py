@@ -26,7 +26,7 @@ class Tuning:
     batch: int = 128
     rate: float = 0.08
     rehearsal_rate: float = 0.025
-    warm_up: int = 400
+    warm_up: int = 300
     """Steps over which that rate rises from zero, for weights that start afresh."""
     first_layer: float = 0.7
     """Its share of the rate."""
@@ -36,7 +36,7 @@ class Tuning:
     """A further share of that, when rehearsal starts afresh."""
     token_rate: float = 100.0
     gain_rate: float = 0.08
-    gain_rows: int = 24
+    gain_rows: int = 12
     """Held-out rows for each gain, below which gains move ever more slowly."""
     gain_range: tuple[float, float] = -3.0, 0.5
     """Of a field's log gain."""
@@ -94,6 +94,9 @@ class Tuning:
     # Calibration
     offset_prior: float = 4.0
     """Rows' worth of belief that a class needs no offset."""
+    optimism: float = 2.0
+    """Weights are chosen on held-out rows, and so do better on them than on new ones. Answers
+    are made less sure by this share, over the root of the number of those rows."""
     new_class_credit: float = 50.0
     """Rows credited to a class that has had no time to show its rate."""
 

@@ -138,9 +138,11 @@ class Rehearsal(Part):
 
     @property
     def _evidence(self) -> int:
-        """The held-out rows, counted as fewer if nearly all are of one class."""
+        """Rows' worth to tune gains on. It is less if nearly all are of one class, and for
+        weights that have had time to overfit, whose gains would come to fit the held-out rows."""
         others = int(self.table.class_sizes.sum() - self.table.class_sizes.max())
-        return min(self.table.held_out, 6 * others or self.table.held_out)
+        rows = min(self.table.held_out, 6 * others or self.table.held_out)
+        return rows if self.trial == AFRESH else rows // 5
 
     @property
     def _doubt(self) -> float:

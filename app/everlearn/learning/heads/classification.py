@@ -123,6 +123,7 @@ class Classification(Head):
         bounds = [(-4, 2), *[(None, None)] * self.outputs]
         start, options = np.zeros(len(units)), {"maxfun": 12, "ftol": 1e-4}
         found = minimize(objective, start, jac=True, bounds=bounds, options=options).x * units
+        found[0] -= tuning.optimism / rows**0.5
         found *= rows**2 / (rows**2 + tuning.few_rows**2)
         self.sharpness, self.offsets = float(np.exp(found[0])), found[1:]
 
