@@ -26,8 +26,9 @@ class Tuning:
     batch: int = 128
     rate: float = 0.08
     rehearsal_rate: float = 0.025
+    rehearsal_averaging: float = 0.006
     warm_up: int = 300
-    """Steps over which that rate rises from zero, for weights that start afresh."""
+    """Steps over which rehearsal's rate rises from zero, for weights that start afresh."""
     first_layer: float = 0.7
     """Its share of the rate."""
     first_layer_init: float = 128.0
@@ -46,11 +47,11 @@ class Tuning:
     token_dropout: float = 0.6
     smoothing: float = 0.005
     """Label smoothing for each class, up to 20 of them."""
-    averaging: tuple[float, float] = 0.005, 0.12
+    averaging: tuple[float, float] = 0.0025, 0.12
     """The moving average's pace each step, without drift and with it."""
 
     # Replay beside new rows
-    replay: float = 3.0
+    replay: float = 4.0
     """Remembered rows for each new one, unless `replay_work` allows fewer."""
     replay_work: float = 500_000
     """Weights times rows."""
@@ -70,24 +71,20 @@ class Tuning:
     # Rehearsal
     rehearsal_due: float = 1 / 16
     """The share of the memory that must be new."""
-    rehearsal_seconds: float = 4.0
+    rehearsal_seconds: float = 5.0
     """As estimated from the network's size; no clock is read."""
     patience: int = 100
     """The fewest steps without progress that end a trial."""
     few_rows: int = 24
     """Held-out rows that say too little to overrule training."""
+    evicted_worth: float = 0.1
+    """The share of the loss by which a fresh start must win, if it lacks nearly all past rows."""
     stress_steps: int = 200
     """The most that follow a correction, or a new class's first rows."""
 
     # Augmentation
     noise: float = 0.15
     """In spreads of each column."""
-    drop1: float = 0
-    drop0: float = 0
-    init0: float = 0.1
-    warm: int = 400
-    len: float = 0
-    boost: float = 1
     shift_tolerance: float = 0.3
     """The share of what is known about held-out rows that shifting them may cost."""
 
@@ -109,7 +106,7 @@ class Tuning:
     """The error rates between which a moving world is taken to have become a new one."""
     kernel_cost: float = 0.01
     """The same, for letting the newest rows correct answers."""
-    least_factor: float = 0.15
+    least_factor: float = 0.1
     """On the odds of a class that has stopped arriving, which may still be asked about."""
     alarm: float = 10.0
     """Mistakes beyond the usual that call for an inquiry into stale rows."""

@@ -49,7 +49,7 @@ class Learner(Part):
         self.table = self.memory.table
         self.replay = Replay(self.table, self.tuning, self.rng)
         self.retirement = Retirement(self.table, self.tuning.alarm, self.rng)
-        self.rehearsal = Rehearsal(settings, self.replay)
+        self.rehearsal = Rehearsal(settings, self.memory, self.replay)
         self.drift, self.recent = Drift(self.tuning), Recent(self.tuning)
         self.unmeasured = self.discarded_steps = 0
 
@@ -77,7 +77,7 @@ class Learner(Part):
                 self._take_in(chunk.pick(new), arrivals)
             if not in_order:
                 self.drift.clear()
-            self._train(arrivals)
+            self._train(arrivals, len(arrivals.novel_rows) * in_order)
         return (np.concatenate(scored), Forecast.joined(answers)) if answers else None
 
     def rehearse(self) -> None:
@@ -154,7 +154,8 @@ class Learner(Part):
         has_new_columns = self.ensemble.inputs.untaken(new.features).any()
         if self._is_measuring or has_new_columns:
             # Mostly the memory is measured, because no flood can take that over.
-            old = self.rng.permutation(np.unique(self.replay.lasting(SCALE_ROWS)))
+            latest = self.replay.latest(SCALE_ROWS // 2 * has_new_columns)
+            old = self.rng.permutation(np.union1d(self.replay.lasting(SCALE_ROWS), latest))
             most = len(new) if has_new_columns else max(16, SCALE_ROWS - len(old))
             some = new.pick(np.arange(len(new))[-most:])
             for ensemble in self.ensembles:
@@ -165,14 +166,14 @@ class Learner(Part):
             ensemble.head.withdraw(arrivals.withdrawn, self.table.class_sizes)
         if len(arrivals.replaced) <= FEW:  # more are a feed, whose noise is not to be memorised
             self.rehearsal.stress(arrivals.replaced)
-        self.rehearsal.note_scarce(arrivals.novel_slots, self.ensemble.head)
+        self.rehearsal.note_newcomers(arrivals.novel_slots, self.ensemble.head)
         self._retire_stale(len(new), quiet=False)
 
-    def _train(self, arrivals: Arrivals) -> None:
-        """Train on new rows, mixed with remembered ones."""
+    def _train(self, arrivals: Arrivals, novel: int) -> None:
+        """Train on new rows, of which `novel` tell of the present, mixed with remembered ones."""
         if not len(new := arrivals.news):
             return
-        novel, size, effort = len(arrivals.novel_rows), self.ensemble.size, self.settings.replay
+        size, effort = self.ensemble.size, self.settings.replay
         steps, sample = self.replay.beside(new, novel, size, effort, self.drift.staleness)
         # A few rows should not move the weights as far as many do.
         rate = self.tuning.rate * min(4 * len(new) / (steps * self.tuning.batch), 1) ** 0.4
@@ -212,7 +213,7 @@ class Learner(Part):
     def state(self, *, newest: bool = True) -> dict[str, Array]:
         """Everything but the memory's rows. The arrays are live, so save them at once.
 
-        Without the `newest` rows' traces, nothing in it is of any one row.
+        Without the `newest` rows' activations, no row's values can be worked out from it.
         """
         recent = flatten(self.recent if newest else Recent(self.tuning), "recent.")
         return dict(flatten(self)) | dict(recent) if self.ensemble.optimiser.steps else {}

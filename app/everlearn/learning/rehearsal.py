@@ -19,6 +19,7 @@ from everlearn.learning.config import Settings
 from everlearn.learning.ensemble import Ensemble
 from everlearn.learning.evidence.held_out import calibrate, judge
 from everlearn.learning.heads import Head
+from everlearn.learning.memory.admission import Memory
 from everlearn.learning.memory.replay import Replay
 
 NONE, AUGMENTED, PLAIN, AFRESH = range(4)
@@ -44,8 +45,8 @@ class Rehearsal(Part):
         "stress_left": "stress_left",
     }
 
-    def __init__(self, settings: Settings, replay: Replay) -> None:
-        self.settings, self.tuning = settings, settings.tuning
+    def __init__(self, settings: Settings, memory: Memory, replay: Replay) -> None:
+        self.settings, self.tuning, self.memory = settings, settings.tuning, memory
         self.replay, self.table, self.rng = replay, replay.table, replay.rng
         self.unrehearsed = 0.0  # rows since the last spell began
         self.trial, self.seconds_left = NONE, 0.0
@@ -79,12 +80,12 @@ class Rehearsal(Part):
             self.stressed = np.concatenate([self.stressed, added])[-MOST_STRESSED:]
             self.stress_left = self.tuning.stress_steps
 
-    def note_scarce(self, slots: Array, head: Head) -> None:
-        """A class that doubles makes a spell due, and a new one with few rows is stressed too."""
+    def note_newcomers(self, slots: Array, head: Head) -> None:
+        """A new class makes a spell due each time it doubles, and its first rows are stressed."""
+        slots = slots[head.is_newcomer(self.table.targets[slots])]
         sizes = self.table.class_sizes[self.table.labels[slots]]
         self.note(self.tuning.rehearsal_due * len(self.table) * float(np.sum(1 / sizes)))
-        slots = slots[sizes <= FEW]
-        self.stress(slots[head.is_newcomer(self.table.targets[slots])])
+        self.stress(slots[sizes <= FEW])
 
     def stop(self) -> None:
         self.trial, self.challenger = NONE, None
@@ -105,7 +106,7 @@ class Rehearsal(Part):
             self.replay.draw(steps * self.replay.batch),
             steps,
             tuning.rehearsal_rate * warmth,
-            tuning.averaging[0] * min(1 + self._doubt, 4),
+            tuning.rehearsal_averaging,
             self.rng,
             evidence=self._evidence,
             noise=tuning.noise * (self.trial == AUGMENTED),
@@ -114,9 +115,10 @@ class Rehearsal(Part):
         self.seconds_left -= steps * challenger.step_seconds()
         if self.steps >= due or self.seconds_left <= 0:
             served = self._judge(served, challenger)
-            patience = max(self.best_at // 2, tuning.patience)
+            patience = max(self.best_at // 2, tuning.patience * min(1 + self._doubt, 2.5))
             has_stalled = warmth == 1 and self.steps >= self.best_at + patience
-            if self.seconds_left <= 0 or (has_stalled and self.trial == AFRESH):
+            last = AFRESH if self._doubt < 1 else max(self.trial, PLAIN)
+            if self.seconds_left <= 0 or (has_stalled and self.trial == last):
                 self.stop()
                 calibrate(served, self.replay)
             elif has_stalled:
@@ -160,6 +162,7 @@ class Rehearsal(Part):
         self.challenger = challenger = copy.deepcopy(served)
         if trial == AFRESH:
             challenger.start(self.rng, self.tuning.fresh_init)
+            challenger.gains = copy.deepcopy(served.gains)
             slots = self.table.slots()
             challenger.observe(self.table.features(slots[:: len(slots) // VOCABULARY_ROWS + 1]))
         else:
@@ -171,11 +174,21 @@ class Rehearsal(Part):
         self.seconds_left -= 12 * challenger.step_seconds()
         if not self.best_loss or loss < self.best_loss * (1 - 1e-3):
             self.best_loss, self.best_at = loss, self.steps
-        # Where held-out rows are too few to tell, training on is better than starting again.
-        if loss > self.loss_to_beat * (1 + self._doubt) ** (-1 if self.trial == AFRESH else 1):
+        if loss > self.loss_to_beat * self._allowance():
             return served
         self.loss_to_beat = min(loss, self.loss_to_beat)
         return copy.deepcopy(challenger)
+
+    def _allowance(self) -> float:
+        """The challenger's loss may be up to this many times the served weights'.
+
+        Where held-out rows are too few to tell, training on is better than starting again. But the
+        memory cannot speak for rows that it has lost, which only the served weights have learned.
+        """
+        lost = max(0, 1 - len(self.table) / max(self.memory.seen, 1))
+        if self.trial == AFRESH:
+            return 1 / (1 + self._doubt + self.tuning.evicted_worth * lost)
+        return float((1 + self._doubt) ** (1 - 2 * lost))
 
     def _dwell(self, served: Ensemble) -> int:
         """A few steps in which the stressed rows make up a quarter of each batch."""

@@ -137,9 +137,10 @@ class Inputs(Part):
 
     def observe(self, features: Features) -> None:
         """Stretch the bounds over new rows, rounding outwards so that no row's value is kept."""
-        values, scale = self.values(features), self.fine_scale
-        low = rounded(np.fmin.reduce(values) - scale / 32, scale)
-        high = rounded(np.fmax.reduce(values) + scale / 32, scale)
+        values = self.values(features)
+        ends = np.stack([np.fmin.reduce(values), np.fmax.reduce(values)])
+        scale = np.fmax(self.fine_scale, np.abs(ends - self.scaler.centre) / 2)
+        low, high = rounded(ends + scale * [[-1 / 32], [1 / 32]], scale)
         bounds = np.stack([np.fmin(self.bounds[0], low), np.fmax(self.bounds[1], high)])
         self.bounds = bounds.clip(-LARGEST, LARGEST)
 

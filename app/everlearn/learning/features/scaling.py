@@ -61,7 +61,9 @@ class Scaler(Part):
     def follow(self, centre: Array, spread: Array) -> None:
         """Take in a measurement. One odd sample moves nothing, unless it is very far off."""
         is_first = self.last[1] <= 0
-        guess = np.where(is_first, np.fmax(np.abs(centre) / 8, 1), self.scale)
+        guess = np.where(
+            is_first, 2 ** np.round(np.log2(np.fmax(np.abs(centre) / 8, 1))), self.scale
+        )
         size = np.where(spread > 0, spread, guess).clip(1e-30)
         # The centre of one row is that row, which must not outlive its erasure. So it is rounded.
         centre = np.where(np.isnan(centre), self.centre, rounded(centre, size))

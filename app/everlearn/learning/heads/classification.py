@@ -150,6 +150,9 @@ class Classification(Head):
         return self._probabilities(held.outputs).argmax(axis=1) == held.sample.targets
 
     def expected(self, through: Pass) -> Array:
+        # Members that overfit disagree, and a mean of their logits would understate rare classes.
+        if self.sharpness < 1:
+            return self._probabilities(through.outputs).mean(axis=0)
         return self._probabilities(through.outputs.mean(axis=0))
 
     def encoded(self, targets: Array) -> Array:

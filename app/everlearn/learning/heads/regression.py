@@ -102,7 +102,7 @@ class Regression(Head):
 
     def loss(self, held: HeldOut, outputs: Array) -> float:
         errors, weights = self._errors(held, self._calibrated(outputs))
-        return float(np.sqrt((weights * errors**2).sum(axis=0)).mean())
+        return float((weights * errors**2).sum(axis=0).mean())
 
     def expected(self, through: Pass) -> Array:
         return self._calibrated(through.outputs.mean(axis=0)) + self.uncertainty.trend(through)

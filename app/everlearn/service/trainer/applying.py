@@ -30,7 +30,7 @@ Outcome = dict[str, Any]
 HISTORY_ROWS, HISTORY_SECONDS = 100, 1.0
 AUDIT_ROWS = 2000
 """Both the new rows between audits, and about how many held-out rows one tests."""
-DISORDER_ROWS = 20_000
+DISORDER_ROWS = 200  # for which the order is distrusted, after each label that is out of it
 
 
 def teach(state: State, entry: Teach, time: float) -> None:
@@ -137,10 +137,12 @@ def _is_in_order(progress: Progress, entry: Teach) -> bool:
     if entry.served is None:
         return True
     keys = np.append(progress.last_labelled, entry.served.keys)
-    if (np.diff(keys) <= 0).any():
-        progress.disordered_until = progress.learned + DISORDER_ROWS
+    overtaken = int((keys[1:] <= np.maximum.accumulate(keys)[:-1]).sum())
+    until = max(progress.disordered_until, progress.learned) + DISORDER_ROWS * overtaken
+    progress.disordered_until = min(until, progress.learned + 100 * DISORDER_ROWS)
     progress.last_labelled = int(keys.max())
-    is_one_answer = (np.diff(keys) > 1).any() and (entry.targets == entry.targets[0]).all()
+    is_selection = len(keys) > 8 and (np.diff(keys) > 1).any()
+    is_one_answer = is_selection and (entry.targets == entry.targets[0]).all()
     return progress.learned >= progress.disordered_until and not is_one_answer
 
 
