@@ -26,7 +26,6 @@ class Tuning:
     batch: int = 128
     rate: float = 0.08
     rehearsal_rate: float = 0.025
-    rehearsal_averaging: float = 0.006
     warm_up: int = 300
     """Steps over which rehearsal's rate rises from zero, for weights that start afresh."""
     first_layer: float = 0.7
@@ -47,11 +46,11 @@ class Tuning:
     token_dropout: float = 0.6
     smoothing: float = 0.005
     """Label smoothing for each class, up to 20 of them."""
-    averaging: tuple[float, float] = 0.0025, 0.12
+    averaging: tuple[float, float] = 0.005, 0.12
     """The moving average's pace each step, without drift and with it."""
 
     # Replay beside new rows
-    replay: float = 4.0
+    replay: float = 3.0
     """Remembered rows for each new one, unless `replay_work` allows fewer."""
     replay_work: float = 500_000
     """Weights times rows."""
@@ -77,8 +76,9 @@ class Tuning:
     """The fewest steps without progress that end a trial."""
     few_rows: int = 24
     """Held-out rows that say too little to overrule training."""
-    evicted_worth: float = 0.1
-    """The share of the loss by which a fresh start must win, if it lacks nearly all past rows."""
+    evicted_worth: float = 0.04
+    """The share of the loss by which a spell must win, if nearly all past rows are evicted.
+    A fresh start must win by as much again."""
     stress_steps: int = 200
     """The most that follow a correction, or a new class's first rows."""
 

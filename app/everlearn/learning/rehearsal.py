@@ -106,7 +106,7 @@ class Rehearsal(Part):
             self.replay.draw(steps * self.replay.batch),
             steps,
             tuning.rehearsal_rate * warmth,
-            tuning.rehearsal_averaging,
+            tuning.averaging[0],
             self.rng,
             evidence=self._evidence,
             noise=tuning.noise * (self.trial == AUGMENTED),
@@ -147,6 +147,11 @@ class Rehearsal(Part):
         return rows if self.trial == AFRESH else rows // 5
 
     @property
+    def _lost(self) -> float:
+        """The share of past rows that the memory no longer has."""
+        return max(0, 1 - len(self.table) / max(self.memory.seen, 1))
+
+    @property
     def _doubt(self) -> float:
         """How far off a held-out loss may be, as a share of itself."""
         return (self.tuning.few_rows / max(self.table.held_out, 1)) ** 2
@@ -169,7 +174,8 @@ class Rehearsal(Part):
             challenger.augmented = trial == AUGMENTED
 
     def _judge(self, served: Ensemble, challenger: Ensemble) -> Ensemble:
-        self.loss_to_beat = self.loss_to_beat or judge(served, self.replay)
+        credit = 1 - self.tuning.evicted_worth * self._lost
+        self.loss_to_beat = self.loss_to_beat or credit * judge(served, self.replay)
         loss, self.judged_at = judge(challenger, self.replay), self.steps
         self.seconds_left -= 12 * challenger.step_seconds()
         if not self.best_loss or loss < self.best_loss * (1 - 1e-3):
@@ -185,10 +191,9 @@ class Rehearsal(Part):
         Where held-out rows are too few to tell, training on is better than starting again. But the
         memory cannot speak for rows that it has lost, which only the served weights have learned.
         """
-        lost = max(0, 1 - len(self.table) / max(self.memory.seen, 1))
         if self.trial == AFRESH:
-            return 1 / (1 + self._doubt + self.tuning.evicted_worth * lost)
-        return float((1 + self._doubt) ** (1 - 2 * lost))
+            return 1 / (1 + self._doubt + self.tuning.evicted_worth * self._lost)
+        return float((1 + self._doubt) ** (1 - 2 * self._lost))
 
     def _dwell(self, served: Ensemble) -> int:
         """A few steps in which the stressed rows make up a quarter of each batch."""
