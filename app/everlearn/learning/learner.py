@@ -154,7 +154,7 @@ class Learner(Part):
         has_new_columns = self.ensemble.inputs.untaken(new.features).any()
         if self._is_measuring or has_new_columns:
             # Mostly the memory is measured, because no flood can take that over.
-            latest = self.replay.latest(SCALE_ROWS // 2 * has_new_columns)
+            latest = self.replay.latest(SCALE_ROWS // 2 if has_new_columns else 0)
             old = self.rng.permutation(np.union1d(self.replay.lasting(SCALE_ROWS), latest))
             most = len(new) if has_new_columns else max(16, SCALE_ROWS - len(old))
             some = new.pick(np.arange(len(new))[-most:])

@@ -208,10 +208,9 @@ class Table:
         if held is None or not len(held.slots):
             return
         slots, batch, marks, count = held.slots, held.batch, held.marks, len(held.slots)
-        stored = slots, batch.targets, batch.positions, marks
-        for array, like in zip(
-            stored, (self.positions, self.targets, self.positions, self.marks), strict=True
-        ):
+        stored: list[Array] = [slots, batch.targets, batch.positions, marks]
+        likes: list[Array] = [self.positions, self.targets, self.positions, self.marks]
+        for array, like in zip(stored, likes, strict=True):
             fits = array.shape == (count, *like.shape[1:]) and array.dtype == like.dtype
             require(fits, "a column of the memory has the wrong shape or type")
         numbers = batch.features.numbers
