@@ -65,7 +65,7 @@ def displaced(server, capacity, rows, gap=0.2):
     return model
 
 
-@pytest.mark.parametrize(("capacity", "rows"), [(200, 300), (5000, 2000)])
+@pytest.mark.parametrize(("capacity", "rows"), [(200, 1200), (5000, 2000)])
 def test_forgetting_shows_for_a_class_that_has_stopped_arriving(server, capacity, rows):
     model = displaced(server, capacity, rows)
     model.teach([[9] * 6], [99])
