@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from everlearn.learning.config import Tuning
 from learning.pupil import Pupil
 
 
@@ -49,7 +50,8 @@ def test_confidence_holds_on_new_rows_straight_after_an_upload():
 
 
 def test_rates_of_repeated_inputs_are_learned_and_can_change():
-    rng, pupil = np.random.default_rng(0), Pupil()
+    # With nothing held out, only the length of the spell lets the average catch up.
+    rng, pupil = np.random.default_rng(0), Pupil(tuning=Tuning(rehearsal_seconds=0.4))
     for rates in [0.1, 0.7], [0.8, 0.3]:
         group = rng.integers(2, size=30_000)
         pupil.teach(np.eye(2)[group], rng.random(len(group)) < np.array(rates)[group]).settle()

@@ -42,7 +42,7 @@ def audit(learner: Learner, most: int, *, served: bool = True) -> tuple[ClassTot
         totals.add(score(said, labels[part]), weights[part])
     # A class's only row is judged by a member that has never met the class.
     can_tell = (rows > 0) & (np.maximum(rows, head.counts) > 1)
-    return totals, totals.right / np.where(can_tell, totals.truths, np.nan), rows
+    return totals, np.minimum(totals.right / np.where(can_tell, totals.truths, np.nan), 1), rows
 
 
 def contents(learner: Learner) -> dict[str, Any]:
