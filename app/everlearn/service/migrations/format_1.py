@@ -116,6 +116,8 @@ def _fill(ensemble: Ensemble, layers: list[Array], rows: Features) -> None:
         targets = rng.normal(head.scaler.centre, head.scaler.scale, (len(rows), head.outputs))
     ones = np.ones(len(rows), np.float32)
     ensemble.train(Sample(rows, targets, -ones, ones, ones), WARM_STEPS, 0, 0, rng, evidence=0)
+    # The first steps are halved, since a small memory holds little of what these weights know.
+    ensemble.optimiser.energies *= 4
 
 
 def _carry_amounts(head: Regression, old: State) -> None:
