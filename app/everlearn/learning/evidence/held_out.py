@@ -11,9 +11,9 @@ MOST_ROWS = 8192
 SECONDS = 0.02
 
 
-def held_out(ensemble: Ensemble, replay: Replay, latest: float = 0, effort: float = 1) -> HeldOut:
+def held_out(ensemble: Ensemble, replay: Replay, effort: float = 1) -> HeldOut:
     rows = effort * min(MOST_ROWS, max(1024, 256 * SECONDS / ensemble.step_seconds()))
-    return ensemble.predictor(latest).held_out(replay.held_out(int(rows)))
+    return ensemble.predictor().held_out(replay.held_out(int(rows)))
 
 
 def judge(ensemble: Ensemble, replay: Replay) -> float:

@@ -145,10 +145,6 @@ class Classification(Head):
         )
         return float(self._weights(held.sample) @ np.log((1 + floor) / (chances + floor)))
 
-    def recall(self, held: HeldOut) -> Array:
-        """Whether each held-out row is answered rightly."""
-        return self._probabilities(held.outputs).argmax(axis=1) == held.sample.targets
-
     def expected(self, through: Pass) -> Array:
         # Members that overfit disagree, and a mean of their logits would understate rare classes.
         if self.sharpness < 1:
