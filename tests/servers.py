@@ -10,23 +10,50 @@ import sys
 import time
 import uuid
 from contextlib import suppress
+from pathlib import Path
 
 import httpx
 import numpy as np
 import pytest
 
-# A prelude under which the journal is small, and nothing is learned while the file `go` is absent.
-HELD_UP = """
+
+def in_workers(program):
+    """A prelude that runs `program` in each of the server's worker processes."""
+    program += "\nimport everlearn.service.worker.__main__"
+    return f"from everlearn.service.trainer import pool; pool.COMMAND[2:] = '-c', {program!r}\n"
+
+
+HOLDS_UP = """
 import os, time
-from everlearn.service.trainer import applying
-from everlearn.service import limits
-limits.JOURNAL_ROWS, teach = 100, applying.teach
+from everlearn.service.worker import applying
+teach = applying.teach
 def held_up(*arguments):
     while not os.path.exists({go!r}):
-        time.sleep(0.01)
-    teach(*arguments)
+        yield time.sleep(0.01)
+    yield from teach(*arguments)
 applying.teach = held_up
 """
+FAILS = """
+from everlearn.learning.learner import Learner
+learning = Learner.learning
+def learn_then_fail(self, batch, **options):
+    answered = yield from learning(self, batch, **options)
+    if len(batch) == {rows}:
+        raise ArithmeticError("planted")
+    return answered
+Learner.learning = learn_then_fail
+"""
+
+
+def failing_on(rows):
+    """A prelude under which an entry of so many rows fails, once it has changed the weights."""
+    return in_workers(FAILS.format(rows=rows))
+
+
+def held_up(go):
+    """A prelude under which the journal is small, and nothing is learned while `go` is absent."""
+    small = "from everlearn.service import limits; limits.JOURNAL_ROWS = 100\n"
+    return small + in_workers(HOLDS_UP.format(go=str(go)))
 
 
 def skip_or_fail(reason):
@@ -105,6 +132,11 @@ class Server:
     @property
     def log(self):
         return self.log_file.read_text()
+
+    def workers(self):
+        """Their process ids. It needs Linux."""
+        tasks = Path(f"/proc/{self.process.pid}/task").glob("*/children")
+        return [int(pid) for children in tasks for pid in children.read_text().split()]
 
     def files(self):
         return b"".join(path.read_bytes() for path in self.data.rglob("*") if path.is_file())

@@ -9,7 +9,7 @@ import pytest
 
 from everlearn import Client, EverlearnError, Model, Unavailable, Unfinished
 from everlearn.client import batches
-from servers import blobs, eventually, free_port
+from servers import blobs, eventually, failing_on, free_port
 
 ACCEPTED = 200, {"accepted": 1, "position": {"stored": 1, "learned": 1}}
 LATE = 202, ACCEPTED[1]
@@ -118,12 +118,7 @@ def test_a_crash_mid_stream_loses_and_doubles_nothing(start_server):
 
 
 def test_a_batch_that_could_not_be_learned_is_reported_even_if_it_is_not_the_last(start_server):
-    fault = (
-        "from everlearn.learning.learner import Learner\n"
-        "learn = Learner.learn\n"
-        "Learner.learn = lambda self, rows, **k: 1 / 0 if len(rows) > 5 else learn(self, rows, **k)"
-    )
-    client = Client(start_server(prelude=fault).url, key="")
+    client = Client(start_server(prelude=failing_on(batches.ROWS)).url, key="")
     model, (x, y) = client.model("m", task="classification"), blobs(batches.ROWS + 5)
     with pytest.raises(EverlearnError, match="were stored, but learning failed"):
         model.teach(x, y)

@@ -11,21 +11,21 @@ from servers import blobs
 # The server kills itself once each of so many models is in the middle of a spell of rehearsal,
 # with one slice of it in a checkpoint and another only in the journal.
 DIES_REHEARSING = """
-import os, signal
+import asyncio, os, signal
 from collections import Counter
 from everlearn.service.model.entries import Rehearse
 from everlearn.service.trainer import schedule
 slices, append = Counter(), schedule.Schedule._append
-def append_or_die(self, copy, entry):
-    if isinstance(entry, Rehearse) and self.model.name.startswith("cut"):
-        if slices[self] == 3:
-            if copy.state.learner.rehearsal.challenger and slices.total() == 3 * {models}:
+async def append_or_die(self, entry):
+    if isinstance(entry, Rehearse) and self._model.name.startswith("cut"):
+        if slices[self._model] == 3:
+            if slices.total() == 3 * {models} and not self.copy.settled:
                 os.kill(os.getpid(), signal.SIGKILL)
-            return
-        slices[self] += 1
-        if slices[self] == 3:
-            copy.save()
-    append(self, copy, entry)
+            return await asyncio.sleep(0.05)
+        if slices[self._model] == 2:
+            await self.finish()
+        slices[self._model] += 1
+    await append(self, entry)
 schedule.Schedule._append = append_or_die
 """
 
@@ -38,7 +38,7 @@ def test_a_crash_changes_no_bit_of_the_weights(start_server, database):
         for number, rows in enumerate(np.array_split(np.arange(3000), 30)):
             model.teach(x[rows], y[rows], key=f"k{number}", wait="stored")
             if model is cut and number == 10:
-                model.memory()  # which writes a checkpoint
+                model.call("POST", "snapshots")  # which writes a checkpoint
             if model is cut and number == 20:
                 server.restart()
                 model.teach(x[rows], y[rows], key=f"k{number}", wait="stored")

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from servers import blobs, eventually, refused, skip_or_fail
+from servers import blobs, eventually, failing_on, refused, skip_or_fail
 
 QUIET = [
     "--disable-background-networking",
@@ -21,11 +21,6 @@ QUIET = [
 ]
 NO_REPLAY = {"replay": 0, "idle": False}
 MARKUP = '<img src=x onerror="document.title=1">'
-FAIL_ON_THREE_ROWS = """
-from everlearn.learning.learner import Learner
-learn = Learner.learn
-Learner.learn = lambda self, rows, **how: 1 / 0 if len(rows) == 3 else learn(self, rows, **how)
-"""
 expect.set_options(timeout=30_000)
 
 
@@ -413,7 +408,7 @@ def test_polling_keeps_focus_and_typing_and_stops_when_hidden(page, visit, serve
 
 
 def test_set_aside_entries_and_a_fault(page, visit, start_server):
-    server = start_server(prelude=FAIL_ON_THREE_ROWS)
+    server = start_server(prelude=failing_on(3))
     model = tickets(server)
     snapshot = model.call("POST", "snapshots")["id"]
     model.teach(["a", "b", "c"], ["refund"] * 3, wait="stored")

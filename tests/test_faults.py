@@ -15,7 +15,7 @@ import pytest
 from sqlalchemy import NullPool, create_engine, update
 
 from everlearn.store.tables import checkpoints
-from servers import HELD_UP, blobs, eventually, ok, refused
+from servers import blobs, eventually, failing_on, held_up, in_workers, ok, refused
 
 STILL = {"rehearsal": {"idle": False}}
 
@@ -101,7 +101,7 @@ def damage_first_checkpoint(server):
 
 def test_recovery_keeps_an_erasure_that_was_still_in_the_journal(start_server, database, tmp_path):
     (go := tmp_path / "go").touch()
-    server = start_server(database(), prelude=HELD_UP.format(go=str(go)))
+    server = start_server(database(), prelude=held_up(go))
     model = server.model(**STILL)
     model.teach(["zqxj secret", "other"], ["a", "b"], ["gone", "kept"])
     snapshot = model.call("POST", "snapshots")["id"]
@@ -138,20 +138,8 @@ def test_a_damaged_checkpoint_stops_one_model_until_a_snapshot_is_restored(start
     assert damaged.teach(x, y)["position"]["learned"] == 600
 
 
-FAILS_ON_13 = """
-from everlearn.learning.learner import Learner
-learn = Learner.learn
-def learn_then_fail(self, batch, **options):
-    forecast = learn(self, batch, **options)
-    if len(batch) == 13:
-        raise ArithmeticError("planted")
-    return forecast
-Learner.learn = learn_then_fail
-"""
-
-
 def test_an_entry_that_fails_is_set_aside_and_leaves_no_trace(start_server, database):
-    server, (x, y) = start_server(database(), prelude=FAILS_ON_13), blobs(113)
+    server, (x, y) = start_server(database(), prelude=failing_on(13)), blobs(113)
     model = server.model(**STILL)
     model.teach(x[:100], y[:100])
     before = model.status()["fingerprint"]
@@ -167,8 +155,8 @@ def test_an_entry_that_fails_is_set_aside_and_leaves_no_trace(start_server, data
 
 
 def test_rehearsal_that_fails_is_not_retried_for_ever(start_server):
-    prelude = "from everlearn.learning.learner import Learner; Learner.rehearse = lambda _: 1 / 0"
-    model = start_server(prelude=prelude).model()
+    fails = "from everlearn.learning.learner import Learner; Learner.rehearsing = lambda _: 1 / 0"
+    model = start_server(prelude=in_workers(fails)).model()
     model.teach(*blobs(100), wait="settled")
     (failure,) = model.status()["set_aside"]
     assert "ZeroDivisionError" in failure["error"]
@@ -217,8 +205,7 @@ def test_a_flooded_model_does_not_starve_another(server):
 
 
 def test_an_unused_model_is_unloaded_and_comes_back_the_same(start_server):
-    prelude = "from everlearn.service.trainer import schedule as t\n"
-    prelude += "t.UNLOAD_SECONDS = t.CHECKPOINT_IDLE_SECONDS = 0"
+    prelude = "from everlearn.service.trainer import trainer; trainer.UNLOAD_SECONDS = 0"
     fingerprints = []
     for server in (start_server(prelude=prelude), start_server()):
         model = server.model(**STILL)
@@ -236,6 +223,6 @@ def test_after_a_clean_stop_predictions_do_not_wait_for_the_backlog(start_server
     model.teach(x[:100], y[:100])
     model.teach(x, y, wait="stored")
     server.stop()
-    server.prelude = HELD_UP.format(go=str(tmp_path / "never"))
+    server.prelude = held_up(tmp_path / "never")
     server.start()
     assert ok(model.send("predictions", x[:1]))["position"] < 100_100

@@ -55,7 +55,7 @@ def test_requested_snapshots_are_bounded_and_can_be_deleted(server):
 
 
 def test_a_bad_batch_can_be_undone_by_someone_who_never_took_a_snapshot(start_server):
-    prelude = "from everlearn.service.trainer import working as w; w.FIRST_SNAPSHOT_SECONDS = 0"
+    prelude = "from everlearn.service.trainer import saving as s; s.FIRST_SNAPSHOT_SECONDS = 0"
     model, (x, y) = start_server(prelude=prelude).model(**STILL), blobs(400)
     model.teach(x[:200], y[:200])
     good = whole(model)

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from servers import HELD_UP, blobs, ok, refused
+from servers import blobs, held_up, ok, refused
 
 STILL = {"rehearsal": {"idle": False}}
 
@@ -117,7 +117,7 @@ def test_a_null_leaves_that_output_untaught(each_server):
 
 def test_a_wait_runs_out_with_202_and_a_full_journal_gives_429(start_server, database, tmp_path):
     go, (x, y) = tmp_path / "go", blobs(100)
-    model = start_server(database(), prelude=HELD_UP.format(go=str(go))).model()
+    model = start_server(database(), prelude=held_up(go)).model()
     late = model.send("exemplars", x, y, key="k", wait="learned", timeout=0.1)
     assert (late.status_code, late.json()["position"]) == (202, {"stored": 100, "learned": 0})
     assert model.request("GET", wait="settled", timeout=0).status_code == 202

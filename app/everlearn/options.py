@@ -1,6 +1,8 @@
 """How the operator has set up a server."""
 
+import math
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +21,8 @@ class Options:
     read_key: str | None = None
     encoders: tuple[str, ...] | None = None
     """The pretrained encoders that models may name; None allows the default one."""
+    workers: int | None = None
+    """The most processes that train at once; None for one to each core."""
 
     @classmethod
     def with_environment(cls, **chosen: Any) -> "Options":
@@ -40,3 +44,12 @@ class Options:
             return self.data / SQLITE_FILE
         scheme, _, path = self.database.partition(":///")
         return Path(path) if scheme == "sqlite" else None
+
+
+def cores() -> int:
+    """Those that this process may use, within any container's quota."""
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    with suppress(OSError, ValueError):  # no control group, or no quota in it
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        count = min(count or 1, math.ceil(quota / period))
+    return count or 1

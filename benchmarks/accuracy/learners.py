@@ -47,7 +47,7 @@ class Everlearn:
             self.learner.rehearse()
 
     def forecast(self, x):
-        return self.learner.predictor(frozen=False).predict(features(x))
+        return self.learner.predictor().predict(features(x))
 
     def predict(self, x):
         said = self.forecast(x)

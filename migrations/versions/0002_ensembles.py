@@ -1,4 +1,4 @@
-"""Convert each model from format 1. The tables stay as they are.
+"""Convert each model from format 1, and add the table of parts.
 
 A snapshot is converted when it is restored, because most never are and each would grow fourfold.
 """
@@ -43,6 +43,7 @@ def upgrade() -> None:
     connection = op.get_bind()
     if connection.dialect.name == "postgresql" and connection.scalar(OLD_REPLICAS):
         raise Unavailable("an older Everlearn is using it. Stop every replica before upgrading")
+    add_parts()
     kept = sa.func.substr(exemplars.c.marks, 1, format_1.MARKS_KEPT)
     marks = kept.op("||")(sa.literal(format_1.NO_FOLD, sa.LargeBinary))
     connection.execute(exemplars.update().values(marks=sa.cast(marks, sa.LargeBinary)))
@@ -51,6 +52,22 @@ def upgrade() -> None:
         convert_checkpoint(connection, id, name)
         if read_spec(spec).task == "regression":
             convert_pending(connection, id)
+
+
+def add_parts() -> None:
+    owner = sa.ForeignKey("models.id", name="fk_parts_model_id", ondelete="CASCADE")
+    op.create_table(
+        "parts",
+        sa.Column("model_id", sa.Integer, owner, nullable=False),
+        sa.Column("number", sa.BigInteger, nullable=False),
+        sa.Column("data", sa.LargeBinary, nullable=False),
+        sa.PrimaryKeyConstraint("model_id", "number", name="pk_parts"),
+    )
+    for name in "checkpoints", "snapshots":
+        for column, end in ("first_part", "1"), ("last_part", "0"):
+            op.add_column(
+                name, sa.Column(column, sa.BigInteger, nullable=False, server_default=end)
+            )
 
 
 def convert_checkpoint(connection: sa.Connection, model_id: int, name: str) -> None:

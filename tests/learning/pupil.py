@@ -63,11 +63,13 @@ class Pupil:
         raise AssertionError("rehearsal does not end")
 
     def reload(self):
-        self.learner = Learner.load(self.learner.settings, self.learner.state(), self.held)
+        held, self.learner = self.held, Learner.load(self.learner.settings, self.learner.state())
+        if held:
+            self.learner.reload(held)
         return self
 
     def forecast(self, x):
-        return self.learner.predictor(frozen=False).predict(self.features(x))
+        return self.learner.predictor().predict(self.features(x))
 
     def predict(self, x):
         return self.forecast(x).values.argmax(axis=1)
@@ -88,7 +90,7 @@ class Pupil:
 
     @property
     def fingerprint(self):
-        predictor = self.learner.predictor(frozen=False)
+        predictor = self.learner.predictor()
         return predictor and predictor.fingerprint
 
 

@@ -22,7 +22,9 @@ def taught(case):
 
 def refuses(pupil, state, held=None):
     with pytest.raises(ValueError, match="damaged"):
-        Learner.load(pupil.learner.settings, state, held)
+        learner = Learner.load(pupil.learner.settings, state)
+        if held:
+            learner.reload(held)
 
 
 def test_every_damaged_part_of_a_state_is_refused(case, taught):

@@ -12,6 +12,7 @@ from everlearn.learning.evidence.report import audit, contents
 from everlearn.learning.learner import Learner
 from everlearn.learning.memory.neighbours import explain
 from everlearn.learning.network import optimiser
+from everlearn.learning.steps import finish
 from learning.kinds import CASES, TINY, lesson, mid_spell, tiny, wide
 
 pytestmark = pytest.mark.parametrize("case", CASES)
@@ -147,21 +148,9 @@ def test_a_learner_reloaded_with_no_rows_can_be_mended_and_taught(case):
     assert not differences(stored(cut.learner), stored(steady.learner))
 
 
-def test_a_frozen_predictor_never_changes(case):
-    pupil, rng = mid_spell(case), np.random.default_rng(1)
-    asked, frozen = pupil.features(lesson(case, rng, 20)[0]), pupil.learner.predictor()
-    before, fingerprint = frozen.predict(asked), pupil.fingerprint
-    for act in teach, correct, merge, retire, rehearse, teach:
-        act(pupil, case, rng, late=True)
-    after = frozen.predict(asked)
-    assert frozen.fingerprint == fingerprint != pupil.fingerprint
-    assert np.array_equal(after.values, before.values)
-    assert np.array_equal(after.intervals, before.intervals)
-
-
 def test_the_state_alone_gives_the_same_predictor(case):
     pupil = mid_spell(case)
-    bare = Learner.load(pupil.learner.settings, pupil.learner.state(), None)
+    bare = Learner.load(pupil.learner.settings, pupil.learner.state())
     assert bare.predictor().fingerprint == pupil.fingerprint
     assert bare.size == 0 and not bare.owes_rehearsal
 
@@ -197,7 +186,8 @@ def test_a_member_learns_nothing_from_the_targets_of_its_fold(case, monkeypatch)
     def members_after(targets):
         ensemble, rng = copy.deepcopy(pupil.learner.ensemble), np.random.default_rng(0)
         options = {"evidence": 300, "noise": 0.1}
-        assert not ensemble.train(replace(sample, targets=targets), 10, 1e11, 0.1, rng, **options)
+        changed = replace(sample, targets=targets)
+        assert not finish(ensemble.training(changed, 10, 1e11, 0.1, rng, **options))
         tables = np.split(ensemble.embedding.table, TINY.members, axis=1)
         weights = zip(tables, *ensemble.layers, *ensemble.average, strict=True)
         return [b"".join(part.tobytes() for part in member) for member in weights]

@@ -18,7 +18,7 @@ from everlearn.api.metrics import Metrics, Timing
 from everlearn.api.routes import dashboard, mending, models, rows, server
 from everlearn.api.routing import SCHEMAS
 from everlearn.api.shortcut import Shortcut
-from everlearn.options import Options
+from everlearn.options import Options, cores
 from everlearn.service.encoder import DEFAULT_ALLOWED, Encoders
 from everlearn.service.running import running
 from everlearn.service.service import Service
@@ -28,7 +28,7 @@ from everlearn.store.opening import open_database
 
 log = logging.getLogger("everlearn")
 
-THREAD_SWITCH_SECONDS = 0.0002  # Python's 5 ms is how long a request would wait for the trainer
+THREAD_SWITCH_SECONDS = 0.0002  # Python's 5 ms is how long a request would wait for a thread
 
 
 def create_app(options: Options, database: Database | None = None) -> FastAPI:
@@ -42,7 +42,7 @@ def create_app(options: Options, database: Database | None = None) -> FastAPI:
         opened = database or open_database(options)
         keys.full, keys.read = _api_key(options, opened), options.read_key
         allowed = DEFAULT_ALLOWED if options.encoders is None else options.encoders
-        app.state.service = service = Service(opened, Encoders(allowed))
+        app.state.service = service = Service(opened, Encoders(allowed), options.workers or cores())
         with closing(opened):
             async with running(service):
                 yield

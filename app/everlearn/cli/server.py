@@ -30,13 +30,22 @@ def serve(
     port: Annotated[int, Option(envvar="EVERLEARN_PORT", min=0, max=65535)] = 8000,
     data: Data = DEFAULT_DATA,
     database: DatabaseUrl = None,
+    workers: Annotated[
+        int | None,
+        Option(
+            envvar="EVERLEARN_WORKERS",
+            min=1,
+            help="The most processes that train at once; by default one to each core.",
+        ),
+    ] = None,
 ) -> None:
     """Run the server. EVERLEARN_API_KEY and EVERLEARN_READ_KEY set its keys."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # before NumPy starts threads it won't use
     from everlearn.api import serving
 
     with _explained():
-        serving.serve(Options.with_environment(host=host, port=port, data=data, database=database))
+        place = {"host": host, "port": port, "data": data, "database": database}
+        serving.serve(Options.with_environment(**place, workers=workers))
 
 
 def key(data: Data = DEFAULT_DATA, database: DatabaseUrl = None) -> None:

@@ -17,6 +17,7 @@ from everlearn.learning.network.embedding import Embedding, Selection
 from everlearn.learning.network.gains import Gains
 from everlearn.learning.network.optimiser import Optimiser
 from everlearn.learning.predictor import Predictor
+from everlearn.learning.steps import Steps
 
 GAIN_STEPS = 2  # steps for each change of the gains
 
@@ -84,7 +85,7 @@ class Ensemble(Part):
         if features.tokens is not None:
             self.embedding.observe(features.tokens)
 
-    def train(
+    def training(
         self,
         sample: Sample,
         steps: int,
@@ -94,7 +95,7 @@ class Ensemble(Part):
         *,
         evidence: int = 0,
         noise: float = 0,
-    ) -> int:
+    ) -> Steps[int]:
         """Deal a sample out over some steps, and return how many were discarded as not finite.
 
         The average follows at `pace`. Gains are tuned if there are rows of `evidence` for them.
@@ -124,6 +125,7 @@ class Ensemble(Part):
                 move = None if words is None else words.step(deltas[0])
                 gains = self.gains.of_inputs(sources)
                 discarded += not self.optimiser.step(self.layers, given, deltas, rate, gains, move)
+            yield
         # A young average leans on the latest weights, so that it soon forgets the random ones.
         share = min(max(1 - (1 - pace) ** steps, 4 * steps / (3 + self.optimiser.steps)), 1)
         self.average = self._blend(share)

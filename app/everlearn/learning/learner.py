@@ -1,6 +1,5 @@
 """One model's learning: answer new rows, remember them, weigh the evidence, train; and rehearse."""
 
-import copy
 import math
 from dataclasses import replace
 from typing import ClassVar
@@ -20,10 +19,13 @@ from everlearn.learning.memory.replay import Replay
 from everlearn.learning.memory.retirement import INTERVAL, Retirement
 from everlearn.learning.predictor import Predictor
 from everlearn.learning.rehearsal import FEW, Rehearsal
+from everlearn.learning.steps import Steps, finish
 
 CHUNK = 256  # rows that are answered and remembered together; more at once are an upload
 SCALE_ROWS = 256  # in the sample that scales are measured on
 REFRESH = 2048  # new rows between measurements of the scales, and of the calibration
+
+Answered = tuple[Array, Forecast] | None
 
 
 class Learner(Part):
@@ -53,7 +55,13 @@ class Learner(Part):
         self.drift, self.recent = Drift(self.tuning), Recent(self.tuning)
         self.unmeasured = self.discarded_steps = 0
 
-    def learn(self, batch: Batch, *, in_order: bool = True) -> tuple[Array, Forecast] | None:
+    def learn(self, batch: Batch, *, in_order: bool = True) -> Answered:
+        return finish(self.learning(batch, in_order=in_order))
+
+    def rehearse(self) -> None:
+        finish(self.rehearsing())
+
+    def learning(self, batch: Batch, *, in_order: bool = True) -> Steps[Answered]:
         """Learn one journal entry. Returns which rows were answered unseen, and those answers.
 
         Unless the rows came `in_order` of their happening, the newest say nothing of the present.
@@ -77,10 +85,10 @@ class Learner(Part):
                 self._take_in(chunk.pick(new), arrivals)
             if not in_order:
                 self.drift.clear()
-            self._train(arrivals, len(arrivals.novel_rows) * in_order)
+            yield from self._train(arrivals, len(arrivals.novel_rows) * in_order)
         return (np.concatenate(scored), Forecast.joined(answers)) if answers else None
 
-    def rehearse(self) -> None:
+    def rehearsing(self) -> Steps[None]:
         """One slice of quiet-time rehearsal."""
         self._retire_stale(INTERVAL, quiet=True)
         if not self.owes_rehearsal:
@@ -88,7 +96,7 @@ class Learner(Part):
         if self.rehearsal.spell_is_due:  # the networks catch up with the newest rows
             self.drift.clear()
             self.recent.clear()
-        self.ensemble, discarded = self.rehearsal.advance(self.ensemble)
+        self.ensemble, discarded = yield from self.rehearsal.advance(self.ensemble)
         self.discarded_steps += discarded
 
     @property
@@ -109,14 +117,12 @@ class Learner(Part):
         challenger = self.rehearsal.challenger
         return [self.ensemble] if challenger is None else [self.ensemble, challenger]
 
-    def predictor(self, *, frozen: bool = True) -> Predictor | None:
-        """Unless it is frozen it shares the learner's arrays, and is good until they change."""
+    def predictor(self) -> Predictor | None:
+        """It shares the learner's arrays, and is good until they change."""
         if not (self.ensemble.optimiser.steps and self.ensemble.head.can_answer):
             return None
         predictor = self.ensemble.predictor(self.drift.level)
-        if self.recent.is_useful:
-            predictor = replace(predictor, recent=self.recent)
-        return copy.deepcopy(predictor) if frozen else predictor
+        return replace(predictor, recent=self.recent) if self.recent.is_useful else predictor
 
     def make_room(self, targets: Array) -> None:
         for ensemble in self.ensembles:
@@ -125,7 +131,7 @@ class Learner(Part):
 
     def _answer(self, chunk: Batch) -> tuple[Forecast, Forecast] | tuple[None, None]:
         """The answers served, and the networks' own, whose mistakes the newest rows cannot hide."""
-        if predictor := self.predictor(frozen=False):
+        if predictor := self.predictor():
             said = predictor.answer(through := predictor.run(chunk.features))
             own = replace(predictor, recent=None).answer(through) if predictor.recent else said
             return said, own
@@ -169,7 +175,7 @@ class Learner(Part):
         self.rehearsal.note_newcomers(arrivals.novel_slots, self.ensemble.head)
         self._retire_stale(len(new), quiet=False)
 
-    def _train(self, arrivals: Arrivals, novel: int) -> None:
+    def _train(self, arrivals: Arrivals, novel: int) -> Steps[None]:
         """Train on new rows, of which `novel` tell of the present, mixed with remembered ones."""
         if not len(new := arrivals.news):
             return
@@ -177,7 +183,8 @@ class Learner(Part):
         steps, sample = self.replay.beside(new, novel, size, effort, self.drift.staleness)
         # A few rows should not move the weights as far as many do.
         rate = self.tuning.rate * min(4 * len(new) / (steps * self.tuning.batch), 1) ** 0.4
-        self.discarded_steps += self.ensemble.train(sample, steps, rate, self.drift.pace, self.rng)
+        training = self.ensemble.training(sample, steps, rate, self.drift.pace, self.rng)
+        self.discarded_steps += yield from training
         self.rehearsal.note(float(new.weights.sum()))
         if self._is_measuring:
             calibrate(self.ensemble, self.replay, effort=0.25)
@@ -226,12 +233,16 @@ class Learner(Part):
         require(self.recent.fits(*served.layers[-1].shape[1:]), "the newest rows are misshapen")
 
     @classmethod
-    def load(cls, settings: Settings, state: State, held: Held | None) -> "Learner":
-        """Continue exactly where `state` and `held` were taken. ValueError if they are damaged."""
-        require(state or held is None, "there are rows but no weights")
+    def load(cls, settings: Settings, state: State) -> "Learner":
+        """With an empty memory, which `reload` fills. Both raise ValueError for what is damaged."""
         learner: Learner = restore(cls(settings), state) if state else cls(settings)
-        head, columns = learner.ensemble.head, learner.ensemble.inputs.columns
-        width = sum(held.batch.features.groups) if held else np.inf
-        require((columns < width).all(), "the rows lack a column")
-        learner.table.load(held, head.no_targets(), head.outputs, settings.tuning.members)
+        learner.table.shape_targets(learner.ensemble.head.no_targets())
         return learner
+
+    def reload(self, held: Held) -> None:
+        """Put back some stored rows. Once all are back, it continues exactly where it was saved."""
+        ensemble = self.ensemble
+        require(ensemble.optimiser.steps, "there are rows but no weights")
+        has_columns = (ensemble.inputs.columns < sum(held.batch.features.groups)).all()
+        require(has_columns, "the rows lack a column")
+        self.table.load(held, ensemble.head.outputs, self.tuning.members)

@@ -1,7 +1,5 @@
 """What an owner can do to a learner by hand."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from everlearn.learning.batch import Array
@@ -9,6 +7,7 @@ from everlearn.learning.config import Settings
 from everlearn.learning.ensemble import Ensemble
 from everlearn.learning.heads import Classification
 from everlearn.learning.learner import SCALE_ROWS, Learner
+from everlearn.learning.steps import Steps
 
 
 def correct(learner: Learner, slot: int, target: Array) -> None:
@@ -66,7 +65,7 @@ def reconfigure(learner: Learner, settings: Settings) -> None:
         learner.rehearsal.stop()
 
 
-def rebuild(learner: Learner) -> Iterator[None]:
+def rebuild(learner: Learner) -> Steps[None]:
     """Train new weights and scales from the memory alone. The old ones serve meanwhile."""
     table, rehearsal = learner.table, learner.rehearsal
     slots = learner.rng.permutation(table.slots())

@@ -7,7 +7,6 @@ ends when its held-out loss stops falling, and its weights are served only if th
 
 import copy
 import math
-from collections.abc import Generator
 from dataclasses import replace
 from typing import ClassVar
 
@@ -21,6 +20,7 @@ from everlearn.learning.evidence.held_out import calibrate, judge
 from everlearn.learning.heads import Head
 from everlearn.learning.memory.admission import Memory
 from everlearn.learning.memory.replay import Replay
+from everlearn.learning.steps import Steps
 
 NONE, AUGMENTED, PLAIN, AFRESH = range(4)
 SLICE_SECONDS = 0.04
@@ -90,10 +90,10 @@ class Rehearsal(Part):
     def stop(self) -> None:
         self.trial, self.challenger = NONE, None
 
-    def advance(self, served: Ensemble) -> tuple[Ensemble, int]:
+    def advance(self, served: Ensemble) -> Steps[tuple[Ensemble, int]]:
         """One short slice. Returns the ensemble to serve, and how many steps were discarded."""
         if not self.spell_is_due:
-            return served, self._dwell(served)
+            return served, (yield from self._dwell(served))
         if self.challenger is None:
             self._begin_spell(served, AUGMENTED)
         challenger, tuning = self.challenger, self.tuning
@@ -102,7 +102,7 @@ class Rehearsal(Part):
         due = self.judged_at * 5 // 4 + (8 if self.trial == AFRESH else 32)
         steps = max(1, min(math.ceil(SLICE_SECONDS / challenger.step_seconds()), due - self.steps))
         warmth = min((self.steps + steps) / tuning.warm_up, 1) if self.trial == AFRESH else 1
-        discarded = challenger.train(
+        discarded = yield from challenger.training(
             self.replay.draw(steps * self.replay.batch),
             steps,
             tuning.rehearsal_rate * warmth,
@@ -125,15 +125,14 @@ class Rehearsal(Part):
                 self._begin_trial(served, self.trial + 1)
         return served, discarded
 
-    def from_scratch(self, blank: Ensemble) -> Generator[None, None, Ensemble]:
+    def from_scratch(self, blank: Ensemble) -> Steps[Ensemble]:
         """A fresh start that has no weights to beat, and then a whole spell to improve on it."""
         self._begin_spell(blank, AFRESH)
         assert self.challenger is not None
         best, self.loss_to_beat = self.challenger, math.inf
         for _ in range(2):
             while self.spell_is_due:
-                best, _ = self.advance(best)
-                yield
+                best, _ = yield from self.advance(best)
             self.unrehearsed = float(len(self.table))
         self.unrehearsed = self.loss_to_beat = 0.0
         return best
@@ -195,7 +194,7 @@ class Rehearsal(Part):
             return 1 / (1 + self._doubt + self.tuning.evicted_worth * self._lost)
         return float((1 + self._doubt) ** (1 - 2 * self._lost))
 
-    def _dwell(self, served: Ensemble) -> int:
+    def _dwell(self, served: Ensemble) -> Steps[int]:
         """A few steps in which the stressed rows make up a quarter of each batch."""
         slots, steps, batch = self._still_stressed(), 8, self.replay.batch
         stressed = self.table.sample(np.resize(self.rng.permutation(slots), steps * batch // 4))
@@ -203,7 +202,7 @@ class Rehearsal(Part):
         light = replace(stressed, weights=stressed.weights / batch, shares=stressed.shares * batch)
         sample = light + self.replay.draw(3 * len(stressed))
         rate, pace = self.tuning.rehearsal_rate, self.tuning.averaging[1]
-        discarded = served.train(sample, steps, rate, pace, self.rng)
+        discarded = yield from served.training(sample, steps, rate, pace, self.rng)
         said = served.predictor().predict(self.table.features(slots))
         self.stress_left = max(self.stress_left - steps, 0)
         _, _, wrong = served.head.mistakes(said, self.table.targets[slots])

@@ -36,7 +36,7 @@ class Replica:
                     "Lost the database: %s", error, exc_info=not isinstance(error, Unavailable)
                 )
                 for model in self._service.models:
-                    model.epoch = None
+                    model.assign(None)
                     model.interrupt(error)
             await asyncio.sleep(SURVEY_SECONDS)
 
@@ -58,7 +58,7 @@ class Replica:
             await claims.release(model_id)
         if len(claims.held) > 1 and await claims.more_than_fewest() > 1:
             unused_longest = min((known[id] for id in claims.held), key=lambda model: model.used_at)
-            unused_longest.epoch = None
+            unused_longest.assign(None)
             await claims.release(unused_longest.id)
         watched = {model.id for model in known.values() if model.goals} | set(self._unclaimed_since)
         for row in await self._database.read_async(models.among, watched, or_with_work=True):
@@ -69,7 +69,7 @@ class Replica:
         if model.epoch is None and row.has_work:
             waited = now - self._unclaimed_since.setdefault(row.id, now)
             if waited >= PATIENCE_SECONDS or await claims.more_than_fewest() <= 0:
-                model.epoch = await claims.claim(row.id)
+                model.assign(await claims.claim(row.id))
             if model.epoch is not None:
                 log.info("This replica now trains model %s", model.name)
                 model.wake()

@@ -37,7 +37,7 @@ async def running(service: Service) -> AsyncIterator[None]:
 async def _tidy(database: Database) -> None:
     while True:
         with suppress(Unavailable):
-            await asyncio.to_thread(database.scrub_if_due)
+            await database.scrub_if_due()
             await database.write_async(_expire, time.time())
         await asyncio.sleep(TIDY_SECONDS)
 

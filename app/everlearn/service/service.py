@@ -17,27 +17,30 @@ from everlearn.service.live import LiveModel
 from everlearn.service.model.schema import shown
 from everlearn.service.model.spec import Spec
 from everlearn.service.model.state import State
-from everlearn.service.trainer.thread import Trainer
+from everlearn.service.trainer.pool import Pool
+from everlearn.service.trainer.trainer import Trainer
 from everlearn.store import checkpoints, models, server
-from everlearn.store.checkpoints import Checkpoint
 from everlearn.store.database import Database, Unavailable
 from everlearn.store.models import Gone, ModelRow
+from everlearn.store.records import Checkpoint
 
 log = logging.getLogger("everlearn")
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
+STAGGER_SECONDS = 0.05  # between models at a start, so that one that is asked for need not queue
 
 
 @dataclass
 class Known:
     model: LiveModel
     intake: Intake
+    trainer: Trainer
 
 
 class Service:
-    def __init__(self, database: Database, encoders: Encoders) -> None:
+    def __init__(self, database: Database, encoders: Encoders, workers: int) -> None:
         self.database, self._encoders = database, encoders
-        self._trainer = Trainer()
+        self._pool = Pool(workers)
         self._known: dict[int, Known] = {}
         self._named: dict[str, LiveModel] = {}
 
@@ -45,17 +48,20 @@ class Service:
         after_crash = not self.database.shared  # replicas serve only what is in a checkpoint
         with suppress(Unavailable):
             after_crash &= not await self.database.write_async(server.take, server.STOPPED_CLEANLY)
+        delay = 0.0
         for row in await self.database.read_async(models.every):
             model = self.track(row, after_crash)
             if row.has_work:
-                model.wake()
+                asyncio.get_running_loop().call_later(delay, model.wake)
+                delay += STAGGER_SECONDS
 
     def end_waits(self) -> None:
         for model in self.models:
             model.interrupt(OutOfTime())
 
     async def stop(self) -> None:
-        await asyncio.to_thread(self._trainer.stop)
+        await asyncio.gather(*(known.trainer.stop() for known in self._known.values()))
+        self._pool.close()
         if all(model.is_checkpointed for model in self.models):
             with suppress(Unavailable):
                 await self.database.write_async(server.set_default, server.STOPPED_CLEANLY, "yes")
@@ -63,8 +69,6 @@ class Service:
     @property
     def fault(self) -> str | None:
         """What is wrong with the whole server, if anything."""
-        if not self._trainer.is_alive:
-            return "The trainer has stopped. Restart the server."
         return self.database.fault and f"The database cannot be used: {self.database.fault}."
 
     @property
@@ -94,17 +98,17 @@ class Service:
                 known.model.hear(row)
             return known.model
         model = self._named[row.name] = LiveModel(
-            row, self.database, self._trainer.wake, after_crash
+            row, self.database, lambda: trainer.wake(), after_crash
         )
-        self._known[row.id] = Known(model, Intake(model))
-        self._trainer.add(model)
+        trainer: Trainer = Trainer(model, self._pool)
+        self._known[row.id] = Known(model, Intake(model), trainer)
         return model
 
     def forget(self, model: LiveModel) -> None:
-        if self._known.pop(model.id, None):
+        if known := self._known.pop(model.id, None):
             if self._named.get(model.name) is model:
                 del self._named[model.name]
-            self._trainer.remove(model)
+            known.trainer.cancel()
             model.interrupt(Gone())
 
     async def create(self, name: str, spec: Spec) -> tuple[LiveModel, bool]:
@@ -128,7 +132,7 @@ class Service:
                 "A model's name is 1 to 64 unaccented letters, digits, dots, hyphens and "
                 "underscores, and starts with a letter or a digit."
             )
-        checkpoint = await asyncio.to_thread(state.checkpoint, whole_memory=True)
+        checkpoint = await asyncio.to_thread(state.checkpoint)
         # Shielded, so that a model that was stored is always tracked.
         return await asyncio.shield(self._add(name, state, checkpoint))
 
@@ -136,7 +140,7 @@ class Service:
         await self.database.write_async(_remove, model.id)
         self.forget(model)
         log.info("Deleted model %s", model.name)
-        await asyncio.to_thread(self.database.scrub_if_due)
+        await self.database.scrub_if_due()
 
     async def with_revision(self, spec: Spec) -> Spec:
         """The spec with its encoder's revision recorded, once that encoder is known to load."""

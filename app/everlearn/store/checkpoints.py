@@ -1,32 +1,23 @@
 """A model's saved state: written with its memory's changes, in one transaction."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
 from sqlalchemy import Connection, delete, insert, select
 
-from everlearn.store import exemplars, journal, models
-from everlearn.store.exemplars import ExemplarRow
+from everlearn.store import exemplars, journal, models, parts
 from everlearn.store.models import ModelRow
+from everlearn.store.records import Checkpoint, Saved
 from everlearn.store.tables import checkpoints
 
-
-class Checkpoint(NamedTuple):
-    entry: int
-    schema: str
-    state: bytes
-    summary: str
-    settled: bool
-    changed: Sequence[ExemplarRow]
-    vacated: Sequence[int] | None
-    """Slots emptied since the last checkpoint; None if `changed` is the whole memory."""
+column = checkpoints.c
 
 
 def save(connection: Connection, model: ModelRow, checkpoint: Checkpoint) -> None:
-    connection.execute(delete(checkpoints).where(checkpoints.c.model_id == model.id))
+    state, first, last, new_parts = checkpoint.saved
+    connection.execute(delete(checkpoints).where(column.model_id == model.id))
     journal.trim(connection, model, checkpoint.entry)
-    row = {"model_id": model.id, "schema": checkpoint.schema, "state": checkpoint.state}
-    connection.execute(insert(checkpoints), row)
+    row = {"schema": checkpoint.schema, "first_part": first, "last_part": last, "state": state}
+    connection.execute(insert(checkpoints), {"model_id": model.id, **row})
+    parts.drop_unshared(connection, model.id)
+    parts.add(connection, model.id, last, new_parts)
     exemplars.replace(
         connection, model.id, checkpoint.entry, checkpoint.changed, checkpoint.vacated
     )
@@ -34,14 +25,8 @@ def save(connection: Connection, model: ModelRow, checkpoint: Checkpoint) -> Non
     models.announce(connection, model.id)
 
 
-def load(connection: Connection, model_id: int) -> tuple[ModelRow, bytes]:
-    state = connection.scalar(select(checkpoints.c.state).where(checkpoints.c.model_id == model_id))
-    return models.get(connection, model_id), state or b""
-
-
-def schema(connection: Connection, model_id: int) -> str:
-    """The schema that the memory's stored rows follow."""
-    query = select(checkpoints.c.schema).where(checkpoints.c.model_id == model_id)
-    if (found := connection.scalar(query)) is None:
-        raise models.Gone
-    return found
+def load(connection: Connection, model_id: int) -> tuple[ModelRow, Saved]:
+    query = select(column.state, column.first_part, column.last_part)
+    row = connection.execute(query.where(column.model_id == model_id)).first()
+    saved = parts.filled(connection, model_id, Saved(*row)) if row else Saved(b"")
+    return models.get(connection, model_id), saved

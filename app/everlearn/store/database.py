@@ -34,6 +34,7 @@ class Database(ABC):
     def __init__(self, readers: Engine) -> None:
         self._readers = readers
         self._read_pool = ThreadPoolExecutor(4, "read")
+        self._long_read_pool = ThreadPoolExecutor(4, "long read")
         self.clear_fault()
 
     @abstractmethod
@@ -41,15 +42,16 @@ class Database(ABC):
         """Queue a write. It may be run more than once, but commits at most once."""
 
     @abstractmethod
-    def scrub_if_due(self) -> None:
+    async def scrub_if_due(self) -> None:
         """Remove what has been erased from the database's files, as far as it allows."""
 
     @abstractmethod
-    def shrink(self) -> None:
+    async def shrink(self) -> None:
         """Hand free space back to the file system, if that is cheap."""
 
     def close(self) -> None:
         self._read_pool.shutdown()
+        self._long_read_pool.shutdown()
         self._readers.dispose()
 
     def read(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -61,6 +63,11 @@ class Database(ABC):
 
     async def read_async(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         future = self._read_pool.submit(lambda: self.read(work, *args, **kwargs))
+        return await asyncio.wrap_future(future)
+
+    async def read_at_length(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """On other threads, so that short reads never wait for it."""
+        future = self._long_read_pool.submit(lambda: self.read(work, *args, **kwargs))
         return await asyncio.wrap_future(future)
 
     async def write_async(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:

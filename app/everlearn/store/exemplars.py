@@ -1,7 +1,7 @@
 """The memory's rows. Snapshots share them with the live model instead of copying them."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from sqlalchemy import (
     ColumnElement,
@@ -17,19 +17,11 @@ from sqlalchemy import (
 )
 
 from everlearn.store.database import chunks
+from everlearn.store.records import ExemplarRow
 from everlearn.store.tables import exemplars, snapshots
 
 LIVE = 0
 column = exemplars.c
-
-
-class ExemplarRow(NamedTuple):
-    slot: int
-    position: int
-    id: str | None
-    marks: bytes
-    y: bytes
-    x: bytes
 
 
 def replace(
@@ -67,14 +59,6 @@ def live(connection: Connection, model_id: int) -> Iterator[ExemplarRow]:
 def as_of(connection: Connection, model_id: int, entry: int) -> Iterator[ExemplarRow]:
     still_there = or_(column.removed == LIVE, column.removed > entry)
     return _fetch(connection, _rows(model_id).where(column.added <= entry, still_there))
-
-
-def page(
-    connection: Connection, model_id: int, first_slot: int, limit: int, y: bytes | None
-) -> list[ExemplarRow]:
-    query = _rows(model_id).where(column.removed == LIVE, column.slot >= first_slot)
-    query = query if y is None else query.where(column.y == y)
-    return list(_fetch(connection, query.limit(limit)))
 
 
 def erase(connection: Connection, model_id: int, address: str | int) -> bool:

@@ -1,30 +1,13 @@
 """The ordered queue of what was accepted and is not yet in a checkpoint."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, delete, func, insert, select
 
 from everlearn.store import models
 from everlearn.store.models import ModelRow
+from everlearn.store.records import Draft, JournalRow
 from everlearn.store.tables import journal
-
-
-class Draft(NamedTuple):
-    kind: str
-    payload: bytes
-    rows: int = 0
-
-
-class JournalRow(NamedTuple):
-    entry: int
-    kind: str
-    rows: int
-    stored: int
-    created_at: float
-    schema: str | None
-    payload: bytes
-
 
 _INSERT = insert(journal)
 _AFTER = (

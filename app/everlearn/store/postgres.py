@@ -38,10 +38,10 @@ class Postgres(Database):
 
         return self._write_pool.submit(run)
 
-    def scrub_if_due(self) -> None:
+    async def scrub_if_due(self) -> None:
         """Dead rows and the write-ahead log are PostgreSQL's to clear, in its own time."""
 
-    def shrink(self) -> None:
+    async def shrink(self) -> None:
         """Autovacuum does."""
 
     def reconnect(self) -> None:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, delete, insert, select, update
 
-from everlearn.store import exemplars
+from everlearn.store import exemplars, parts
+from everlearn.store.records import Saved
 from everlearn.store.tables import snapshots
 
 
@@ -18,11 +19,11 @@ class SnapshotRow(NamedTuple):
     predates_erasure: bool
 
 
-def keep(connection: Connection, model_id: int, snapshot: SnapshotRow, state: bytes) -> None:
+def keep(connection: Connection, model_id: int, snapshot: SnapshotRow, saved: Saved) -> None:
     """Keep the checkpoint that this transaction has saved, unless it already is a snapshot."""
     if all(kept.entry != snapshot.entry for kept in every(connection, model_id)):
-        row = {"model_id": model_id, "state": state, **snapshot._asdict()}
-        connection.execute(insert(snapshots), row)
+        row = {"state": saved.state, "first_part": saved.first_part, "last_part": saved.last_part}
+        connection.execute(insert(snapshots), {"model_id": model_id, **row, **snapshot._asdict()})
 
 
 def every(connection: Connection, model_id: int) -> list[SnapshotRow]:
@@ -32,11 +33,13 @@ def every(connection: Connection, model_id: int) -> list[SnapshotRow]:
     return [SnapshotRow(*row) for row in connection.execute(query)]
 
 
-def get(connection: Connection, model_id: int, entry: int) -> tuple[SnapshotRow, bytes] | None:
-    query = select(*(snapshots.c[name] for name in SnapshotRow._fields), snapshots.c.state)
+def get(connection: Connection, model_id: int, entry: int) -> tuple[SnapshotRow, Saved] | None:
+    """Its parts are not read; `parts.filled` does that."""
+    names = *SnapshotRow._fields, "state", "first_part", "last_part"
+    query = select(*(snapshots.c[name] for name in names))
     query = query.where(snapshots.c.model_id == model_id, snapshots.c.entry == entry)
     row = connection.execute(query).first()
-    return (SnapshotRow(*row[:-1]), row.state) if row else None
+    return (SnapshotRow(*row[:-3]), Saved(*row[-3:])) if row else None
 
 
 def mark_erasure(connection: Connection, model_id: int) -> None:
@@ -49,4 +52,5 @@ def remove(connection: Connection, model_id: int, entries: Collection[int]) -> i
     removed = connection.execute(delete(snapshots).where(*chosen)).rowcount
     if removed:
         exemplars.drop_unshared(connection, model_id)
+        parts.drop_unshared(connection, model_id)
     return removed

@@ -1,5 +1,6 @@
 """The default database: one file, one server, and one connection that does all the writing."""
 
+import asyncio
 import os
 import sqlite3
 import threading
@@ -62,11 +63,11 @@ class Sqlite(Database):
         self._jobs.put(Job(work, future))
         return future
 
-    def scrub_if_due(self) -> None:
-        self._maintain(_scrub_if_due)
+    async def scrub_if_due(self) -> None:
+        await self._maintain(_scrub_if_due)
 
-    def shrink(self) -> None:
-        self._maintain(_shrink)
+    async def shrink(self) -> None:
+        await self._maintain(_shrink)
 
     def close(self) -> None:
         super().close()
@@ -76,10 +77,10 @@ class Sqlite(Database):
         self._writer.engine.dispose()
         self._lock.release()
 
-    def _maintain(self, chore: Callable[[sqlite3.Connection], None]) -> None:
+    async def _maintain(self, chore: Callable[[sqlite3.Connection], None]) -> None:
         job = Job(lambda connection: chore(_driver(connection)), Future(), in_transaction=False)
         self._jobs.put(job)
-        job.future.result()
+        await asyncio.wrap_future(job.future)
 
     def _write_until_closed(self) -> None:
         while True:

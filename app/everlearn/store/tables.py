@@ -37,6 +37,12 @@ def model_table(name: str, *parts: Any) -> Table:
     return Table(name, metadata, owner, *parts)
 
 
+def run_of_parts() -> tuple[Column[Any], ...]:
+    """Empty by default, for a state that holds all its arrays itself."""
+    ends = {"first_part": "1", "last_part": "0"}
+    return tuple(required(name, BigInteger, server_default=end) for name, end in ends.items())
+
+
 server = Table("server", metadata, Column("name", Text, primary_key=True), required("value", Text))
 
 models = Table(
@@ -72,7 +78,13 @@ journal = model_table(
     required("payload", LargeBinary),
 )
 
-checkpoints = model_table("checkpoints", required("schema", Text), required("state", LargeBinary))
+checkpoints = model_table(
+    "checkpoints", required("schema", Text), required("state", LargeBinary), *run_of_parts()
+)
+
+parts = model_table(
+    "parts", required("number", BigInteger, primary_key=True), required("data", LargeBinary)
+)
 
 # A row is in the memory from entry `added` until entry `removed` (0 while it still is).
 # Rows that have left are kept only while a snapshot includes them.
@@ -97,6 +109,7 @@ snapshots = model_table(
     required("position", BigInteger),
     required("predates_erasure", Boolean),
     required("state", LargeBinary),
+    *run_of_parts(),
 )
 
 receipts = model_table(

@@ -18,8 +18,10 @@ from everlearn.api.routing import (
     unless_late,
 )
 from everlearn.service import limits
+from everlearn.service.model.rows import Exemplar
 from everlearn.service.model.spec import Strict
 from everlearn.service.requests import listing, mending, reports, snapshots
+from everlearn.service.worker.looks import Page
 
 router = APIRouter(tags=["Looking and mending"])
 EXEMPLAR, CLASS = f"{MODEL}/exemplars/{{id:path}}", f"{MODEL}/classes/{{label:path}}"
@@ -55,13 +57,13 @@ class Snapshots(Struct):
     snapshots: list[reports.Snapshot]
 
 
-@router.get(f"{MODEL}/exemplars", **described(listing.Page, query=Paging))
+@router.get(f"{MODEL}/exemplars", **described(Page, query=Paging))
 async def list_exemplars(request: Request) -> Response:
     query, model = Paging.of(request), await model_of(request)
     return answer(await listing.page(model, int(query.cursor or 0), query.limit, query.y))
 
 
-@router.get(EXEMPLAR, **described(listing.Exemplar, query=Addressing, path=("name", "id")))
+@router.get(EXEMPLAR, **described(Exemplar, query=Addressing, path=("name", "id")))
 async def get_exemplar(request: Request) -> Response:
     query, model = Addressing.of(request), await model_of(request)
     return answer(await mending.look_up(model, request.path_params["id"], query.by))

@@ -25,6 +25,7 @@ from everlearn.service.live import Goal
 from everlearn.service.model.spec import Spec, SpecChange
 from everlearn.service.requests import archive, mending, reports
 from everlearn.service.requests.reports import Status
+from everlearn.service.worker import quality
 
 router = APIRouter(tags=["Models"])
 
@@ -84,7 +85,7 @@ async def delete_model(request: Request) -> Response:
 async def get_quality(request: Request) -> Response:
     """Recent and all-time figures beside a baseline, their history, and each class's state."""
     Query.of(request)
-    return answer(await (await model_of(request)).inspect(reports.quality))
+    return answer(await (await model_of(request)).inspect(quality.report))
 
 
 @router.get(f"{MODEL}/archive", **described(None, other_answers=[npz.MEDIA_TYPE]))

@@ -23,7 +23,7 @@ def audit(learner: Learner, most: int, *, served: bool = True) -> tuple[ClassTot
     Returns the totals, each class's recall (NaN if it cannot be told), and its number of rows.
     """
     table, head = learner.table, learner.ensemble.head
-    if not (isinstance(head, Classification) and (predictor := learner.predictor(frozen=False))):
+    if not (isinstance(head, Classification) and (predictor := learner.predictor())):
         return ClassTotals(0), np.zeros(0), np.zeros(0, np.int64)
     slots = np.flatnonzero(table.active & (table.marks["fold"] != NO_FOLD))
     sizes = table.class_sizes[table.labels[slots]]

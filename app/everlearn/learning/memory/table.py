@@ -164,10 +164,14 @@ class Table:
     def widen(self, like: Features, targets: Array) -> None:
         if like.groups != self.layout.groups:
             self.layout = like[np.arange(0)]
-        self._shape_targets(targets)
+        self.shape_targets(targets)
         self.numbers.widen(like.numbers, len(self.live))
         if like.tokens is not None:
             self.tokens.widen(like.tokens, len(self.live))
+
+    def shape_targets(self, like: Array) -> None:
+        if like.shape[1:] != self.targets.shape[1:]:
+            self.targets = np.zeros((len(self.targets), *like.shape[1:]), like.dtype)
 
     def vacancies(self, count: int) -> Array:
         """The lowest empty slots."""
@@ -202,11 +206,8 @@ class Table:
         keys = row_keys(held.batch, content_keys(inputs, held.batch.targets))
         self.put(held.slots, held.batch, held.marks, inputs, keys)
 
-    def load(self, held: Held | None, no_targets: Array, outputs: int, folds: int) -> None:
-        """Fill an empty table with stored rows. ValueError if they are damaged."""
-        self._shape_targets(no_targets)
-        if held is None or not len(held.slots):
-            return
+    def load(self, held: Held, outputs: int, folds: int) -> None:
+        """Fill empty slots with stored rows. ValueError if they are damaged."""
         slots, batch, marks, count = held.slots, held.batch, held.marks, len(held.slots)
         stored: list[Array] = [slots, batch.targets, batch.positions, marks]
         likes: list[Array] = [self.positions, self.targets, self.positions, self.marks]
@@ -215,7 +216,8 @@ class Table:
             require(fits, "a column of the memory has the wrong shape or type")
         numbers = batch.features.numbers
         require(((slots >= 0) & (slots < self.capacity)).all(), "a slot is out of range")
-        require(len(np.unique(slots)) == count, "a slot is used twice")
+        is_taken = self.live[slots[slots < self.top]].any()
+        require(len(np.unique(slots)) == count and not is_taken, "a slot is used twice")
         require(
             not np.isinf(numbers if batch.raw is None else numbers.data).any(), "an x is infinite"
         )
@@ -257,10 +259,6 @@ class Table:
             self.input_repeats[key] += sign * int(repeats[slot])
             if not self.input_repeats[key]:
                 del self.input_repeats[key]
-
-    def _shape_targets(self, like: Array) -> None:
-        if like.shape[1:] != self.targets.shape[1:]:
-            self.targets = np.zeros((len(self.targets), *like.shape[1:]), like.dtype)
 
     def _reindex(self) -> None:
         slots = self.slots()

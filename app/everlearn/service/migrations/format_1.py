@@ -17,13 +17,14 @@ from everlearn.learning.heads.classification import Classification
 from everlearn.learning.heads.regression import Regression
 from everlearn.learning.learner import Learner
 from everlearn.learning.network.optimiser import Optimiser
+from everlearn.learning.steps import finish
 from everlearn.service.errors import Damaged
 from everlearn.service.migrations.refit import Refit
 from everlearn.service.model.lesson import Inputs
 from everlearn.service.model.schema import Schema, read_schema
 from everlearn.service.model.spec import Spec, read_spec
 from everlearn.service.model.state import FORMAT, Stored
-from everlearn.store.exemplars import ExemplarRow
+from everlearn.store.records import ExemplarRow
 
 SAMPLE_ROWS, SAMPLE_BYTES = 2048, 8 << 20
 WARM_STEPS = 4
@@ -45,7 +46,7 @@ def upgraded(stored: Stored, memory: Iterable[ExemplarRow]) -> Stored:
         spec, schema = read_spec(stored.header.spec), read_schema(stored.header.schema)
         with threadpool_limits(1), np.errstate(all="ignore"):  # more threads round differently
             state = _learner(spec, schema, stored.learner, memory).state() if stored.learner else {}
-        Learner.load(spec.settings(), state, None)
+        Learner.load(spec.settings(), state)
     except (ValueError, LookupError, TypeError, ArithmeticError) as error:
         raise Damaged(f"it could not be converted from format 1: {error}") from error
     return Stored(replace(stored.header, format=FORMAT), state, stored.quality)
@@ -115,7 +116,7 @@ def _fill(ensemble: Ensemble, layers: list[Array], rows: Features) -> None:
     if isinstance(head, Regression):
         targets = rng.normal(head.scaler.centre, head.scaler.scale, (len(rows), head.outputs))
     ones = np.ones(len(rows), np.float32)
-    ensemble.train(Sample(rows, targets, -ones, ones, ones), WARM_STEPS, 0, 0, rng, evidence=0)
+    finish(ensemble.training(Sample(rows, targets, -ones, ones, ones), WARM_STEPS, 0, 0, rng))
     # The first steps are halved, since a small memory holds little of what these weights know.
     ensemble.optimiser.energies *= 4
 

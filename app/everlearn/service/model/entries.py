@@ -12,7 +12,7 @@ from msgspec import Struct, field
 from everlearn.service import limits
 from everlearn.service.model.lesson import Inputs
 from everlearn.service.model.packing import decoder_for, pack, unpack
-from everlearn.store.journal import Draft
+from everlearn.store.records import Draft
 
 ENTRY_ROWS = 2048
 ENTRY_BYTES = 4 * limits.MIB
@@ -57,7 +57,7 @@ class Teach(Entry, tag="Teach"):
         return Inputs.from_stored(self.raw, are_records=True) if self.raw else Inputs(self.vectors)
 
     def pieces(self) -> Iterator["Teach"]:
-        """Split into entries short enough that other models soon get their turn."""
+        """Split into entries short enough that weights are often published."""
         rows = len(self.targets)
         size = sum(map(len, self.raw or ())) if self.vectors is None else 4 * self.vectors.size
         step = max(1, min(ENTRY_ROWS, rows * ENTRY_BYTES // size))

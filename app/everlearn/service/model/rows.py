@@ -1,18 +1,32 @@
 """Exemplars between their three forms: the learner's arrays, the table's rows, and JSON."""
 
-from collections.abc import Iterable, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from msgspec import UNSET, Struct, UnsetType
 
-from everlearn.learning.batch import Array, Batch, Held, stacked
-from everlearn.learning.memory.table import MARKS
+from everlearn.learning.batch import Array, Batch, Held
+from everlearn.learning.memory.table import MARKS, NO_FOLD
 from everlearn.service.model.lesson import Inputs
 from everlearn.service.model.schema import Schema
-from everlearn.store.exemplars import ExemplarRow
+from everlearn.store.records import ExemplarRow
 
-ROWS_AT_ONCE = 10_000
+BATCH_ROWS, BATCH_BYTES = 4096, 1 << 20
+
+
+class Exemplar(Struct):
+    id: str | None
+    position: int
+    x: Any
+    y: Any
+    count: int
+    """How many times it was sent."""
+    dormant: bool
+    """Retired as no longer true: not replayed, and first in line for eviction."""
+    held_out: bool
+    """One of the networks is never trained on it, and so can be judged by it."""
+    similarity: float | UnsetType = UNSET
 
 
 def stored_targets(targets: Array) -> list[bytes]:
@@ -42,25 +56,28 @@ def columns_of(rows: Sequence[ExemplarRow], schema: Schema) -> tuple[Inputs, Arr
     return Inputs.from_stored([row.x for row in rows], schema.takes_records), targets, marks
 
 
-def held_from(rows: Iterable[ExemplarRow], schema: Schema) -> Held | None:
-    """Converted a part at a time, because rows take several times the room of their arrays."""
-    remaining, parts = iter(rows), []
-    ids: list[str | None] = []
-    raw: list[bytes] = []
-    while part := list(islice(remaining, ROWS_AT_ONCE)):
-        inputs, targets, marks = columns_of(part, schema)
-        places = np.array([(row.slot, row.position) for row in part], np.int64)
-        features = inputs.features(schema.fields)
-        parts.append((features, targets, marks, *places.T))
-        ids += [row.id for row in part]
-        raw += [row.x for row in part if schema.takes_records]
-    if not parts:
-        return None
-    some, *columns = zip(*parts, strict=True)
-    whole, (targets, marks, slots, positions) = stacked(some), map(np.concatenate, columns)
-    return Held(
-        slots, Batch(whole, targets, positions, ids if any(ids) else None, raw or None), marks
+def held_from(rows: Sequence[ExemplarRow], schema: Schema) -> Held:
+    inputs, targets, marks = columns_of(rows, schema)
+    slots, positions = np.array([(row.slot, row.position) for row in rows], np.int64).T
+    ids = [row.id for row in rows]
+    raw = [row.x for row in rows] if schema.takes_records else None
+    batch = Batch(
+        inputs.features(schema.fields), targets, positions, ids if any(ids) else None, raw
     )
+    return Held(slots, batch, marks)
+
+
+def in_batches(rows: Iterable[ExemplarRow]) -> Iterator[list[ExemplarRow]]:
+    """A few at a time, because rows on their way to arrays take several times the room."""
+    batch, size = [], 0
+    for row in rows:
+        batch.append(row)
+        size += len(row.x)
+        if len(batch) == BATCH_ROWS or size >= BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
 def described(
@@ -78,3 +95,19 @@ def described(
         strict=True,
     )
     return [dict(zip(("id", "position", "x", "y"), row, strict=True)) for row in rows]
+
+
+def exemplars_from(rows: Sequence[ExemplarRow], schema: Schema) -> list[Exemplar]:
+    if not rows:
+        return []
+    inputs, targets, marks = columns_of(rows, schema)
+    plain = described(schema, inputs, targets, [r.id for r in rows], [r.position for r in rows])
+    return [
+        Exemplar(
+            **row,
+            count=int(mark["count"]),
+            dormant=bool(mark["dormant"]),
+            held_out=bool(mark["fold"] != NO_FOLD),
+        )
+        for row, mark in zip(plain, marks, strict=True)
+    ]

@@ -11,7 +11,7 @@ import numpy as np
 from everlearn.learning.batch import Array
 from everlearn.learning.features import BadRecord, Fields
 from everlearn.service import limits
-from everlearn.service.errors import Invalid
+from everlearn.service.errors import Invalid, NotFound
 from everlearn.service.model.lesson import Inputs, Lesson
 from everlearn.service.model.spec import Spec
 
@@ -164,6 +164,15 @@ class Schema:
         if isinstance(y, int) and not -(2**63) <= y < 2**63:
             raise Invalid("y is beyond 64 bits. Send such labels as strings.", row)
         return y
+
+    def class_number(self, spelled: str) -> int:
+        """The class that a path or a query names."""
+        for label, number in self.numbers.items():
+            if spelled == (label if isinstance(label, str) else shown(label)):
+                return number
+        raise NotFound(
+            f"There is no class {shown(spelled)}. The classes are {shown(list(self.numbers))}."
+        )
 
     def answers(self, targets: Array) -> list[Any]:
         """Targets as the `y` they were sent as."""

@@ -3,8 +3,9 @@
 Field names are spelled out because checkpoints and archives keep them. Never edit one.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -16,11 +17,10 @@ from everlearn.learning.learner import Learner
 from everlearn.learning.predictor import Predictor
 from everlearn.service.errors import Damaged
 from everlearn.service.model.packing import decoder_for, pack, unpack
-from everlearn.service.model.rows import held_from, rows_from
+from everlearn.service.model.rows import held_from, in_batches, rows_from
 from everlearn.service.model.schema import Schema, read_schema
 from everlearn.service.model.spec import Spec, read_spec
-from everlearn.store.checkpoints import Checkpoint
-from everlearn.store.exemplars import ExemplarRow
+from everlearn.store.records import Checkpoint, ExemplarRow, Saved
 
 FORMAT = 2
 UNDONE_RUNS = 200
@@ -81,6 +81,8 @@ class Stored(Struct):
     header: Header = field(name="header")
     learner: dict[str, np.ndarray] = field(name="learner")
     quality: dict[str, np.ndarray] = field(name="quality")
+    in_parts: list[str] = field(name="in_parts", default_factory=list)
+    """The learner's arrays that are kept apart; see `parts`."""
 
 
 _DECODER = decoder_for(Stored)
@@ -95,7 +97,6 @@ class View:
     """A model at one moment, as its readers see it."""
 
     entry: int
-    checkpointed: int
     settled: bool
     schema: Schema
     predictor: Predictor | None
@@ -115,20 +116,21 @@ class State:
         return cls(spec, Schema(), Progress(), Learner(spec.settings()), Quality(None))
 
     @classmethod
-    def load(cls, packed: bytes, memory: Iterable[ExemplarRow]) -> "State":
-        return cls.from_stored(read_stored(packed), memory)
-
-    @classmethod
-    def from_stored(cls, stored: Stored, memory: Iterable[ExemplarRow]) -> "State":
+    def load(cls, stored: Stored, memory: Iterable[ExemplarRow] = ()) -> "State":
         if stored.header.format != FORMAT:
             raise Damaged(f"it could not be converted from format {stored.header.format}")
-        try:
+        with _as_damage():
             spec, schema = read_spec(stored.header.spec), read_schema(stored.header.schema)
-            learner = Learner.load(spec.settings(), stored.learner, held_from(memory, schema))
+            learner = Learner.load(spec.settings(), stored.learner)
             quality = Quality.load(schema.outputs, len(schema.labels), stored.quality)
-        except (ValueError, KeyError, TypeError, IndexError) as error:
-            raise Damaged(str(error)) from error
-        return cls(spec, schema, stored.header.progress, learner, quality)
+        state = cls(spec, schema, stored.header.progress, learner, quality)
+        for rows in in_batches(memory):
+            state.reload(rows)
+        return state
+
+    def reload(self, rows: Sequence[ExemplarRow]) -> None:
+        with _as_damage():
+            self.learner.reload(held_from(rows, self.schema))
 
     @property
     def is_settled(self) -> bool:
@@ -141,26 +143,25 @@ class State:
             if self.schema.outputs != self.quality.outputs:
                 self.quality = Quality(self.schema.outputs)
 
-    def stored(self, *, newest: bool = True) -> Stored:
+    def stored(self, *, for_snapshot: bool = False) -> Stored:
+        """Snapshots outlive erasures, so only their memory rows may hold an exemplar's values."""
         header = Header(FORMAT, self.spec.model_dump_json(), self.schema.text, self.progress)
-        return Stored(header, self.learner.state(newest=newest), self.quality.state())
+        quality = self.quality.without_amounts() if for_snapshot else self.quality
+        return Stored(header, self.learner.state(newest=not for_snapshot), quality.state())
 
-    def checkpoint(self, whole_memory: bool = False) -> Checkpoint:
+    def checkpoint(self, saved: Saved | None = None, whole_memory: bool = True) -> Checkpoint:
+        """By default it builds on nothing that was written before."""
         table = self.learner.table
         changed, vacated = table.take_changes()
         return Checkpoint(
             entry=self.progress.entry,
             schema=self.schema.text,
-            state=pack(self.stored()),
+            saved=saved or Saved(pack(self.stored())),
             summary=msgspec.json.encode(self.summary()).decode(),
             settled=self.is_settled,
             changed=rows_from(table.held(table.slots()) if whole_memory else changed),
             vacated=None if whole_memory else vacated.tolist(),
         )
-
-    def for_snapshot(self) -> bytes:
-        """Snapshots outlive erasures, so only their memory rows may hold an exemplar's parts."""
-        return pack(replace(self, quality=self.quality.without_amounts()).stored(newest=False))
 
     def summary(self) -> Summary:
         return Summary(
@@ -173,10 +174,18 @@ class State:
             quality=next(iter(self.quality.points(last=1)), None),
         )
 
-    def view(self, checkpointed: int) -> View:
-        entry, settled = self.progress.entry, self.is_settled
+    def view(self) -> View:
+        """It shares the learner's arrays, and is good until they change."""
         predictor = self.learner.predictor()
-        return View(entry, checkpointed, settled, self.schema, predictor, self.summary())
+        return View(self.progress.entry, self.is_settled, self.schema, predictor, self.summary())
+
+
+@contextmanager
+def _as_damage() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, KeyError, TypeError, IndexError) as error:
+        raise Damaged(str(error)) from error
 
 
 def read_summary(text: str) -> Summary:

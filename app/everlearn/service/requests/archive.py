@@ -15,12 +15,13 @@ from everlearn.service.errors import Conflict, Damaged, Invalid, Problem, TooLar
 from everlearn.service.live import Goal, LiveModel
 from everlearn.service.migrations import format_1
 from everlearn.service.model.lesson import Lesson
+from everlearn.service.model.parts import joined
 from everlearn.service.model.rows import columns_of
-from everlearn.service.model.state import FORMAT, Header, State, Stored, read_stored
-from everlearn.service.requests import reports
+from everlearn.service.model.state import FORMAT, Header, State, Stored
 from everlearn.service.service import Service
+from everlearn.service.worker import quality
 from everlearn.store import checkpoints, exemplars, models
-from everlearn.store.exemplars import ExemplarRow
+from everlearn.store.records import ExemplarRow
 
 BYTE_COLUMNS = ("id", "marks", "y", "x")
 
@@ -35,10 +36,10 @@ async def export(model: LiveModel) -> dict[str, Array]:
     await model.reach(Goal(row.entries, checkpointed=True), limits.WAIT_SECONDS)
 
     def read(connection: Connection) -> dict[str, Array]:
-        _, packed = checkpoints.load(connection, model.id)
-        return _arrays(read_stored(packed), list(exemplars.live(connection, model.id)))
+        _, saved = checkpoints.load(connection, model.id)
+        return _arrays(joined(saved), list(exemplars.live(connection, model.id)))
 
-    arrays = await asyncio.to_thread(model.guarded, lambda: model.database.read(read))
+    arrays = await model.read(read)
     if sum(array.nbytes for array in arrays.values()) > limits.ARCHIVE_BYTES - limits.MIB:
         raise TooLarge("The model is too large for an archive. Back up its database instead.")
     return arrays
@@ -71,10 +72,10 @@ def _arrays(stored: Stored, memory: Sequence[ExemplarRow]) -> dict[str, Array]:
 
 def _memory(arrays: Mapping[str, Array]) -> list[ExemplarRow]:
     def column(name: str) -> list[bytes]:
-        joined, ends = arrays[f"memory/{name}"].tobytes(), arrays[f"memory/{name}_ends"]
+        data, ends = arrays[f"memory/{name}"].tobytes(), arrays[f"memory/{name}_ends"]
         if len(ends) > limits.CAPACITY or (np.diff(ends, prepend=0) < 0).any():
             raise ValueError(f"the memory's {name} column is inconsistent")
-        return [joined[start:end] for start, end in pairwise([0, *ends.tolist()])]
+        return [data[start:end] for start, end in pairwise([0, *ends.tolist()])]
 
     ids, *others = map(column, BYTE_COLUMNS)
     numbers = (arrays[f"memory/{name}"].tolist() for name in ("slot", "position"))
@@ -94,12 +95,12 @@ def _checked_state(arrays: Mapping[str, Array]) -> State:
         header, memory = msgspec.json.decode(text, type=Header), _memory(arrays)
         stored = format_1.upgraded(Stored(header, part("learner/"), part("quality/")), memory)
         memory = format_1.upgraded_rows(memory) if version == 1 else memory
-        trial = State.from_stored(copy.deepcopy(stored), memory)
+        trial = State.load(copy.deepcopy(stored), memory)
         if version > 1 or trial.schema.width:  # format 1 put no such limit on records
             trial.schema.check_capacity(trial.spec)
         _try_out(trial, memory)
         del trial
-        return State.from_stored(stored, memory)
+        return State.load(stored, memory)
     except KeyError as error:
         raise Invalid(f"This is not a whole Everlearn archive: it lacks {error}.") from None
     except Exception as error:  # whatever stops it here would have stopped the trainer
@@ -130,5 +131,5 @@ def _try_out(state: State, memory: Sequence[ExemplarRow]) -> None:
         state.learner.learn(
             Batch(features, targets[:1], np.array([progress.learned + 1]), ["\n"], raw)
         )
-    state.view(progress.entry)
-    reports.quality(state)
+    state.view()
+    quality.report(state)

@@ -1,13 +1,11 @@
 """Commands that change a live model. Each is checked and journalled, then applied in its turn."""
 
-import asyncio
 import re
 import time
 from collections.abc import Callable
 from typing import Any, Literal
 
 import msgspec
-import numpy as np
 from sqlalchemy import Connection
 
 from everlearn.service.errors import (
@@ -32,12 +30,11 @@ from everlearn.service.model.entries import (
     Rename,
     Retire,
 )
-from everlearn.service.model.rows import rows_from
+from everlearn.service.model.rows import Exemplar
 from everlearn.service.model.schema import Schema, read_schema, shown
 from everlearn.service.model.spec import SpecChange, read_spec
-from everlearn.service.model.state import State
-from everlearn.service.requests.listing import Exemplar, class_number, exemplars_from
-from everlearn.service.trainer.applying import Outcome, find
+from everlearn.service.worker import looks
+from everlearn.service.worker.applying import Outcome
 from everlearn.store import journal, models, outcomes, pending
 from everlearn.store.models import ModelRow
 
@@ -60,14 +57,9 @@ async def look_up(model: LiveModel, where: str, by: By, timeout: float = 60) -> 
     except OutOfTime:  # not 202, which would promise a correction that is not journalled yet
         raise ServerFault("The model is still learning earlier exemplars. Try again.") from None
 
-    def look(state: State) -> Exemplar:
-        if (slot := find(state, address)) is None:
-            raise NotFound(f"{_not_held(address)} An evicted exemplar can be taught again.")
-        return exemplars_from(rows_from(state.learner.table.held(np.array([slot]))), state.schema)[
-            0
-        ]
-
-    return await model.inspect(look)
+    if held := await model.inspect(looks.exemplar, address):
+        return held
+    raise NotFound(f"{_not_held(address)} An evicted exemplar can be taught again.")
 
 
 async def correct(model: LiveModel, where: str, by: By, y: Any, timeout: float) -> Outcome:
@@ -95,7 +87,7 @@ async def erase(model: LiveModel, where: str, by: By, timeout: float) -> Outcome
         return Erase(address, was_pending), schema
 
     outcome = await run(model, prepare, timeout)
-    await asyncio.to_thread(model.database.scrub_if_due)  # erasures that overlap share one
+    await model.database.scrub_if_due()  # erasures that overlap share one
     if not outcome["found"]:
         raise NotFound(f"{_not_held(address)} {INFLUENCE}")
     return {"erased": address, "note": INFLUENCE}
@@ -106,7 +98,7 @@ async def rename(model: LiveModel, spelled: str, y: Any, timeout: float) -> Outc
 
     def prepare(connection: Connection, row: ModelRow, schema: Schema) -> tuple[Command, Schema]:
         nonlocal merged
-        number, label = class_number(schema, spelled), schema.label(y)
+        number, label = schema.class_number(spelled), schema.label(y)
         into = schema.numbers.get(label, number)
         if merged := into != number:
             return Merge(number, into), schema.with_merge(number, into)
@@ -118,7 +110,7 @@ async def rename(model: LiveModel, spelled: str, y: Any, timeout: float) -> Outc
 
 async def retire(model: LiveModel, spelled: str, timeout: float) -> Outcome:
     def prepare(connection: Connection, row: ModelRow, schema: Schema) -> tuple[Command, Schema]:
-        number = class_number(schema, spelled)
+        number = schema.class_number(spelled)
         return Retire(number), schema.with_label(number, None)
 
     return {"retired": spelled, "dropped": (await run(model, prepare, timeout))["dropped"]}

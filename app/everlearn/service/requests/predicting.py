@@ -2,30 +2,27 @@
 
 import asyncio
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 from msgspec import UNSET, Struct, UnsetType
-from msgspec.structs import replace
 
 from everlearn.learning.batch import Array
-from everlearn.learning.memory.neighbours import explain
 from everlearn.service import limits
 from everlearn.service.errors import NotTaught, TooLarge
 from everlearn.service.live import LiveModel
 from everlearn.service.model.lesson import Inputs
-from everlearn.service.model.rows import rows_from
+from everlearn.service.model.rows import Exemplar
 from everlearn.service.model.schema import DECIMALS, Label
-from everlearn.service.model.state import State, View
+from everlearn.service.model.state import View
 from everlearn.service.requests import labels
-from everlearn.service.requests.listing import Exemplar, exemplars_from
 from everlearn.service.requests.teaching import embedded
 from everlearn.service.service import Service
+from everlearn.service.worker import looks
 
 INLINE_ROWS = 16  # more than this would hold up the event loop
 ROWS_AT_ONCE = 1024
-EXPLAINED_AT_ONCE = 256  # the trainer waits meanwhile
+EXPLAINED_AT_ONCE = 256  # the worker does nothing else meanwhile
 
 
 class Probability(Struct, gc=False):
@@ -171,27 +168,12 @@ def _answer(view: View, question: Question) -> tuple[Answer, list[bytes]]:
 
 
 async def _add_explanation(model: LiveModel, question: Question, answer: Answer) -> None:
-    def look(state: State, inputs: Inputs) -> tuple[Array, list[list[Exemplar]]]:
-        state.schema.check_question(inputs)  # it may have learned more fields since the view
-        features = inputs.features(state.schema.fields)
-        table, predictor = state.learner.table, state.learner.predictor(frozen=False)
-        novelty, slots, likeness = explain(table, predictor, features, question.explain)
-        if not question.may_see_memory or not slots.size:
-            return novelty, [[] for _ in novelty]
-        distinct, places = np.unique(slots, return_inverse=True)
-        found = exemplars_from(rows_from(table.held(distinct)), state.schema)
-        return novelty, [
-            [
-                replace(found[place], similarity=round(value, 4))
-                for place, value in zip(*row, strict=True)
-            ]
-            for row in zip(places.tolist(), likeness.tolist(), strict=True)
-        ]
-
     scores, similar = [], []
     for start in range(0, len(question.inputs), EXPLAINED_AT_ONCE):
         inputs = question.inputs[start : start + EXPLAINED_AT_ONCE]
-        novelty, nearest = await model.inspect(partial(look, inputs=inputs))
+        novelty, nearest = await model.inspect(
+            looks.explanation, inputs, question.explain, question.may_see_memory
+        )
         scores.append(novelty)
         similar += nearest
     answer.novelty = np.concatenate(scores).astype(float).round(DECIMALS)

@@ -1,6 +1,5 @@
 """Taking, restoring and deleting snapshots."""
 
-import asyncio
 from contextlib import suppress
 from typing import cast
 
@@ -18,18 +17,20 @@ from everlearn.service.model.entries import (
     TakeSnapshot,
     read_entry,
 )
+from everlearn.service.model.parts import joined
 from everlearn.service.model.schema import Schema, read_schema, shown
 from everlearn.service.model.state import FORMAT, read_stored
 from everlearn.service.requests.mending import NUMBER, run
 from everlearn.service.trainer import saving
-from everlearn.service.trainer.applying import Outcome
+from everlearn.service.worker.applying import Outcome
+from everlearn.service.worker.messages import REQUESTED
 from everlearn.store import checkpoints, journal, models, pending, snapshots
 from everlearn.store.models import ModelRow
 
 
 async def take(model: LiveModel, note: str, timeout: float) -> Outcome:
     def prepare(connection: Connection, row: ModelRow, schema: Schema) -> tuple[Command, Schema]:
-        kept = sum(each.kind == saving.REQUESTED for each in snapshots.every(connection, row.id))
+        kept = sum(each.kind == REQUESTED for each in snapshots.every(connection, row.id))
         queued = journal.of_kind(connection, row.id, TakeSnapshot.kind())
         if kept + len(queued) >= limits.SNAPSHOTS:
             raise Conflict(f"{limits.SNAPSHOTS} snapshots are kept, the limit. Delete one first.")
@@ -45,7 +46,7 @@ async def restore(model: LiveModel, id: str, timeout: float) -> Outcome:
         if (found := snapshots.get(connection, row.id, snapshot)) is None:
             raise _missing(id)
         try:
-            header = read_stored(found[1]).header
+            header = read_stored(found[1].state).header
         except Damaged as error:
             raise Conflict(f"Snapshot {id} is damaged ({error}). Restore another.") from None
         schema = read_schema(header.schema).after(now)
@@ -62,7 +63,7 @@ async def restore(model: LiveModel, id: str, timeout: float) -> Outcome:
         return Recover(snapshot), schema
 
     outcome = await run(model, prepare, timeout)
-    await asyncio.to_thread(model.database.scrub_if_due)
+    await model.database.scrub_if_due()
     return {"restored": snapshot} | {
         key: outcome[key] for key in ("undone", "brought_back", "undo")
     }
@@ -82,7 +83,7 @@ async def delete(model: LiveModel, id: str) -> Outcome:
 
 def _is_damaged(connection: Connection, model_id: int) -> bool:
     try:
-        return read_stored(checkpoints.load(connection, model_id)[1]).header.format != FORMAT
+        return joined(checkpoints.load(connection, model_id)[1]).header.format != FORMAT
     except Damaged:
         return True
 

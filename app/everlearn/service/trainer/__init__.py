@@ -1,1 +1,1 @@
-"""The background work: thread, schedule, working copy, and what each entry does."""
+"""The server's side of training: it feeds the journal to workers, and saves what they make."""

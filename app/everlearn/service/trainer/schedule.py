@@ -1,167 +1,204 @@
-"""When a model learns, publishes, checkpoints, rehearses and rests."""
+"""When a model that is in a worker learns, publishes, checkpoints, rehearses and rests."""
 
+import asyncio
 import logging
 import time
-from contextlib import suppress
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, cast
 
 from sqlalchemy import Connection
 
+from everlearn.learning.batch import Array
 from everlearn.service import limits
-from everlearn.service.errors import ModelFault
 from everlearn.service.live import LiveModel
-from everlearn.service.model.entries import EndTrickle, Entry, Recover, Rehearse
-from everlearn.service.trainer.working import EntryFailed, WorkingCopy
+from everlearn.service.model.entries import EndTrickle, Entry, Recover, Rehearse, Restore
+from everlearn.service.trainer import loading, saving
+from everlearn.service.trainer.backlog import Backlog
+from everlearn.service.worker.messages import (
+    AUTOMATIC,
+    BEFORE_RESTORE,
+    Extras,
+    NewSnapshot,
+    Publication,
+    Report,
+    Unit,
+)
+from everlearn.service.worker.working import WorkingCopy
 from everlearn.store import journal, models
-from everlearn.store.database import Unavailable
-from everlearn.store.models import Gone, NotOwner
 
 log = logging.getLogger("everlearn")
 
 QUIET_SECONDS = 0.25
 PUBLISH_SECONDS = TRICKLE_SECONDS = 0.05
-SHARED_PUBLISH_SECONDS = 0.5  # replicas publish by writing a checkpoint
+SHARED_PUBLISH_SECONDS = 0.5  # other replicas see only checkpoints
 CHECKPOINT_WORK_SECONDS = 5.0  # about the most that a restart has to learn again
 CHECKPOINT_IDLE_SECONDS = 30.0
-UNLOAD_SECONDS = 900.0
-RETRY_SECONDS = 2.0
+LITTLE_WORK_SECONDS = 0.2  # less is left in the journal, which is far smaller than a checkpoint
+OVERHEAD = 0.1  # the share of a model's time that unasked publishing, or checkpointing, may take
+
+Run = Callable[..., Awaitable[Any]]
+"""Has the worker run a method of the `WorkingCopy` to its end."""
+
+
+@dataclass
+class Unsaved:
+    """What has been applied since the checkpoint."""
+
+    seconds: float = 0
+    rows: int = 0
+    bytes: int = 0
 
 
 class Schedule:
-    def __init__(self, model: LiveModel) -> None:
-        self.model = model
-        self._copy: WorkingCopy | None = None
+    """It lasts as long as the copy does. After any error, both must be dropped."""
+
+    def __init__(
+        self, model: LiveModel, epoch: int, run: Run, opened: Report, snapshot_due: float
+    ) -> None:
+        self.copy, self._model, self._epoch, self._run = opened, model, epoch, run
+        self._backlog, self._unsaved = Backlog(model, opened.entry), Unsaved()
+        self._snapshot_due = snapshot_due
+        self._published, self._published_at, self._publishing_took = -1, 0.0, 0.0
+        self._large_arrays: list[Array] = []  # of the view last published
+        self._taught_at = self._saving_took = 0.0
         self._trickle_ends: float | None = None
-        self._opened_at = 0  # the newest entry known when the copy was made
-        self._failures: dict[int, str] = {}
+        self._retired: int | None = None
 
-    def turn(self) -> float | None:
+    async def turn(self, failures: dict[int, str]) -> float | None:
         """Do a short piece of work. Returns the seconds until there is more, if there will be."""
-        model, pause = self.model, None
-        try:
-            return self._work()
-        except EntryFailed:
-            pause = 0.0
-        except (Gone, NotOwner):
-            model.epoch = None
-        except Unavailable as error:
-            log.error("Model %s cannot use the database: %s", model.name, error)
-            model.interrupt(error)
-            pause = RETRY_SECONDS
-        except Exception as error:
-            log.exception("Model %s has a fault", model.name)
-            self._report(model.describe_fault(error))
-        self._unload()
-        return pause
-
-    def finish(self) -> None:
-        """Checkpoint before a clean stop, so that the next start has nothing to learn again."""
-        if (copy := self._copy) and not copy.is_mid_entry and copy.entry > self.model.checkpointed:
-            with suppress(Gone, NotOwner, Unavailable):
-                copy.save()
-
-    def _report(self, fault: str) -> None:
-        """Show a fault and end the waits, unless a recovery has been asked for meanwhile."""
-        model = self.model
-
-        def write(connection: Connection) -> int:
-            models.lock_as_owner(connection, model.id, model.epoch)
-            recovery = max(journal.of_kind(connection, model.id, Recover.kind()), default=0)
-            if recovery <= self._opened_at:
-                models.change(connection, model.id, fault=fault)
-            return recovery
-
-        with suppress(Gone, NotOwner, Unavailable):
-            if (recovery := model.database.write(write)) > self._opened_at:
-                model.wake(recovery)
-                return
-        model.fault = fault
-        model.interrupt(ModelFault(fault))
-
-    def _work(self) -> float | None:
-        model, view, epoch = self.model, self.model.view, self.model.epoch
-        if self._copy and self._copy.epoch != epoch:
-            self._unload()
-        if self._copy is None:
-            at_rest = view and view.settled and view.checkpointed >= model.entries
-            if epoch is None or (at_rest and not model.fault):
-                return self._unload_when_unused()
-            self._unload()  # a state loaded for a reader may be older than the checkpoint
-            self._opened_at = model.entries
-            self._copy = WorkingCopy(model, epoch, self._failures)
-            if self._copy.entry >= model.entries:
-                self._copy.publish()
         if self._trickle_ends:
-            if (pause := self._trickle_ends - time.monotonic()) > 0 and not model.goals:
+            if (pause := self._trickle_ends - time.monotonic()) > 0 and not self._model.goals:
                 return pause
             self._trickle_ends = None
-            self._append(self._copy, EndTrickle())
-        if not self._copy.advance():
-            return self._rest(self._copy)
-        if not self._copy.is_mid_entry:
-            self._share(self._copy)
-        return 0
+            await self._append(EndTrickle())
+        if units := await self._backlog.next():
+            await self._apply(units, failures)
+        await self._share()
+        return 0 if units else await self._rest()
 
-    def _share(self, copy: WorkingCopy) -> None:
-        """Publish or checkpoint, if a request waits for it or it is due."""
-        model, unsaved = self.model, copy.unsaved
+    async def finish(self) -> None:
+        """Checkpoint, so that the next copy has nothing to learn again."""
+        if self.copy.entry > self._model.checkpointed:
+            await self._save(Extras())
+
+    async def _apply(self, units: list[Unit], failures: dict[int, str]) -> None:
+        model, first, snapshot = self._model, units[0], None
+        if first.rows and self.copy.learned and first.created_at >= self._snapshot_due:
+            await self._save(Extras(snapshot=NewSnapshot(AUTOMATIC)))
+            self._snapshot_due = time.time() + saving.SNAPSHOT_SECONDS
+        if first.kind == Restore.kind():
+            await self._save(Extras(snapshot=NewSnapshot(BEFORE_RESTORE)))
+        if first.kind in (Restore.kind(), Recover.kind()):
+            wanted = cast(Restore, first.read()).snapshot
+            snapshot = await model.database.read_at_length(loading.snapshot, model.id, wanted)
+        publish = self._should_publish(units[-1].entry)
+        report: Report = await self._run(WorkingCopy.apply, units, failures, snapshot, publish)
+        self.copy = report._replace(extras=None, publication=None)
+        self._unsaved.seconds += report.seconds
+        for unit in self._backlog.done(report.entry):
+            self._unsaved.rows += unit.rows
+            self._unsaved.bytes += unit.bytes
+            if unit.rows:
+                self._taught_at = time.monotonic()
+        if report.extras:
+            await self._save(report.extras)
+            failures.pop(report.entry, None)
+        elif report.publication:
+            await self._publish(report.publication)
+
+    async def _share(self) -> None:
+        """Checkpoint or publish, if a request waits for it or it is due."""
+        if self._should_save():
+            await self._save(Extras())
+        elif self.copy.entry > self._published and self._should_publish(self.copy.entry):
+            await self._publish()
+
+    def _should_publish(self, entry: int) -> bool:
+        model, age = self._model, time.monotonic() - self._published_at
+        if entry == model.checkpointed:
+            return True
+        if model.database.shared:  # all replicas serve the same, so only what is in a checkpoint
+            return False
+        is_awaited = any(goal.entry <= entry and not goal.settled for goal in model.goals.values())
+        return is_awaited or age >= max(PUBLISH_SECONDS, self._publishing_took / OVERHEAD)
+
+    def _should_save(self) -> bool:
+        model, copy, unsaved = self._model, self.copy, self._unsaved
         if copy.entry == model.checkpointed:
-            return
-        drained = copy.entry >= model.entries
-        settled = drained and copy.state.is_settled
-        goals = [goal for goal in list(model.goals.values()) if goal.entry <= copy.entry]
-        age = time.monotonic() - copy.published_at
+            return False
         if model.database.shared:  # a request on another replica may be waiting
-            wanted = age >= SHARED_PUBLISH_SECONDS or settled or (drained and unsaved.rows > 0)
-        else:
-            wanted = any(goal.checkpointed or (goal.settled and settled) for goal in goals)
-            awaited = any(not goal.settled for goal in goals)
-            if not wanted and copy.entry > copy.published and (awaited or age >= PUBLISH_SECONDS):
-                copy.publish()
-        if (
-            wanted
-            or unsaved.seconds >= CHECKPOINT_WORK_SECONDS
+            is_drained = copy.entry >= model.entries and (copy.settled or unsaved.rows > 0)
+            age = time.monotonic() - self._published_at
+            if is_drained or age >= max(SHARED_PUBLISH_SECONDS, 2 * self._saving_took):
+                return True
+        return (
+            any(goal.checkpointed and goal.entry <= copy.entry for goal in model.goals.values())
+            or unsaved.seconds >= max(CHECKPOINT_WORK_SECONDS, self._saving_took / OVERHEAD)
             or unsaved.rows >= limits.JOURNAL_ROWS / 2
             or unsaved.bytes >= limits.JOURNAL_BYTES / 2
             or copy.entry - model.checkpointed >= limits.JOURNAL_ENTRIES / 2
-        ):
-            copy.save()
+        )
 
-    def _rest(self, copy: WorkingCopy) -> float | None:
-        """The journal is drained: publish, rehearse, checkpoint and unload, each in its time."""
-        model, now = self.model, time.monotonic()
-        self._share(copy)
-        if copy.reader.is_mid_trickle:
+    async def _rest(self) -> float | None:
+        """The journal is drained: rehearse, publish and checkpoint, each in its time."""
+        model, now = self._model, time.monotonic()
+        is_awaited = any(goal.settled for goal in model.goals.values())
+        if self._backlog.is_mid_trickle:
             self._trickle_ends = now + TRICKLE_SECONDS
             return 0
-        if not copy.state.is_settled:
-            awaited = any(goal.settled for goal in list(model.goals.values()))
-            if not awaited and now < copy.taught_at + QUIET_SECONDS:
+        if not self.copy.settled:
+            if not is_awaited and now < self._taught_at + QUIET_SECONDS:
                 return PUBLISH_SECONDS
-            self._append(copy, Rehearse())
+            await self._append(Rehearse())
             return 0
-        if copy.entry > model.checkpointed:
-            if copy.entry > copy.published:
-                return PUBLISH_SECONDS
-            if (pause := copy.published_at + CHECKPOINT_IDLE_SECONDS - now) > 0:
+        if self.copy.entry > self._published and not is_awaited:
+            return PUBLISH_SECONDS
+        if self._unsaved.seconds >= LITTLE_WORK_SECONDS:
+            if (pause := self._published_at + CHECKPOINT_IDLE_SECONDS - now) > 0 and not is_awaited:
                 return pause
-            copy.save()
-        return self._unload_when_unused()
-
-    def _unload_when_unused(self) -> float | None:
-        if (pause := self.model.used_at + UNLOAD_SECONDS - time.monotonic()) > 0:
-            return pause
-        self._unload()
+            await self._save(Extras())
+        elif self.copy.entry > self._published:
+            await self._publish()
+        model.note_rest(self.copy.entry)
         return None
 
-    def _unload(self) -> None:
-        with self.model.lock:
-            self._copy = self._trickle_ends = self.model.state = None
+    async def _save(self, extras: Extras) -> None:
+        model, started = self._model, time.monotonic()
+        checkpoint, snapshot = await self._run(WorkingCopy.checkpoint, extras)
+        await saving.save(model.database, model.id, self._epoch, checkpoint, extras, snapshot)
+        self._unsaved, self._saving_took = Unsaved(), time.monotonic() - started
+        if checkpoint.entry >= model.entries and checkpoint.settled:
+            await saving.tidy(model.database)
+        model.note_checkpoint(checkpoint.entry)
+        if self.copy.entry > self._published:
+            await self._publish()
 
-    def _append(self, copy: WorkingCopy, entry: Entry) -> None:
+    async def _publish(self, publication: Publication | None = None) -> None:
+        model = self._model
+        publication = publication or await self._run(WorkingCopy.publish)
+        started = time.monotonic()
+        if publication.large:
+            opened = await asyncio.to_thread(publication.opened, self._large_arrays)
+        else:
+            opened = publication.opened(())
+        view, self._large_arrays = opened
+        self._published, self._published_at = view.entry, time.monotonic()
+        self._publishing_took = 3 * (self._published_at - started)  # to make and to send it too
+        if model.fault and view.entry >= model.entries:
+            await model.database.write_async(models.clear_fault, model.id, self._epoch)
+            model.note_fault(None)
+        model.show(view)
+        if not self._unsaved.rows:  # once a checkpoint is often enough
+            before, self._retired = self._retired, view.summary.retired
+            if before is not None and (newly := self._retired - before) > 0:
+                log.info("Model %s retired %d exemplars that are no longer true", model.name, newly)
+
+    async def _append(self, entry: Entry) -> None:
         """What the clock decides is journalled before it is done, so that it can be done again."""
 
         def write(connection: Connection) -> int:
-            row = models.lock_as_owner(connection, self.model.id, copy.epoch)
+            row = models.lock_as_owner(connection, self._model.id, self._epoch)
             return journal.append(connection, row, [entry.draft()], row.schema, time.time())
 
-        self.model.wake(self.model.database.write(write))
+        self._model.wake(await self._model.database.write_async(write))

@@ -1,16 +1,16 @@
 """What each journal entry does to a model's state. No clock and no database enter here."""
 
-from collections.abc import Generator
 from typing import Any
 
 import numpy as np
 
 from everlearn.learning import mending
-from everlearn.learning.batch import Array, Batch, Forecast
+from everlearn.learning.batch import Batch
 from everlearn.learning.evidence.quality import TAUGHT, UPLOADED, Quality
 from everlearn.learning.evidence.report import audit
 from everlearn.learning.evidence.scores import IS_FIRST_LABEL, score
-from everlearn.learning.learner import CHUNK
+from everlearn.learning.learner import CHUNK, Answered
+from everlearn.learning.steps import Steps
 from everlearn.service.model.entries import (
     Address,
     Command,
@@ -33,7 +33,7 @@ AUDIT_ROWS = 2000
 DISORDER_ROWS = 200  # for which the order is distrusted, after each label that is out of it
 
 
-def teach(state: State, entry: Teach, time: float) -> None:
+def teach(state: State, entry: Teach, time: float) -> Steps[None]:
     progress, quality = state.progress, state.quality
     positions = np.arange(progress.learned + 1, progress.learned + len(entry.targets) + 1)
     is_new_class = state.schema.outputs is None and (
@@ -44,7 +44,7 @@ def teach(state: State, entry: Teach, time: float) -> None:
         _audit(state, progress.learned)
     features = entry.inputs().features(state.schema.fields)
     batch = Batch(features, entry.targets, positions, entry.ids, entry.raw)
-    answered = state.learner.learn(batch, in_order=_is_in_order(progress, entry))
+    answered = yield from state.learner.learning(batch, in_order=_is_in_order(progress, entry))
 
     progress.rehearsal_failed = False
     _score(quality, entry, answered)
@@ -60,15 +60,14 @@ def teach(state: State, entry: Teach, time: float) -> None:
         _audit(state, position)
 
 
-def rehearse(state: State) -> None:
+def rehearse(state: State) -> Steps[None]:
     if state.learner.owes_rehearsal:
-        state.learner.rehearse()
+        yield from state.learner.rehearsing()
         if not state.learner.owes_rehearsal:
             _audit(state, state.progress.learned)
 
 
-def mend(state: State, command: Command) -> Generator[None, None, Outcome]:
-    """Apply a command, yielding between the slices of a long one."""
+def mend(state: State, command: Command) -> Steps[Outcome]:
     learner, size = state.learner, state.learner.size
     match command:
         case Correct(address, target):
@@ -116,7 +115,7 @@ def find(state: State, address: Address) -> int | None:
     return state.learner.table.locate(None, address)
 
 
-def _score(quality: Quality, entry: Teach, answered: tuple[Array, Forecast] | None) -> None:
+def _score(quality: Quality, entry: Teach, answered: Answered) -> None:
     """Only rows that the weights had not been trained on are `answered`, and so scored."""
     quality.count(entry.targets)
     if entry.withdrawn and len(entry.withdrawn.keys):

@@ -1,0 +1,165 @@
+"""A worker's copy of a model: the checkpoint, with the journal applied entry by entry."""
+
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from everlearn.learning.steps import Steps
+from everlearn.service import limits
+from everlearn.service.allocator import release_free_memory
+from everlearn.service.errors import Damaged
+from everlearn.service.migrations import format_1
+from everlearn.service.model import parts
+from everlearn.service.model.entries import (
+    Command,
+    Erase,
+    Merge,
+    Rebuild,
+    Recover,
+    Rehearse,
+    Restore,
+    Retire,
+    TakeSnapshot,
+    Teach,
+)
+from everlearn.service.model.patches import Patcher
+from everlearn.service.model.rows import described
+from everlearn.service.model.spec import Spec
+from everlearn.service.model.state import Failure, State, Stored
+from everlearn.service.worker import applying
+from everlearn.service.worker.messages import (
+    REQUESTED,
+    EntryFailed,
+    Extras,
+    NewSnapshot,
+    Publication,
+    Report,
+    Unit,
+    Whole,
+    read_rows,
+)
+from everlearn.store.records import Checkpoint, Saved
+
+T = TypeVar("T")
+
+TURN_SECONDS = 0.05
+SLACK, SNAPSHOT_SLACK = 1.0, 0.25  # see `Run.extend`; a snapshot keeps its run for days
+CANNOT_BE_SKIPPED = {each.kind() for each in (Merge, Retire, Restore, Recover)}
+"""Later entries number their classes as if these had been applied."""
+
+
+class WorkingCopy:
+    state: State
+    _run: parts.Run
+
+    def __init__(self) -> None:
+        self._published = Patcher()
+
+    def load(self, whole: Whole) -> Steps[Report]:
+        stored = parts.joined(whole.saved)
+        self._run = parts.Run(whole.saved, stored)
+        self.state = yield from _loaded(stored, whole.memory)
+        return self._report()
+
+    def start_blank(self, spec: Spec, entry: int, last_part: int) -> Report:
+        """For a recovery, which reads nothing that comes before it."""
+        self.state, self._run = State.blank(spec), parts.Run(Saved(b"", last_part + 1, last_part))
+        self.state.progress.entry = entry
+        return self._report()
+
+    def apply(
+        self, units: list[Unit], failures: Mapping[int, str], snapshot: Whole | None, publish: bool
+    ) -> Steps[Report]:
+        """Apply as many units as can be begun in one turn. Those that have `failures` are set
+        aside, and a restore comes with its `snapshot`."""
+        started, extras = time.monotonic(), None
+        for unit in units:
+            if unit.entry in failures:
+                extras = self._set_aside(unit, failures[unit.entry])
+            else:
+                extras = yield from self._try(unit, snapshot)
+            self.state.progress.entry, self.state.progress.learned = unit.entry, unit.stored
+            if extras or time.monotonic() - started >= TURN_SECONDS:
+                break
+        report = self._report()._replace(seconds=time.monotonic() - started, extras=extras)
+        return report._replace(publication=self.publish()) if publish and not extras else report
+
+    def publish(self) -> Publication:
+        return Publication.of(self.state.view(), self._published)
+
+    def checkpoint(self, extras: Extras) -> tuple[Checkpoint, bytes | None]:
+        """With the state for the snapshot, if one is to be taken."""
+        release_free_memory()
+        slack = 0 if extras.whole_weights else SNAPSHOT_SLACK if extras.snapshot else SLACK
+        saved = self._run.extend(self.state.stored(), slack)
+        snapshot = extras.snapshot and parts.remainder(self.state.stored(for_snapshot=True))
+        return self.state.checkpoint(saved, extras.whole_memory), snapshot
+
+    def look(self, look: Callable[..., T], arguments: tuple[Any, ...]) -> T:
+        return look(self.state, *arguments)
+
+    def _report(self) -> Report:
+        progress = self.state.progress
+        return Report(progress.entry, progress.learned, self.state.is_settled)
+
+    def _try(self, unit: Unit, snapshot: Whole | None) -> Steps[Extras | None]:
+        try:
+            entry = unit.read()
+            if snapshot:
+                return (yield from self._restore(unit, snapshot))
+            self.state.use(unit.schema)
+            if isinstance(entry, Command):
+                return (yield from self._mend(entry))
+            if isinstance(entry, Teach):
+                yield from applying.teach(self.state, entry, unit.created_at)
+            elif isinstance(entry, Rehearse):
+                yield from applying.rehearse(self.state)
+            return None
+        except Exception as error:
+            if unit.kind in CANNOT_BE_SKIPPED or isinstance(error, MemoryError):
+                raise
+            raise EntryFailed(unit.entry, repr(error)) from error
+
+    def _mend(self, command: Command) -> Steps[Extras]:
+        extras = Extras(outcome=(yield from applying.mend(self.state, command)))
+        extras.whole_weights = isinstance(command, Erase | Rebuild)
+        if isinstance(command, TakeSnapshot):
+            extras.snapshot = NewSnapshot(REQUESTED, command.note)
+        if isinstance(command, Erase):
+            extras.erase = command.address
+        return extras
+
+    def _restore(self, unit: Unit, snapshot: Whole) -> Steps[Extras]:
+        stored = format_1.upgraded(parts.joined(snapshot.saved), snapshot.rows())
+        then = yield from _loaded(stored, snapshot.memory)
+        then.progress.erased_since_rebuild = snapshot.predates_erasure
+        then.use(unit.schema)
+        undo = None if unit.kind == Recover.kind() else self.state.progress.entry
+        outcome, self.state = applying.restore(self.state, then, unit.stored), then
+        return Extras(whole_memory=True, whole_weights=True, outcome=outcome | {"undo": undo})
+
+    def _set_aside(self, unit: Unit, cause: str) -> Extras:
+        state, first = self.state, unit.stored - unit.rows + 1
+        state.use(unit.schema)
+        kept = [each for each in state.progress.set_aside if each.first <= each.last]
+        room = limits.SET_ASIDE_ENTRIES - bool(unit.rows)  # only exemplars push out exemplars
+        state.progress.set_aside = [*kept[-room:], Failure(unit.entry, first, unit.stored, cause)]
+        state.progress.rehearsal_failed |= unit.kind == Rehearse.kind()
+        extras = Extras()
+        with suppress(Damaged):
+            if isinstance(entry := unit.read(), Teach):
+                positions = range(first, unit.stored + 1)
+                extras.set_aside = described(
+                    state.schema, entry.inputs(), entry.targets, entry.ids, positions
+                )
+        return extras
+
+
+def _loaded(stored: Stored, memory: list[bytes]) -> Steps[State]:
+    """It empties `memory`, from the highest slots down, so that the table is sized only once."""
+    state = State.load(stored)
+    while memory:
+        state.reload(read_rows(memory.pop()))
+        yield
+    return state
