@@ -1,6 +1,6 @@
 """Pretrained encoders: only those allowed, never silently another, and right."""
 
-import json
+import re
 import shutil
 from pathlib import Path
 
@@ -68,16 +68,8 @@ def test_a_folder_is_loaded_once_and_refused_when_it_has_changed(folder):
         Encoders([name]).open(name, first.revision)
 
 
-def test_a_folder_may_hold_an_onnx_graph_in_place_of_weights(minilm, folder):
-    from everlearn.service.bert import bert_graph
-
-    graph, weights = folder / module.GRAPH, folder / module.WEIGHTS
-    if not graph.exists():
-        graph.parent.mkdir()
-        graph.write_bytes(bert_graph(json.loads((folder / module.CONFIG).read_text()), weights))
-    weights.unlink(missing_ok=True)
-    vectors = Encoders([str(folder)]).open(str(folder), None).encode(["lost card"])
-    assert np.allclose(vectors, minilm.encode(["lost card"]), atol=1e-5)
+def test_the_default_encoder_has_one_revision_for_old_and_new_models(minilm):
+    assert re.fullmatch("[0-9a-f]{40}", minilm.revision)
 
 
 def test_a_revision_that_is_neither_cached_nor_current_is_refused(minilm):

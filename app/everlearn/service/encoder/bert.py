@@ -14,10 +14,12 @@ FUSED = "com.microsoft"  # onnxruntime's operators for whole transformer steps
 
 def bert_graph(config: dict[str, Any], weights_file: Path) -> bytes:
     """A model from `input_ids` (rows, tokens), unpadded, to states (rows, tokens, width)."""
-    design = config["model_type"], config["hidden_act"], config.get("position_embedding_type")
+    design = tuple(map(config.get, ("model_type", "hidden_act", "position_embedding_type")))
     if design not in {("bert", "gelu", "absolute"), ("bert", "gelu", None)}:
         raise ValueError("only plain BERT runs from its weights; export others to ONNX")
     weights = load_file(weights_file)
+    if "embeddings.word_embeddings.weight" not in weights:
+        raise ValueError(f"{weights_file.name} is not a bare BertModel; export it to ONNX")
     nodes: list[NodeProto] = []
     constants: list[TensorProto] = []
 
