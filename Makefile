@@ -10,7 +10,7 @@ run: install
 install: .venv/server.installed
 
 test: .venv/dev.installed
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

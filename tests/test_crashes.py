@@ -15,17 +15,18 @@ import asyncio, os, signal
 from collections import Counter
 from everlearn.service.model.entries import Rehearse
 from everlearn.service.trainer import schedule
-slices, append = Counter(), schedule.Schedule._append
+slices, append, awaited = Counter(), schedule.Schedule._append, schedule.Schedule._is_awaited
 async def append_or_die(self, entry):
     if isinstance(entry, Rehearse) and self._model.name.startswith("cut"):
-        if slices[self._model] == 3:
-            if slices.total() == 3 * {models} and not self.copy.settled:
-                os.kill(os.getpid(), signal.SIGKILL)
-            return await asyncio.sleep(0.05)
         if slices[self._model] == 2:
             await self.finish()
         slices[self._model] += 1
+        if slices[self._model] == 4:
+            if slices.total() == 4 * {models}:
+                os.kill(os.getpid(), signal.SIGKILL)
+            await asyncio.Event().wait()
     await append(self, entry)
+schedule.Schedule._is_awaited = lambda self: self._model.name.startswith("cut") or awaited(self)
 schedule.Schedule._append = append_or_die
 """
 

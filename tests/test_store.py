@@ -1,6 +1,8 @@
 """The store, and the learner's memory saved through it, against a plain model of both."""
 
+import asyncio
 from contextlib import closing
+from copy import deepcopy
 
 import numpy as np
 import pytest
@@ -18,16 +20,20 @@ from hypothesis.stateful import (
 from sqlalchemy import func, select
 
 from everlearn.learning import mending
+from everlearn.learning.steps import finish
 from everlearn.options import Options
+from everlearn.service.model import parts
 from everlearn.service.model.entries import Rehearse, Teach, read_entry
 from everlearn.service.model.lesson import Inputs
-from everlearn.service.model.rows import rows_from
+from everlearn.service.model.rows import exemplars_from, rows_from
 from everlearn.service.model.schema import Schema
 from everlearn.service.model.spec import Spec
 from everlearn.service.model.state import State
-from everlearn.service.requests.listing import exemplars_from
-from everlearn.service.trainer import applying, saving
-from everlearn.store import checkpoints, exemplars, journal, models, snapshots, tables
+from everlearn.service.trainer import loading, saving
+from everlearn.service.worker import applying
+from everlearn.service.worker.messages import REQUESTED, Extras, NewSnapshot
+from everlearn.service.worker.working import WorkingCopy
+from everlearn.store import exemplars, journal, models, snapshots, tables
 from everlearn.store.opening import open_database
 
 CAPACITY, SCHEMA = 6, Schema(width=1, labels=(0, 1, 2), serials=(1, 2, 3))
@@ -57,11 +63,17 @@ def by_id(rows):
 class Store(RuleBasedStateMachine):
     def __init__(self, database):
         super().__init__()
-        self.database, self.state = database, State.blank(SPEC)
+        self.database, self.copy = database, WorkingCopy()
+        self.copy.start_blank(SPEC, 0, 0)
         self.state.use(SCHEMA.text)
         self.id = database.write(models.create, "m", SPEC.model_dump_json(), SCHEMA.text, 0).id
         self.latest, self.kept = {}, {}  # the last exemplar for each id; each snapshot's memory
+        self.weights = {}  # of each snapshot
         self.save()
+
+    @property
+    def state(self):
+        return self.copy.state
 
     def teardown(self):
         self.database.write(models.remove, self.id)
@@ -84,15 +96,14 @@ class Store(RuleBasedStateMachine):
         return self.database.write(write)
 
     def learn(self, entry, number):
-        applying.teach(self.state, entry, 0)
+        finish(applying.teach(self.state, entry, 0))
         self.state.progress.entry = number
         self.state.progress.learned += len(entry.targets)
 
     def save(self, **extras):
         self.state.progress.entry = self.append(Rehearse())
-        extras = saving.Extras(**extras)
-        checkpoint = self.state.checkpoint(extras.whole_memory)
-        self.database.write(saving.save, self.id, 0, checkpoint, self.state.progress, extras)
+        checkpoint, snapshot = self.copy.checkpoint(extras := Extras(**extras))
+        asyncio.run(saving.save(self.database, self.id, 0, checkpoint, extras, snapshot))
         assert by_id(self.rows(exemplars.live)) == self.held()
 
     @rule(
@@ -111,15 +122,16 @@ class Store(RuleBasedStateMachine):
     @rule()
     def crash(self):
         before = self.state.stored().learner, self.memory()
-        model, packed = self.database.read(checkpoints.load, self.id)
-        self.state = State.load(packed, self.rows(exemplars.live))
-        for row in self.database.read(journal.after, self.id, model.checkpointed, 1000):
+        self.copy = WorkingCopy()
+        loaded = finish(self.copy.load(self.database.read(loading.checkpoint, self.id)))
+        for row in self.database.read(journal.after, self.id, loaded.entry, 1000):
             self.learn(read_entry(row.payload), row.entry)
         np.testing.assert_equal((self.state.stored().learner, self.memory()), before)
 
     @rule()
     def snapshot(self):
-        self.save(snapshot=saving.NewSnapshot(self.state.for_snapshot(), saving.REQUESTED))
+        self.save(snapshot=NewSnapshot(REQUESTED))
+        self.weights[self.state.progress.entry] = deepcopy(self.state.learner.state(newest=False))
         self.kept[self.state.progress.entry] = self.held()
 
     @precondition(lambda self: self.kept)
@@ -127,9 +139,10 @@ class Store(RuleBasedStateMachine):
     def restore_or_delete(self, data, restore):
         entry = data.draw(st.sampled_from(sorted(self.kept)))
         if restore:
-            _, packed = self.database.read(snapshots.get, self.id, entry)
+            whole = self.database.read(loading.snapshot, self.id, entry)
             learned = self.state.progress.learned
-            self.state = State.load(packed, self.rows(exemplars.as_of, entry))
+            self.copy.state = State.load(parts.joined(whole.saved), whole.rows())
+            np.testing.assert_equal(self.state.learner.state(), self.weights[entry])
             self.state.progress.learned, self.latest = learned, dict(self.kept[entry])
             self.save(whole_memory=True)
             assert self.held() == self.kept[entry]
@@ -159,7 +172,9 @@ class Store(RuleBasedStateMachine):
         assert self.database.read(lambda c: c.scalar(left)) <= sum(map(len, self.kept.values()))
 
 
-def test_the_store_agrees_with_a_plain_model(opened):
+def test_the_store_agrees_with_a_plain_model(opened, monkeypatch):
+    monkeypatch.setattr(parts, "LARGE_BYTES", 64)  # so that these tiny weights are in parts
+    monkeypatch.setattr(parts, "PATCH_BYTES", 4096)
     run_state_machine_as_test(
         lambda: Store(opened), settings=settings(max_examples=25, stateful_step_count=25)
     )

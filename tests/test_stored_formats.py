@@ -12,6 +12,7 @@ from sqlalchemy import NullPool, create_engine, insert, select, text, update
 
 from everlearn.learning.features import Fields
 from everlearn.service.model import entries, state
+from everlearn.service.model.patches import Patch
 from everlearn.service.model.schema import Schema, read_schema
 from everlearn.store import tables
 from everlearn.store.database import migrate
@@ -238,7 +239,8 @@ def test_journal_tags_and_keys_never_change():
 
 
 def test_the_keys_of_checkpoints_never_change():
-    assert keys(state.Stored) == "header learner quality"
+    assert keys(state.Stored) == "header learner quality in_parts"
+    assert keys(Patch) == "key shape rows values"
     assert keys(state.Header) == "format spec schema progress"
     assert keys(state.Failure) == "entry first last error"
     assert keys(state.Progress) == (

@@ -12,6 +12,7 @@ from everlearn.learning.heads.classification import SIGMOID_SMOOTHING
 from everlearn.learning.heads.regression import HUBER
 from everlearn.learning.network.gains import Gains
 from everlearn.learning.network.layers import backward, forward
+from everlearn.learning.steps import finish
 from learning.kinds import CASES, TINY, lesson, tiny
 
 pytestmark = pytest.mark.parametrize("case", CASES)
@@ -112,7 +113,7 @@ def test_gains_descend_the_loss_of_held_out_rows_alone(case, monkeypatch):
     for steps in range(4):  # gains do not move at every step
         twin = copy.deepcopy(ensemble)
         twin.optimiser.steps, twin.augmented = steps, False
-        twin.train(sample, 1, 0.01, 0.1, bench.rng, evidence=100)
+        finish(twin.training(sample, 1, 0.01, 0.1, bench.rng, evidence=100))
     # A lone field has nothing to be weighed against.
     assert bool(gradients) == (case[0].__name__ in ("narrow", "record"))
     if gradients:

@@ -87,6 +87,5 @@ def generator(seed: int) -> np.random.Generator:
 
 def grown(array: Array, size: int, fill: float = 0, axis: int = 0) -> Array:
     """A copy that is `size` long on one axis."""
-    more = [(0, 0)] * array.ndim
-    more[axis] = 0, size - array.shape[axis]
-    return np.pad(array, more, constant_values=fill)
+    more = *array.shape[:axis], size - array.shape[axis], *array.shape[axis + 1 :]
+    return np.concatenate([array, np.full(more, fill, array.dtype)], axis)

@@ -12,11 +12,12 @@ from everlearn.learning.features.augmentation import LAGS, jittered, shifted
 from everlearn.learning.features.hashing import SOURCES
 from everlearn.learning.features.inputs import Inputs
 from everlearn.learning.heads import HEADS
+from everlearn.learning.heads.base import Pass
 from everlearn.learning.network import layers as mlp
 from everlearn.learning.network.embedding import Embedding, Selection
 from everlearn.learning.network.gains import Gains
 from everlearn.learning.network.optimiser import Optimiser
-from everlearn.learning.predictor import Predictor
+from everlearn.learning.predictor import Predictor, finite
 from everlearn.learning.steps import Steps
 
 GAIN_STEPS = 2  # steps for each change of the gains
@@ -106,7 +107,7 @@ class Ensemble(Part):
         if noise:
             values = jittered(values, noise * self.inputs.fine_scale, rng)
         gradient, weights = self.head.gradient(sample), (sample.weights * sample.shares)[:, None]
-        held_out = (sample.folds == np.arange(self.tuning.members)[:, None])[..., None]
+        held_out = sample.folds == np.arange(self.tuning.members)[:, None]
         activation, sources, discarded = self.settings.activation, self.inputs.sources, 0
         for step in range(steps := min(steps, len(sample))):
             rows = slice(step, None, steps)
@@ -117,11 +118,14 @@ class Ensemble(Part):
                     extra = words.sums()
                 given, outputs = mlp.forward(self.layers, activation, x, extra)
                 error = gradient(outputs, rows) * weights[rows]
+                if not (tunes := evidence and self.optimiser.steps % GAIN_STEPS == 1):
+                    error[held_out[:, rows]] = 0  # no member learns from its own fold
                 deltas = mlp.backward(self.layers, activation, given, error)
-                if evidence and self.optimiser.steps % GAIN_STEPS == 1:
-                    self._tune_gains(x, words, deltas[0] * held_out[:, rows], sources, evidence)
-                for delta in deltas:  # no member learns from its own fold
-                    delta[held_out[:, rows, 0]] = 0
+                if tunes:
+                    judging = deltas[0] * held_out[:, rows, None]
+                    self._tune_gains(x, words, judging, sources, evidence)
+                    for delta in deltas:
+                        delta[held_out[:, rows]] = 0
                 move = None if words is None else words.step(deltas[0])
                 gains = self.gains.of_inputs(sources)
                 discarded += not self.optimiser.step(self.layers, given, deltas, rate, gains, move)
@@ -137,9 +141,13 @@ class Ensemble(Part):
         Its weights are the share `latest` of the way from the average to the latest ones. The
         calibration fades by as much, since it was fitted to the average and to the past.
         """
-        layers = self._blend(latest) if latest else self.average
-        gains, head = self.gains.of_tokens, self.head.faded(latest)
+        layers, gains, head = self._weights(latest), self.gains.of_tokens, self.head.faded(latest)
         return Predictor(self.inputs, self.embedding, gains, layers, self.settings.activation, head)
+
+    def outputs(self, through: Pass, latest: float) -> Array:
+        """For rows that have been through another of its predictors."""
+        layers, x = self._weights(latest), through.given[0]
+        return finite(mlp.forward(layers, self.settings.activation, x, through.token_sums)[1])
 
     def step_seconds(self) -> float:
         """Roughly what a step takes on one core. It is an estimate, so that no clock is read."""
@@ -161,6 +169,9 @@ class Ensemble(Part):
             before = self.gains.of_inputs(sources)
             self.gains.step(gradient, evidence)
             self.layers[0] *= (self.gains.of_inputs(sources) / before)[:, None]
+
+    def _weights(self, latest: float) -> mlp.Layers:
+        return self.layers if latest == 1 else self._blend(latest) if latest else self.average
 
     def _blend(self, share: float) -> mlp.Layers:
         pairs = zip(self.average, self.layers, strict=True)

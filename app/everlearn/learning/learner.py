@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from everlearn.learning.ensemble import Ensemble
 from everlearn.learning.evidence.drift import Drift
 from everlearn.learning.evidence.held_out import calibrate
 from everlearn.learning.evidence.recent import Recent
+from everlearn.learning.heads.base import Pass
 from everlearn.learning.memory.admission import Arrivals, Memory
 from everlearn.learning.memory.distances import distinctness, points
 from everlearn.learning.memory.replay import Replay
@@ -26,6 +27,16 @@ SCALE_ROWS = 256  # in the sample that scales are measured on
 REFRESH = 2048  # new rows between measurements of the scales, and of the calibration
 
 Answered = tuple[Array, Forecast] | None
+
+
+class FirstAnswers(NamedTuple):
+    """To rows that have not been learned yet."""
+
+    through: Pass
+    expected: Array
+    own: Forecast
+    """The networks' own, whose mistakes the newest rows cannot hide."""
+    served: Forecast
 
 
 class Learner(Part):
@@ -74,14 +85,14 @@ class Learner(Part):
         scored, answers = [], []
         for rows in np.array_split(np.arange(len(batch)), math.ceil(len(batch) / CHUNK)):
             chunk = batch.pick(rows)
-            said, own = self._answer(chunk)
-            arrivals = self.memory.admit(chunk, own, self._weigh, self._locate)
-            if said is not None:
+            first = self._answer(chunk)
+            arrivals = self.memory.admit(chunk, first and first.own, self._weigh, self._locate)
+            if first:
                 scored.append(rows[~arrivals.resent])
-                answers.append(said[~arrivals.resent])
+                answers.append(first.served[~arrivals.resent])
             if len(new := arrivals.novel_rows):
-                if said and own and len(unseen := new[~arrivals.resent[new]]):
-                    self._weigh_evidence(chunk.pick(unseen), said[unseen], own[unseen], is_live)
+                if first and len(unseen := new[~arrivals.resent[new]]):
+                    self._weigh_evidence(chunk, first, unseen, is_live)
                 self._take_in(chunk.pick(new), arrivals)
             if not in_order:
                 self.drift.clear()
@@ -129,29 +140,27 @@ class Learner(Part):
             ensemble.make_room(targets)
         self.retirement.widen(self.ensemble.head.outputs)
 
-    def _answer(self, chunk: Batch) -> tuple[Forecast, Forecast] | tuple[None, None]:
-        """The answers served, and the networks' own, whose mistakes the newest rows cannot hide."""
+    def _answer(self, chunk: Batch) -> FirstAnswers | None:
         if predictor := self.predictor():
-            said = predictor.answer(through := predictor.run(chunk.features))
-            own = replace(predictor, recent=None).answer(through) if predictor.recent else said
-            return said, own
+            through = predictor.run(chunk.features)
+            own = predictor.head.forecast(expected := predictor.head.expected(through), through)
+            served = predictor.answer(through) if predictor.recent else own
+            return FirstAnswers(through, expected, own, served)
         self.rehearsal.stop()
         self.ensemble.follow(chunk.features, chunk.targets, self.rng)
         self.ensemble.start(self.rng)
-        return None, None
+        return None
 
-    def _weigh_evidence(self, new: Batch, said: Forecast, own: Forecast, is_live: bool) -> None:
-        """Learn what the answers to rows not yet learned say about the model."""
-        head = self.ensemble.head
-        rows, claims, wrong = head.mistakes(own, new.targets)
-        self.retirement.observe(claims, wrong, new.positions[rows])
+    def _weigh_evidence(self, chunk: Batch, first: FirstAnswers, new: Array, is_live: bool) -> None:
+        """Learn what the answers to the rows that are `new` say about the model."""
+        head, targets, through = self.ensemble.head, chunk.targets[new], first.through.pick(new)
+        rows, claims, wrong = head.mistakes(first.own[new], targets)
+        self.retirement.observe(claims, wrong, chunk.positions[new[rows]])
         if is_live:
-            predictor = self.ensemble.predictor(self.drift.level)
-            through = predictor.run(new.features)
-            self.recent.observe(head, predictor.head.expected(through), through, new.targets)
-        self.drift.observe(self.ensemble, new, wrong[head.is_familiar(new.targets[rows])])
+            self.recent.observe(head, first.expected[new], through, targets)
+        self.drift.observe(self.ensemble, through, targets, wrong[head.is_familiar(targets[rows])])
         for ensemble in self.ensembles:
-            ensemble.head.note_mistakes(head.mistakes(said, new.targets)[2])
+            ensemble.head.note_mistakes(head.mistakes(first.served[new], targets)[2])
 
     def _take_in(self, new: Batch, arrivals: Arrivals) -> None:
         """Note what new rows bring: classes, columns, tokens, scales and contradictions."""

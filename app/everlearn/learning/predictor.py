@@ -42,26 +42,29 @@ class Predictor:
         return self.head.forecast(expected, through)
 
     def run(self, features: Features) -> Pass:
-        return self._run(self.inputs.values(features), features.tokens)
+        values, tokens = self.inputs.values(features), features.tokens
+        sums = None if tokens is None else self._token_sums(tokens)
+        given, outputs = forward(self.layers, self.activation, self.inputs(values), sums)
+        return Pass(self.inputs, values, tokens, given, finite(outputs), sums)
 
     def held_out(self, sample: Sample) -> HeldOut:
         """Have each row answered by the member that was never trained on it, if any was not."""
         folds = np.maximum(sample.folds, 0)
 
-        def answer(values: Array, tokens: csr_array | None) -> Array:
-            x, outputs = self.inputs(values), np.zeros((len(values), self.head.outputs), "f")
+        def answer(x: Array, tokens: csr_array | None) -> Array:
+            outputs = np.zeros((len(x), self.head.outputs), np.float32)
             sums = None if tokens is None else self._token_sums(tokens)
             for member in range(len(self.layers[0])):
                 one, rows = slice(member, member + 1), np.flatnonzero(folds == member)
                 layers = [layer[one] for layer in self.layers]
                 extra = None if sums is None else sums[one, rows]
                 outputs[rows] = forward(layers, self.activation, x[rows], extra)[1][0]
-            return _finite(outputs)
+            return finite(outputs)
 
         values, tokens = self.inputs.values(sample.features), sample.features.tokens
-        outputs = answer(values, tokens)
-        through = Pass(self.inputs, values, tokens, [self.inputs(values)], outputs[None])
-        return HeldOut(sample, through, outputs, answer)
+        outputs = answer(x := self.inputs(values), tokens)
+        through = Pass(self.inputs, values, tokens, [x], outputs[None])
+        return HeldOut(sample, through, outputs, lambda v, t: answer(self.inputs(v), t))
 
     @cached_property
     def fingerprint(self) -> str:
@@ -71,16 +74,11 @@ class Predictor:
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()[:32]
 
-    def _run(self, values: Array, tokens: csr_array | None) -> Pass:
-        extra = None if tokens is None else self._token_sums(tokens)
-        given, outputs = forward(self.layers, self.activation, self.inputs(values), extra)
-        return Pass(self.inputs, values, tokens, given, _finite(outputs))
-
     def _token_sums(self, tokens: csr_array) -> Array:
         return self.embedding.select(tokens, self.token_gains).sums()
 
 
-def _finite(outputs: Array) -> Array:
+def finite(outputs: Array) -> Array:
     if math.isfinite(np.vdot(outputs, outputs)):
         return outputs
     return np.nan_to_num(outputs).clip(-1e3, 1e3)

@@ -5,10 +5,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from everlearn.learning.batch import Array, Batch
+from everlearn.learning.batch import Array
 from everlearn.learning.checkpoint import Part, require
 from everlearn.learning.config import Tuning
 from everlearn.learning.ensemble import Ensemble
+from everlearn.learning.heads.base import Pass
 
 BLENDS = np.array([0, 0.5, 1], np.float32)  # from the averaged weights to the latest ones
 MOST_ROWS = 32  # of those that arrive together
@@ -41,17 +42,18 @@ class Drift(Part):
         low, high = self.tuning.lost
         return self.level * min(max((self.error_rate - low) / (high - low), 0), 1)
 
-    def observe(self, ensemble: Ensemble, new: Batch, wrong: Array) -> None:
-        """Take in rows that are not yet learned, and which of the served answers were wrong."""
-        new, head = new.pick(np.arange(0, len(new), -(-len(new) // MOST_ROWS))), ensemble.head
-        slow, fast = (ensemble.predictor(latest).run(new.features) for latest in (0, 1))
-        passes = (
-            replace(slow, outputs=slow.outputs + b * (fast.outputs - slow.outputs)) for b in BLENDS
+    def observe(self, ensemble: Ensemble, through: Pass, targets: Array, wrong: Array) -> None:
+        """Take in the pass that answered some new rows, and which answers were wrong."""
+        rows, head = np.arange(0, len(targets), -(-len(targets) // MOST_ROWS)), ensemble.head
+        through, level = through.pick(rows), self.level
+        slow, fast = (
+            through.outputs if end == level else ensemble.outputs(through, end) for end in (0, 1)
         )
+        passes = (replace(through, outputs=slow + b * (fast - slow)) for b in BLENDS)
         answers = [head.faded(b).expected(each) for b, each in zip(BLENDS, passes, strict=True)]
-        losses = head.losses(np.stack(answers), new.targets)
+        losses = head.losses(np.stack(answers), targets[rows])
         span = self.tuning.drift_rows
-        self.losses += (losses.sum(axis=1) - len(new) * self.losses) / (len(new) + span)
+        self.losses += (losses.sum(axis=1) - len(rows) * self.losses) / (len(rows) + span)
         self.error_rate += float(np.sum(wrong - self.error_rate)) / (len(wrong) + span)
 
     def clear(self) -> None:

@@ -66,7 +66,8 @@ class Recent(Part):
     def _sums(self, through: Pass, sharpness: Array, spans: Array, outputs: int) -> Array:
         """Each row's weighted surprises: (sharpness, spans, rows, 2, outputs)."""
         squares = squared_distances(_places(through), self.places).clip(0)
-        squares /= 2 * self.places.var(axis=0).sum() + 1e-6
+        gaps = self.places - self.places.mean(axis=0)
+        squares /= 2 * np.vdot(gaps, gaps) / len(gaps) + 1e-6
         near = np.exp(-np.minimum(sharpness[:, None, None] * squares, 30))
         fresh = np.exp(-np.arange(len(self.places), dtype=np.float32)[::-1] / spans[:, None])
         weights = near[:, None] * fresh[:, None]

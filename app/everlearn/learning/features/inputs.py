@@ -78,16 +78,16 @@ class Inputs(Part):
         """Beyond what was taught, a value is read as the nearest that was."""
         low, high = self.bounds.astype(values.dtype)
         values = np.minimum(np.maximum(values, low), high)
-        inputs = np.empty((len(values), self.sizes.sum()), np.float32)
-        _, linear, waves = self.sizes.cumsum()[:3].tolist()
+        waves = (linear := 1 + len(self.columns)) + len(self.logged)
+        inputs = np.empty((len(values), waves + len(self.waved)), np.float32)
         inputs[:, 0], inputs[:, 1:linear] = 1, self.scaler(values).clip(-FAR, FAR)
         if len(self.logged):
             logs = inputs[:, linear:waves] = self.logarithms(values)
-            np.cos(logs[:, self.waved] * self.frequencies + self.phases, out=inputs[:, waves:])
+            inputs[:, waves:] = np.cos(logs.take(self.waved, 1) * self.frequencies + self.phases)
         return absent_as_zero(inputs)
 
     def logarithms(self, values: Array) -> Array:
-        return compressed(self.log_scaler(values[:, self.logged]))
+        return compressed(self.log_scaler(values.take(self.logged, 1)))
 
     def untaken(self, features: Features) -> Array:
         """How many of these rows have each column, or 0 for one that has been taken up."""

@@ -27,6 +27,17 @@ class Pass:
     """What each layer was given."""
     outputs: Array
     """(members, rows, outputs)"""
+    token_sums: Array | None = None
+    """What the tokens added to the first layer's sums."""
+
+    def pick(self, rows: Array) -> "Pass":
+        """Some rows, given in ascending order."""
+        if len(rows) == len(self.values):
+            return self
+        tokens, given = self.tokens, [layer[..., rows, :] for layer in self.given]
+        sums = None if self.token_sums is None else self.token_sums[:, rows]
+        tokens = None if tokens is None else tokens[rows]
+        return Pass(self.inputs, self.values[rows], tokens, given, self.outputs[:, rows], sums)
 
 
 @dataclass(frozen=True)
@@ -96,7 +107,7 @@ class Head(Part, ABC):
 
     @abstractmethod
     def faded(self, share: float) -> "Head":
-        """A shallow copy whose calibration is that much nearer to none."""
+        """It shares this head's arrays, but its calibration is that much nearer to none."""
 
     def fit_uncertainty(self, held: HeldOut) -> None:
         """The slower part of calibration, on which `loss` does not depend."""

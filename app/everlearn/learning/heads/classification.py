@@ -38,6 +38,7 @@ class Classification(Head):
         self.ages = np.zeros(0)  # rows since each class first came
         self.sharpness = 1.0  # one over the temperature
         self.offsets = np.zeros(0)
+        self._known = b"", self.counts, self.counts  # see `_priors`
 
     @property
     def outputs(self) -> int:
@@ -91,9 +92,7 @@ class Classification(Head):
 
     def prior(self) -> Array:
         """The stream's class rates. A newcomer has had no time to show its own."""
-        credit = min(self.tuning.new_class_credit, self.counts.sum() / (4 * self.outputs))
-        counts = np.maximum(self.counts, credit * self.newcomers)
-        return counts / (counts.sum() + 1e-30)
+        return self._priors()[0]
 
     def gradient(self, sample: Sample) -> Gradient:
         counts = np.bincount(sample.targets, sample.weights, self.outputs) + self.prior()
@@ -128,11 +127,11 @@ class Classification(Head):
         self.sharpness, self.offsets = float(np.exp(found[0])), found[1:]
 
     def faded(self, share: float) -> "Classification":
+        if not share:
+            return self
         twin = copy.copy(self)
-        twin.sharpness, twin.offsets = (
-            self.sharpness ** float(1 - share),
-            self.offsets * (1 - share),
-        )
+        twin.sharpness = self.sharpness ** float(1 - share)
+        twin.offsets = self.offsets * (1 - share)
         return twin
 
     def loss(self, held: HeldOut, outputs: Array) -> float:
@@ -148,8 +147,8 @@ class Classification(Head):
     def expected(self, through: Pass) -> Array:
         # Members that overfit disagree, and a mean of their logits would understate rare classes.
         if self.sharpness < 1:
-            return self._probabilities(through.outputs).mean(axis=0)
-        return self._probabilities(through.outputs.mean(axis=0))
+            return self._probabilities(through.outputs).sum(axis=0) / len(through.outputs)
+        return self._probabilities(through.outputs.sum(axis=0) / len(through.outputs))
 
     def encoded(self, targets: Array) -> Array:
         return (targets[:, None] == np.arange(self.outputs)).astype(np.float32)
@@ -177,8 +176,16 @@ class Classification(Head):
         return targets == output
 
     def _log_prior(self) -> Array:
-        prior = self.prior()
-        return np.where(prior > 0, np.log(prior + 1e-30), NEVER)
+        return self._priors()[1]
+
+    def _priors(self) -> tuple[Array, Array]:
+        """The rates and their logs, which are asked for several times between two changes."""
+        if (key := self.counts.tobytes() + self.ages.tobytes()) != self._known[0]:
+            credit = min(self.tuning.new_class_credit, self.counts.sum() / (4 * self.outputs))
+            counts = np.maximum(self.counts, credit * self.newcomers)
+            prior = counts / (counts.sum() + 1e-30)
+            self._known = key, prior, np.where(prior > 0, np.log(prior + 1e-30), NEVER)
+        return self._known[1:]
 
     def _probabilities(self, outputs: Array) -> Array:
         return softmax(self.sharpness * outputs + np.float32(self._log_prior() + self.offsets))
@@ -205,8 +212,10 @@ class Classification(Head):
 
 
 def softmax(logits: Array) -> Array:
-    chances = logits - logits.max(axis=-1, keepdims=True)
+    # NumPy reduces slowly along short rows, so this reduces down columns and by a product.
+    highest = np.ascontiguousarray(logits.T).max(axis=0).T
+    chances = logits - highest[..., None]
     chances[chances < -40] = -40  # lower would go subnormal
     np.exp(chances, out=chances)
-    chances /= chances.sum(axis=-1, keepdims=True)
+    chances /= (chances @ np.ones(chances.shape[-1], chances.dtype))[..., None]
     return chances

@@ -20,7 +20,7 @@ def points(features: Features, inputs: Inputs, more: Array | None = None) -> Arr
     """
     values = inputs.values(features)
     parts = [inputs.logarithms(values)]
-    rest = np.setdiff1d(np.arange(values.shape[1]), inputs.logged, assume_unique=True)
+    rest = np.flatnonzero(np.bincount(inputs.logged, minlength=values.shape[1]) == 0)
     if len(rest) > MOST_COLUMNS:
         rest = rest[(_SCATTER * len(rest)).astype(np.intp)]
     parts.append(inputs.scaler(values.take(rest, axis=1), rest).clip(-FAR, FAR))

@@ -47,7 +47,11 @@ class FullWhitener(Whitener):
         self.inverse, self.damping = self.moments.copy(), damping
 
     def direction(self, given: Array, delta: Array, gains: Array | None) -> tuple[Array, float]:
-        gradient = (given if gains is None else given * gains).mT @ delta
+        given = given if gains is None else given * gains
+        if 4 * given.shape[-2] < given.shape[-1]:  # the same, in the order that suits few rows
+            whitened = given @ self.inverse
+            return whitened.mT @ delta, float(np.vdot(whitened @ given.mT @ delta, delta))
+        gradient = given.mT @ delta
         direction = self.inverse @ gradient
         return direction, float(np.vdot(direction, gradient))
 

@@ -8,9 +8,9 @@ import pickle
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import count
 from typing import Any
 
@@ -37,7 +37,7 @@ class Worker:
 
     def __init__(self) -> None:
         self.copies: set[Copy] = set()
-        self.is_ready = self.is_lost = self.is_retiring = False
+        self.is_ready = self.is_lost = self.is_retiring = self.is_rehearsing = False
         self.changed_at, self._load, self._requests = time.monotonic(), 0.0, 0
         self._process: subprocess.Popen[bytes] | None = None
         self._thread = ThreadPoolExecutor(1, "worker")
@@ -126,6 +126,19 @@ class Copy:
 
     async def resume(self) -> Any:
         return await self._ask(Resume(self._number))
+
+    @contextmanager
+    def quiet_turn(self, pause: float) -> Iterator[bool]:
+        """Whether it may rehearse, or must `pause`. With one at a time, new rows wait little."""
+        if self.worker.is_rehearsing:
+            self.waited += pause
+            yield False
+            return
+        self.worker.is_rehearsing = True
+        try:
+            yield True
+        finally:
+            self.worker.is_rehearsing = False
 
     def drop(self) -> None:
         self.worker.copies.remove(self)

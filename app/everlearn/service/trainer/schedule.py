@@ -15,6 +15,7 @@ from everlearn.service.live import LiveModel
 from everlearn.service.model.entries import EndTrickle, Entry, Recover, Rehearse, Restore
 from everlearn.service.trainer import loading, saving
 from everlearn.service.trainer.backlog import Backlog
+from everlearn.service.trainer.pool import Copy
 from everlearn.service.worker.messages import (
     AUTOMATIC,
     BEFORE_RESTORE,
@@ -56,7 +57,7 @@ class Schedule:
     def __init__(
         self, model: LiveModel, epoch: int, run: Run, opened: Report, snapshot_due: float
     ) -> None:
-        self.copy, self._model, self._epoch, self._run = opened, model, epoch, run
+        self.reached, self._model, self._epoch, self._run = opened, model, epoch, run
         self._backlog, self._unsaved = Backlog(model, opened.entry), Unsaved()
         self._snapshot_due = snapshot_due
         self._published, self._published_at, self._publishing_took = -1, 0.0, 0.0
@@ -65,7 +66,7 @@ class Schedule:
         self._trickle_ends: float | None = None
         self._retired: int | None = None
 
-    async def turn(self, failures: dict[int, str]) -> float | None:
+    async def turn(self, copy: Copy, failures: dict[int, str]) -> float | None:
         """Do a short piece of work. Returns the seconds until there is more, if there will be."""
         if self._trickle_ends:
             if (pause := self._trickle_ends - time.monotonic()) > 0 and not self._model.goals:
@@ -75,16 +76,24 @@ class Schedule:
         if units := await self._backlog.next():
             await self._apply(units, failures)
         await self._share()
-        return 0 if units else await self._rest()
+        if units or not self._is_due_to_rehearse():
+            return 0 if units else await self._rest()
+        with copy.quiet_turn(QUIET_SECONDS) as is_its_turn:
+            if not (is_its_turn or self._is_awaited()):
+                return QUIET_SECONDS
+            await self._append(Rehearse())
+            await self._apply(await self._backlog.next(), failures)
+        await self._share()
+        return 0
 
     async def finish(self) -> None:
         """Checkpoint, so that the next copy has nothing to learn again."""
-        if self.copy.entry > self._model.checkpointed:
+        if self.reached.entry > self._model.checkpointed:
             await self._save(Extras())
 
     async def _apply(self, units: list[Unit], failures: dict[int, str]) -> None:
         model, first, snapshot = self._model, units[0], None
-        if first.rows and self.copy.learned and first.created_at >= self._snapshot_due:
+        if first.rows and self.reached.learned and first.created_at >= self._snapshot_due:
             await self._save(Extras(snapshot=NewSnapshot(AUTOMATIC)))
             self._snapshot_due = time.time() + saving.SNAPSHOT_SECONDS
         if first.kind == Restore.kind():
@@ -94,7 +103,7 @@ class Schedule:
             snapshot = await model.database.read_at_length(loading.snapshot, model.id, wanted)
         publish = self._should_publish(units[-1].entry)
         report: Report = await self._run(WorkingCopy.apply, units, failures, snapshot, publish)
-        self.copy = report._replace(extras=None, publication=None)
+        self.reached = report._replace(extras=None, publication=None)
         self._unsaved.seconds += report.seconds
         for unit in self._backlog.done(report.entry):
             self._unsaved.rows += unit.rows
@@ -111,7 +120,7 @@ class Schedule:
         """Checkpoint or publish, if a request waits for it or it is due."""
         if self._should_save():
             await self._save(Extras())
-        elif self.copy.entry > self._published and self._should_publish(self.copy.entry):
+        elif self.reached.entry > self._published and self._should_publish(self.reached.entry):
             await self._publish()
 
     def _should_publish(self, entry: int) -> bool:
@@ -124,43 +133,47 @@ class Schedule:
         return is_awaited or age >= max(PUBLISH_SECONDS, self._publishing_took / OVERHEAD)
 
     def _should_save(self) -> bool:
-        model, copy, unsaved = self._model, self.copy, self._unsaved
-        if copy.entry == model.checkpointed:
+        model, reached, unsaved = self._model, self.reached, self._unsaved
+        if reached.entry == model.checkpointed:
             return False
         if model.database.shared:  # a request on another replica may be waiting
-            is_drained = copy.entry >= model.entries and (copy.settled or unsaved.rows > 0)
+            is_drained = reached.entry >= model.entries and (reached.settled or unsaved.rows > 0)
             age = time.monotonic() - self._published_at
             if is_drained or age >= max(SHARED_PUBLISH_SECONDS, 2 * self._saving_took):
                 return True
         return (
-            any(goal.checkpointed and goal.entry <= copy.entry for goal in model.goals.values())
+            any(goal.checkpointed and goal.entry <= reached.entry for goal in model.goals.values())
             or unsaved.seconds >= max(CHECKPOINT_WORK_SECONDS, self._saving_took / OVERHEAD)
             or unsaved.rows >= limits.JOURNAL_ROWS / 2
             or unsaved.bytes >= limits.JOURNAL_BYTES / 2
-            or copy.entry - model.checkpointed >= limits.JOURNAL_ENTRIES / 2
+            or reached.entry - model.checkpointed >= limits.JOURNAL_ENTRIES / 2
         )
 
+    def _is_awaited(self) -> bool:
+        return any(goal.settled for goal in self._model.goals.values())
+
+    def _is_due_to_rehearse(self) -> bool:
+        is_quiet = self._is_awaited() or time.monotonic() >= self._taught_at + QUIET_SECONDS
+        return is_quiet and not self.reached.settled and not self._backlog.is_mid_trickle
+
     async def _rest(self) -> float | None:
-        """The journal is drained: rehearse, publish and checkpoint, each in its time."""
+        """The journal is drained: publish and checkpoint, each in its time."""
         model, now = self._model, time.monotonic()
-        is_awaited = any(goal.settled for goal in model.goals.values())
+        is_awaited = self._is_awaited()
         if self._backlog.is_mid_trickle:
             self._trickle_ends = now + TRICKLE_SECONDS
             return 0
-        if not self.copy.settled:
-            if not is_awaited and now < self._taught_at + QUIET_SECONDS:
-                return PUBLISH_SECONDS
-            await self._append(Rehearse())
-            return 0
-        if self.copy.entry > self._published and not is_awaited:
+        if not self.reached.settled:
+            return PUBLISH_SECONDS
+        if self.reached.entry > self._published and not is_awaited:
             return PUBLISH_SECONDS
         if self._unsaved.seconds >= LITTLE_WORK_SECONDS:
             if (pause := self._published_at + CHECKPOINT_IDLE_SECONDS - now) > 0 and not is_awaited:
                 return pause
             await self._save(Extras())
-        elif self.copy.entry > self._published:
+        elif self.reached.entry > self._published:
             await self._publish()
-        model.note_rest(self.copy.entry)
+        model.note_rest(self.reached.entry)
         return None
 
     async def _save(self, extras: Extras) -> None:
@@ -171,7 +184,7 @@ class Schedule:
         if checkpoint.entry >= model.entries and checkpoint.settled:
             await saving.tidy(model.database)
         model.note_checkpoint(checkpoint.entry)
-        if self.copy.entry > self._published:
+        if self.reached.entry > self._published:
             await self._publish()
 
     async def _publish(self, publication: Publication | None = None) -> None:

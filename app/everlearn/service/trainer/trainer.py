@@ -94,7 +94,7 @@ class Trainer:
             await self._open(self._pool.choose())
         assert self._copy
         await self._answer_read()
-        pause = await self._schedule.turn(self._failures) if self._schedule else None
+        pause = await self._schedule.turn(self._copy, self._failures) if self._schedule else None
         if pause != 0 and self._losses:
             self._losses = 0
             model.note_trouble(None)
@@ -116,7 +116,7 @@ class Trainer:
         return self._epoch == model.epoch and not is_behind
 
     def _can_answer(self) -> bool:
-        copy = self._schedule.copy if self._schedule else self._loaded
+        copy = self._schedule.reached if self._schedule else self._loaded
         return copy is not None and self._model.reads[0].entry <= copy.entry
 
     async def _open(self, worker: Worker) -> None:
