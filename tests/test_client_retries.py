@@ -75,6 +75,12 @@ def test_giving_up_says_what_is_stored(scripted, answer, error, stored, in_doubt
     assert (caught.value.stored, caught.value.in_doubt) == (stored, in_doubt)
 
 
+def test_a_body_that_was_not_taken_is_sent_again_even_if_it_is_not_repeatable(scripted):
+    model, requests = scripted(problem(429, "busy"), problem(408, "too-slow"), (200, {}))
+    model.restore(1)
+    assert len(requests) == 3
+
+
 def test_rows_are_known_to_be_stored_after_a_202(scripted):
     model, _ = scripted(LATE, DROP, retry_for=0.2)
     with pytest.raises(Unavailable) as caught:

@@ -101,6 +101,21 @@ def test_bad_lines_and_types(model):
     refused(post(model, GOOD, "xml"), 415, "application/json")
 
 
+@pytest.mark.parametrize(
+    ("path", "methods"),
+    [
+        ("/v1/models/m", "DELETE, GET, HEAD, PATCH, PUT"),
+        ("/v1/models/m/exemplars", "GET, HEAD, POST"),
+        ("/v1/models/m/classes/a/b", "DELETE, PATCH"),
+        ("/static-offline-docs/swagger-ui.css", "GET, HEAD"),
+    ],
+)
+def test_a_wrong_method_is_told_every_right_one(server, path, methods):
+    reply = server.http.options(path)
+    refused(reply, 405)
+    assert reply.headers["allow"] == methods
+
+
 CAPPED = """
 import resource
 from everlearn.service import limits

@@ -15,9 +15,10 @@ from threadpoolctl import threadpool_limits
 from everlearn.api import problems
 from everlearn.api.guard import Guard, Keys, is_loopback
 from everlearn.api.metrics import Metrics, Timing
-from everlearn.api.routes import dashboard, mending, models, rows, server
+from everlearn.api.routes import dashboard, docs, mending, models, rows, server
 from everlearn.api.routing import SCHEMAS
 from everlearn.api.shortcut import Shortcut
+from everlearn.api.uploads import Uploads
 from everlearn.options import Options
 from everlearn.service.encoder import DEFAULT_ALLOWED, Encoders
 from everlearn.service.running import running
@@ -51,17 +52,20 @@ def create_app(options: Options, database: Database | None = None) -> FastAPI:
         title="Everlearn",
         version=version("everlearn"),
         summary="Teach a model over HTTP while it predicts.",
+        docs_url=None,
         redoc_url=None,
+        static_url=f"/{docs.FILES}",
+        servers=[{"url": "."}],  # beside the document, under whatever prefix a proxy adds
         redirect_slashes=False,  # or a client's tidying of /classes/.. would delete the model
-        swagger_ui_parameters={"validatorUrl": None},
         lifespan=lifespan,
         telemetry={"tracing": False, "metrics": False, "logs": False},  # paths hold users' ids
     )
     app.state.metrics = metrics
-    for module in (server, rows, models, mending, dashboard):
+    for module in (server, rows, models, mending, dashboard, docs):
         app.router.routes.extend(module.router.routes)  # matched faster than included routers
     problems.install(app)
     app.add_middleware(Shortcut, routes=rows.router.routes)
+    app.add_middleware(Uploads)
     app.add_middleware(Guard, keys=keys)
     app.add_middleware(Timing, metrics=metrics)
     _complete_openapi(app)

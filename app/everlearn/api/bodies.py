@@ -14,7 +14,8 @@ from fastapi import Request
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
 
-from everlearn.api import npz
+from everlearn.api import footprint, npz
+from everlearn.api.uploads import INLINE_BYTES, Body, body_in
 from everlearn.learning.batch import Array
 from everlearn.service import limits
 from everlearn.service.errors import Invalid, Malformed, TooLarge, UnsupportedType
@@ -28,7 +29,6 @@ Id = str | int | None
 
 JSON, NDJSON = "application/json", "application/x-ndjson"
 CURL_DEFAULT = "application/x-www-form-urlencoded"  # what `curl -d` calls any body
-INLINE_BYTES = 16 * limits.KIB  # larger bodies are read off the event loop
 EXPECTED = {
     "x": "a list of numbers, a string or an object",
     "y": "a string, a number, a boolean or a list of numbers",
@@ -70,23 +70,53 @@ async def off_loop_if(large: bool, work: Callable[..., T], *args: Any) -> T:
 
 async def read_rows(request: Request, needs: tuple[str, ...]) -> Rows:
     """Every row must have the parts in `needs`, and may have an id."""
-    body = await request.body()
-    kind = request.headers.get("content-type", JSON).partition(";")[0].strip().lower()
+    body = body_in(request)
+    is_large = len(body.data) > INLINE_BYTES
+    sent = body.headers.get(b"content-type", JSON.encode()).decode("latin-1")
+    kind = sent.partition(";")[0].strip().lower()
     if kind == npz.MEDIA_TYPE:
         # A small zip can hold a lot, unless it is uncompressed as np.savez leaves it.
-        return await off_loop_if(
-            len(body) > INLINE_BYTES or body[8:10] != b"\0\0", _from_npz, body, needs
-        )
+        return await off_loop_if(is_large or body.data[8:10] != b"\0\0", _from_npz, body, needs)
     if kind not in (JSON, NDJSON, CURL_DEFAULT):
         raise UnsupportedType(f"Send {JSON}, {NDJSON} or {npz.MEDIA_TYPE}, not {shown(kind)}.")
-    return await off_loop_if(len(body) > INLINE_BYTES, _from_json, body, kind == NDJSON, needs)
+    return await off_loop_if(is_large, _from_json, body, kind == NDJSON, needs)
 
 
-def _from_json(body: bytes, by_line: bool, needs: tuple[str, ...]) -> Rows:
+async def read_archive(request: Request) -> dict[str, Array]:
+    body = body_in(request)
+
+    def expect(size: int) -> None:
+        body.reserve(footprint.ARCHIVE_COPIES * size)
+
+    return await asyncio.to_thread(npz.read, body.data, limits.ARCHIVE_BYTES, expect)
+
+
+def _reserve(body: Body, size: int, made: int = 0) -> None:
+    if (total := len(body.data) + made + size) > limits.BUDGET_BYTES:
+        raise TooLarge(
+            f"Once parsed, these rows would take about {total // limits.MIB:,} MiB, and the limit "
+            f"is {limits.BUDGET_BYTES // limits.MIB} MiB. Send them in several requests."
+        )
+    if size > INLINE_BYTES:
+        body.reserve(size, made)
+
+
+def _json_footprint(text: bytes, rows: list[_Row], needs: tuple[str, ...]) -> int:
+    are_stored = "y" in needs or any(row.id for row in rows)
+    size = footprint.ROW * len(rows)
+    if bytes(rows[0].x)[:1] != b"[":
+        return size + footprint.of_json(text, are_stored)
+    # Every x is as long as the first, or reading stops there.
+    numbers = min(len(rows) * (bytes(rows[0].x).count(b",") + 1), len(text) // 2)
+    others = b",".join([part for row in rows for part in (row.y, row.id) if part])
+    return size + footprint.of_numbers(numbers, are_stored) + footprint.of_json(others, are_stored)
+
+
+def _from_json(body: Body, by_line: bool, needs: tuple[str, ...]) -> Rows:
     _rows_read.set(counter := count())
-    body = body.removeprefix(b"\xef\xbb\xbf")
+    text = body.data.removeprefix(b"\xef\xbb\xbf")
     try:
-        decoded = _LINES.decode_lines(body) if by_line else _ROWS.decode(body)
+        decoded = _LINES.decode_lines(text) if by_line else _ROWS.decode(text)
     except msgspec.ValidationError as error:
         reason = str(error).partition(" - at ")[0][:200]
         parts = " and ".join(needs)
@@ -98,6 +128,8 @@ def _from_json(body: bytes, by_line: bool, needs: tuple[str, ...]) -> Rows:
     rows = decoded if isinstance(decoded, list) else [decoded]
     if not rows:
         raise Invalid("The body has no rows.")
+    if len(text) > INLINE_BYTES:
+        _reserve(body, _json_footprint(text, rows, needs))
     inputs, y, ids = Inputs(), [], None
     for name in ("x", "y", "id"):
         parts_sent = [getattr(row, name) for row in rows]
@@ -147,8 +179,9 @@ def _inputs(values: Iterator[Any], rows: int) -> Inputs:
     return Inputs(_finite(np.frombuffer(numbers, np.float32).reshape(rows, -1)))
 
 
-def _from_npz(body: bytes, needs: tuple[str, ...]) -> Rows:
-    arrays = npz.read(body, limits.NPZ_BYTES)
+def _from_npz(body: Body, needs: tuple[str, ...]) -> Rows:
+    # Inflating holds an array twice for a moment.
+    arrays = npz.read(body.data, limits.NPZ_BYTES, lambda size: _reserve(body, 2 * size))
     if not set(needs) <= set(arrays) <= {*needs, "id"}:
         wanted = " and ".join(needs)
         raise Invalid(f"The archive must hold {wanted}, but it holds {shown(list(arrays))}.")
@@ -158,6 +191,8 @@ def _from_npz(body: bytes, needs: tuple[str, ...]) -> Rows:
         raise Invalid(f"The arrays need the same number of rows, at least one, but {shapes}.")
     if max(lengths) > limits.ROWS:
         raise _too_many_rows()
+    made = sum(values.nbytes for values in arrays.values())
+    _reserve(body, footprint.ROW * max(lengths) + footprint.of_arrays(arrays), made)
     rows = Rows(Inputs(), [], None)
     if (x := arrays.get("x")) is not None:
         if x.ndim != 2 or x.dtype.kind in "US":

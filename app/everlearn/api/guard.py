@@ -1,21 +1,18 @@
-"""What every request passes first: host, origin, key and size."""
+"""What every request passes first: host, origin and key."""
 
 import re
 import secrets
 from dataclasses import dataclass
 from ipaddress import ip_address
 
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from everlearn.api.problems import respond
-from everlearn.service import limits
-from everlearn.service.errors import Forbidden, Problem, TooLarge, Unauthorised
+from everlearn.service.errors import Forbidden, Problem, Unauthorised
 
 LOOPBACK_HOST = re.compile(rb"(([a-z0-9-]+\.)*localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?", re.I)
 FIGURES = re.compile(r"/metrics|/v1/models(/[^/]+(/quality|/snapshots)?)?")
 PREDICTIONS = re.compile(r"/v1/models/[^/]+/predictions")
-BODY_LIMITS = dict.fromkeys(("exemplars", "predictions", "labels"), limits.BODY_BYTES)
-BODY_LIMITS["archive"] = limits.ARCHIVE_BYTES
 READ_ONLY = "everlearn.read_only"
 """The key in a request's scope that says it came with the read-only key."""
 
@@ -49,7 +46,6 @@ class Guard:
                 if path.startswith(("/v1/", "/metrics")):
                     _check_origin(headers)
                     self._check_key(scope, path, headers)
-                receive = _bounded(receive, path, headers)
             except Problem as problem:
                 return await respond(problem)(scope, receive, send)
         return await self._app(scope, receive, send)
@@ -89,25 +85,3 @@ def _check_origin(headers: dict[bytes, bytes]) -> None:
         is_foreign = origin is not None and origin.partition(b"://")[2] != headers.get(b"host")
     if is_foreign:
         raise Forbidden("Pages on other sites may not call this server. Call it from your backend.")
-
-
-def _bounded(receive: Receive, path: str, headers: dict[bytes, bytes]) -> Receive:
-    under_a_model = "/".join(path.split("/", 4)[4:])
-    limit = BODY_LIMITS.get(under_a_model, limits.SMALL_BODY_BYTES)
-
-    def check(size: int) -> None:
-        if size > limit:
-            raise TooLarge(f"The body is over this route's limit of {limit:,} bytes. Send less.")
-
-    if b"transfer-encoding" not in headers:
-        check(int(headers.get(b"content-length", 0)))
-        return receive
-    received = 0
-
-    async def counting() -> Message:
-        nonlocal received
-        message = await receive()
-        check(received := received + len(message.get("body", b"")))
-        return message
-
-    return counting

@@ -3,7 +3,7 @@
 import io
 import math
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 from numpy.lib import format as npy
@@ -27,19 +27,20 @@ class _Source(io.BytesIO):
         return super().read(size)
 
 
-def read(body: bytes, limit: int) -> dict[str, Array]:
-    """Read-only arrays by name. `limit` bounds their bytes together."""
+def read(body: bytes, limit: int, expect: Callable[[int], None]) -> dict[str, Array]:
+    """Read-only arrays by name. `limit` bounds their bytes together, which `expect` hears first."""
     try:
         source = _Source(body)
         with zipfile.ZipFile(source) as archive:
             source.largest_read = None
-            if sum(member.file_size for member in archive.infolist()) > limit:
+            if (size := sum(member.file_size for member in archive.infolist())) > limit:
                 raise TooLarge(f"The arrays expand past the limit of {limit // limits.MIB} MiB.")
+            expect(size)
             return {
                 member.filename.removesuffix(".npy"): _array(archive, member)
                 for member in archive.infolist()
             }
-    except Problem:
+    except (Problem, MemoryError):
         raise
     except Exception as error:  # zipfile, zlib and NumPy's header parser raise a dozen kinds
         raise Malformed(f"The body is not a usable .npz file: {str(error)[:200]}.") from None

@@ -8,7 +8,7 @@ import msgspec
 from fastapi import FastAPI, Request, Response
 from msgspec import Struct
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
+from starlette.routing import Match, Route
 
 from everlearn.service.errors import (
     Invalid,
@@ -22,9 +22,10 @@ from everlearn.store.database import Unavailable
 from everlearn.store.models import Gone
 
 MEDIA_TYPE = "application/problem+json"
-EXPECTED = (Problem, HTTPException, ClientDisconnect, Unavailable, OutOfTime, Gone)
+EXPECTED = (Problem, HTTPException, Unavailable, OutOfTime, Gone)
 HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
+    408: {"Connection": "close"},
     429: {"Retry-After": "1"},
     503: {"Retry-After": "2"},
 }
@@ -71,8 +72,8 @@ def as_problem(error: Exception) -> Problem:
             return ServerFault("The model is still catching up with its journal. Try again soon.")
         case Gone():
             return NotFound("The model has been deleted.")
-        case ClientDisconnect():
-            return Malformed("The connection closed before the whole body came.")
+        case MemoryError():
+            return ServerFault("The server ran out of memory. Try again later, or send less.")
         case HTTPException():
             problem = Problem(f"{error.detail}. GET /docs lists the routes.")
             problem.status, problem.title = error.status_code, HTTPStatus(error.status_code).phrase
@@ -82,8 +83,20 @@ def as_problem(error: Exception) -> Problem:
 
 
 def install(app: FastAPI) -> None:
-    async def handle(_: Request, error: Exception) -> Response:
-        return respond(as_problem(error), getattr(error, "headers", None))
+    async def handle(request: Request, error: Exception) -> Response:
+        problem, headers = as_problem(error), getattr(error, "headers", None)
+        if problem.status == 405 and (methods := _methods(request)):
+            headers = {"Allow": ", ".join(sorted(methods))}
+        return respond(problem, headers)
 
     for kind in (*EXPECTED, Exception):
         app.add_exception_handler(kind, handle)
+
+
+def _methods(request: Request) -> set[str]:
+    """Those of every route at this path. The router names only the first route's."""
+    methods: set[str] = set()
+    for route in request.app.routes:
+        if isinstance(route, Route) and route.matches(request.scope)[0] != Match.NONE:
+            methods |= route.methods or set()
+    return methods | {"HEAD"} if "GET" in methods else methods

@@ -10,6 +10,7 @@ from fastapi import Request, Response
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from everlearn.api import problems
+from everlearn.api.uploads import body_in
 from everlearn.service import limits
 from everlearn.service.errors import Invalid, Malformed, OutOfTime
 from everlearn.service.live import LiveModel
@@ -54,7 +55,7 @@ def _parsed(kind: type[Query], text: bytes) -> Query:
 
 
 async def body_of(request: Request, kind: type[Body], optional: bool = False) -> Body:
-    body = await request.body()
+    body = body_in(request).data
     if not body and not optional:
         raise Malformed("The body is empty, and must be a JSON object.")
     try:

@@ -24,7 +24,7 @@ PASSING = (502, 503, 504)
 ERRORS: dict[int | str, type[EverlearnError]] = {
     **dict.fromkeys((400, 413, 415, 422), Invalid),
     **dict.fromkeys((401, 403), errors.NotAllowed),
-    **dict.fromkeys((429, *PASSING), Unavailable),
+    **dict.fromkeys((408, 429, *PASSING), Unavailable),
     404: errors.NotFound,
     409: errors.Conflict,
     "not-taught": errors.NotTaught,

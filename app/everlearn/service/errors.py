@@ -29,6 +29,10 @@ class NotFound(Problem):
     status, kind, title = 404, "not-found", "There is no such thing"
 
 
+class TooSlow(Problem):
+    status, kind, title = 408, "too-slow", "The body did not come in time"
+
+
 class Conflict(Problem):
     status, kind, title = 409, "conflict", "This conflicts with the model as it is"
 
@@ -55,6 +59,10 @@ class KeyReused(Problem):
 
 class JournalFull(Problem):
     status, kind, title = 429, "journal-full", "Learning has fallen behind"
+
+
+class Busy(Problem):
+    status, kind, title = 429, "busy", "There is no memory to spare for this body"
 
 
 class SetAside(Problem):

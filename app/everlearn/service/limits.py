@@ -13,6 +13,8 @@ ROW_BYTES = 1 * MIB
 ANSWER_ITEMS = 1_000_000  # rows times (probabilities and similar exemplars a row)
 NAME_LENGTH = 256  # of an id, a label or an Idempotency-Key
 WAIT_SECONDS = 3600
+READ_SECONDS = 20  # for which a body may stall, or fall behind the rate below
+READ_BYTES_A_SECOND = 16 * KIB
 
 # One model
 WIDTH = 16_384
@@ -33,3 +35,6 @@ SET_ASIDE_ENTRIES = 20
 
 # One server
 MODELS = 1000
+BUDGET_BYTES = 768 * MIB  # for all bodies together, as they come and once parsed
+RESERVE_BYTES = 32 * MIB  # more, that only small bodies may use
+SMALL_SHARE_BYTES = 8 * MIB  # the most that a small body takes

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Request, Response
 from msgspec import Struct
 
 from everlearn.api import npz
+from everlearn.api.bodies import read_archive
 from everlearn.api.routing import (
     MODEL,
     Patience,
@@ -19,7 +20,6 @@ from everlearn.api.routing import (
     service_of,
     unless_late,
 )
-from everlearn.service import limits
 from everlearn.service.errors import OutOfTime
 from everlearn.service.live import Goal
 from everlearn.service.model.spec import Spec, SpecChange
@@ -99,6 +99,6 @@ async def export_model(request: Request) -> Response:
 @router.put(f"{MODEL}/archive", **described(Status, other_bodies=[npz.MEDIA_TYPE], statuses=[201]))
 async def import_model(request: Request) -> Response:
     Query.of(request)
-    arrays = await asyncio.to_thread(npz.read, await request.body(), limits.ARCHIVE_BYTES)
+    arrays = await read_archive(request)
     model = await archive.import_(service_of(request), request.path_params["name"], arrays)
     return answer(await reports.status(model), 201)

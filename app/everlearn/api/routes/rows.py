@@ -8,12 +8,14 @@ from msgspec import Struct
 from pydantic import Field
 
 from everlearn.api import npz
-from everlearn.api.bodies import INLINE_BYTES, NDJSON, Id, X, Y, off_loop_if, read_rows
+from everlearn.api.bodies import NDJSON, Id, X, Y, off_loop_if, read_rows
 from everlearn.api.guard import READ_ONLY
 from everlearn.api.routing import MODEL, Query, Waiting, answer, described, model_of, service_of
+from everlearn.api.uploads import INLINE_BYTES, body_in
 from everlearn.service import limits
 from everlearn.service.errors import Forbidden, Invalid
 from everlearn.service.intake import Delivery
+from everlearn.service.live import LiveModel
 from everlearn.service.model.lesson import Lesson
 from everlearn.service.model.spec import Task
 from everlearn.service.requests import labels, predicting, teaching
@@ -71,7 +73,7 @@ async def predict(request: Request) -> Response:
     question = predicting.Question(rows.inputs, rows.ids, query.top, query.explain, not read_only)
     result = await predicting.predict(service_of(request), model, question)
     is_large = len(rows.inputs) > predicting.INLINE_ROWS
-    if npz.MEDIA_TYPE in request.headers.get("accept", ""):
+    if npz.MEDIA_TYPE.encode() in body_in(request).headers.get(b"accept", b""):
         body = await off_loop_if(is_large, lambda: npz.write(result.as_arrays()))
         return Response(body, media_type=npz.MEDIA_TYPE)
     return await off_loop_if(is_large, lambda: answer(result.as_json()))
@@ -88,22 +90,28 @@ async def teach(request: Request) -> Response:
 
     Send an `Idempotency-Key` header to make retrying safe.
     """
-    query, rows = Teaching.of(request), await read_rows(request, ("x", "y"))
-    key, digest = request.headers.get("idempotency-key"), b""
-    if key is not None:
-        if not (0 < len(key) <= limits.NAME_LENGTH and key.isprintable()):
-            raise Invalid(f"An Idempotency-Key is 1 to {limits.NAME_LENGTH} printable characters.")
-        body = await request.body()
-        digest = (await off_loop_if(len(body) > INLINE_BYTES, hashlib.sha256, body)).digest()
-    delivery = Delivery(Lesson(rows.inputs, rows.y, rows.ids), key, digest, query.wait != "stored")
-    name = request.path_params["name"]
-    model, result = await teaching.teach(
-        service_of(request), name, delivery, query.task, query.create
-    )
+    query = Teaching.of(request)
+    model, result = await _store(request, query)
+    body_in(request).release()
     done = await teaching.wait_for(
         model, query.wait, query.timeout, result.position, result.accepted
     )
     return answer(result, 200 if done else 202)
+
+
+async def _store(request: Request, query: Teaching) -> tuple[LiveModel, teaching.Accepted]:
+    """Apart from the wait that follows, so that the rows are not held during it."""
+    rows = await read_rows(request, ("x", "y"))
+    body, key, digest = body_in(request), None, b""
+    if (sent := body.headers.get(b"idempotency-key")) is not None:
+        key = sent.decode("latin-1")
+        if not (0 < len(key) <= limits.NAME_LENGTH and key.isprintable()):
+            raise Invalid(f"An Idempotency-Key is 1 to {limits.NAME_LENGTH} printable characters.")
+        is_large = len(body.data) > INLINE_BYTES
+        digest = (await off_loop_if(is_large, hashlib.sha256, body.data)).digest()
+    delivery = Delivery(Lesson(rows.inputs, rows.y, rows.ids), key, digest, query.wait != "stored")
+    name = request.path_params["name"]
+    return await teaching.teach(service_of(request), name, delivery, query.task, query.create)
 
 
 @router.post(
@@ -117,6 +125,8 @@ async def label(request: Request) -> Response:
     query, model = Waiting.of(request), await model_of(request)
     rows = await read_rows(request, ("id", "y"))
     result = await labels.label(model, cast(list[str], rows.ids), list(rows.y))
+    del rows
+    body_in(request).release()
     done = await teaching.wait_for(
         model, query.wait, query.timeout, result.position, result.accepted
     )
