@@ -12,8 +12,9 @@ applications:
         num_replicas: 2
         max_replicas_per_node: 1
         max_ongoing_requests: 256  # Ray's default of 5 would be used up by requests that wait
-        health_check_period_s: 2
+        health_check_period_s: 2  # no longer: a replica that goes unchecked ends its waits
         health_check_timeout_s: 10
+        graceful_shutdown_timeout_s: 40  # time to end waits, and for the last checkpoint
         ray_actor_options:
           num_cpus: 1
         logging_config:

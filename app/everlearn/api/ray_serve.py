@@ -1,5 +1,6 @@
 """The same application as a Ray Serve deployment. `deploy/ray-serve.yaml` configures it."""
 
+import asyncio
 import os
 from typing import Any
 
@@ -7,6 +8,9 @@ from fastapi import FastAPI
 from ray import serve
 
 from everlearn.options import Options
+
+CHECK_SECONDS = 2
+SILENCE_SECONDS = 3 * CHECK_SECONDS
 
 
 def build_app() -> FastAPI:
@@ -20,7 +24,22 @@ def build_app() -> FastAPI:
 
 
 class Everlearn:
-    """Ray needs a class; everything is in the application."""
+    """Ray's hooks. Everything else is in the application."""
+
+    app: FastAPI  # set by `serve.ingress`
+    _silence: asyncio.TimerHandle | None = None
+
+    async def check_health(self) -> None:
+        """Fails when /health does, so that Ray replaces the replica."""
+        service = self.app.state.service
+        # Ray has no hook for the start of a stop: `__del__` runs only once every request has
+        # ended, and a replica with one still waiting is killed. But it does stop these checks.
+        if self._silence:
+            self._silence.cancel()
+        self._silence = asyncio.get_running_loop().call_later(SILENCE_SECONDS, service.end_waits)
+        if fault := service.fault:
+            raise RuntimeError(fault)
 
 
-deployment: Any = serve.deployment(name="Everlearn")(serve.ingress(build_app)(Everlearn)).bind()
+_configured = serve.deployment(name="Everlearn", health_check_period_s=CHECK_SECONDS)
+deployment: Any = _configured(serve.ingress(build_app)(Everlearn)).bind()

@@ -1,26 +1,57 @@
 """Running the application under uvicorn."""
 
+import asyncio
 import gc
 import logging
 import socket
 import sys
+from collections.abc import Awaitable
 
 import uvicorn
 from fastapi import FastAPI
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from everlearn.api.app import create_app
+from everlearn.api.problems import respond
 from everlearn.options import Options
 from everlearn.service.allocator import use_one_arena
+from everlearn.service.errors import ServerFault
 from everlearn.store.opening import open_database
 
 log = logging.getLogger("everlearn")
+
+GRACE_SECONDS = 5  # that requests have to finish in, once the server is told to stop
+
+
+class Farewell:
+    """Answers the requests that uvicorn cancels as it stops. Its own answer is a bare 500."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        has_answered = False
+
+        def noting(message: Message) -> Awaitable[None]:
+            nonlocal has_answered
+            has_answered = True
+            return send(message)
+
+        try:
+            await self._app(scope, receive, noting)
+        except asyncio.CancelledError:
+            if scope["type"] != "http":
+                raise
+            if not has_answered:
+                problem = ServerFault("The server stopped before it could answer. Try again soon.")
+                await respond(problem)(scope, receive, send)
 
 
 class Server(uvicorn.Server):
     def __init__(self, app: FastAPI) -> None:
         self._app = app
         config = uvicorn.Config(
-            app,
+            Farewell(app),
             workers=1,
             ws="none",
             log_config=None,
@@ -28,7 +59,7 @@ class Server(uvicorn.Server):
             proxy_headers=False,
             server_header=False,
             timeout_keep_alive=75,  # longer than clients and proxies keep a connection idle
-            timeout_graceful_shutdown=5,
+            timeout_graceful_shutdown=GRACE_SECONDS,
         )
         super().__init__(config)
 
@@ -56,4 +87,6 @@ def serve(options: Options) -> None:
         listener = socket.create_server((options.host, options.port), family=family)
     except OSError as error:
         sys.exit(f"Cannot listen: {error.strerror}. Choose another --port or --host.")
+    # Connections inherit this. Without uvloop nothing else sets it, and answers wait for an ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     Server(create_app(options, open_database(options))).run([listener])
