@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from proxy import nginx
 from servers import blobs, eventually, refused, skip_or_fail
 
 QUIET = [
@@ -152,6 +153,41 @@ def test_keys(page, start_server):
     page.get_by_role("link", name="Memory").click()
     page.reload()
     expect(panel(page, "Exemplars")).to_contain_text("where is my parcel 0")
+
+
+def test_a_refused_key_drops_all_that_the_page_holds(page, start_server):
+    server = start_server(env={"EVERLEARN_API_KEY": "old"})
+    server.http.headers["Authorization"] = "Bearer old"
+    model = server.model()
+    model.teach(["a private remark"], ["complaint"])
+    page.goto(f"{server.url}/#/{model.name}/memory")
+    enter(page, "Key", "old")
+    expect(panel(page, "Exemplars")).to_contain_text("a private remark")
+    page.get_by_role("button", name="Erase").click()
+    expect(page.get_by_role("dialog")).to_be_visible()
+
+    server.env["EVERLEARN_API_KEY"] = "new"
+    server.restart()
+    expect(page.get_by_text("This server needs a key")).to_be_visible()
+    assert page.evaluate("sessionStorage.length") == 0
+    server.kill()
+    enter(page, "Key", "a guess")
+    expect(page.get_by_role("alert")).to_contain_text("does not answer")
+    assert not re.search("private|complaint", page.content())
+
+
+def test_both_pages_work_under_a_proxys_prefix(page, server, tmp_path):
+    model = server.model()
+    site = f"server {{ listen 8000; location /a/b/ {{ proxy_pass {server.url}/; }} }}"
+    with nginx(tmp_path, site) as url:
+        page.goto(f"{url}/a/b/#/{model.name}")
+        expect(page.get_by_role("heading", name=model.name)).to_be_visible()
+        page.get_by_role("link", name="API").click()
+        page.get_by_text("/health", exact=True).click()
+        press(page, "Try it out")
+        with page.expect_response("**/health") as answered:
+            press(page, "Execute")
+        assert (answered.value.url, answered.value.status) == (f"{url}/a/b/health", 200)
 
 
 def test_curves_and_forgetting_show_the_servers_figures(page, visit, server):

@@ -14,8 +14,17 @@ export class Problem extends Error {
 export const key = {
   get: () => sessionStorage.getItem(KEY),
   set: (text) => sessionStorage.setItem(KEY, text),
-  forget: () => sessionStorage.removeItem(KEY),
 };
+
+let hasBeenLetIn = false;
+
+/** Only a reload surely drops all that the page holds. It may be slow, so blank the page first. */
+export function lock() {
+  sessionStorage.removeItem(KEY);
+  document.body.replaceChildren();
+  location.reload();
+  return new Promise(() => {}); // for callers that must not go on
+}
 
 export async function call(method, path, { query = {}, body } = {}) {
   const headers = { "Content-Type": "application/json" };
@@ -25,6 +34,8 @@ export async function call(method, path, { query = {}, body } = {}) {
   let response, answer;
   try {
     response = await fetch(`v1/${path}?${new URLSearchParams(query)}`, request);
+    if (response.status === 401 && hasBeenLetIn) return lock();
+    hasBeenLetIn ||= response.ok;
     answer = JSON.parse(await response.text(), unrounded);
   } catch {
     throw new Problem(0, "The server does not answer.");

@@ -1,13 +1,14 @@
 // The page's frame, and which view the address asks for: #/ or #/MODEL/TAB.
 
-import { key } from "./api.js";
+import { key, lock } from "./api.js";
 import { h, patch } from "./dom.js";
 import { feed, follow, identityOf, poll } from "./feed.js";
 import { ModelPage } from "./model.js";
 import { MOST_IN_DETAIL, overview } from "./overview.js";
 import { button, note, notice } from "./parts.js";
-import { keyForm, lock } from "./unlocking.js";
+import { keyForm } from "./unlocking.js";
 
+const page = document.getElementById("page");
 const pages = new Map(); // kept, so that what was typed survives a look elsewhere
 let opened = null;
 
@@ -42,7 +43,7 @@ function draw() {
   const isLost = Boolean(problem) && !isLocked;
   if (problem || !name) opened = null; // so that a tab loads its lists again when it is back
   document.title = name ? `${name} · Everlearn` : "Everlearn";
-  patch(document.getElementById("page"), [
+  patch(page, [
     h("header.top",
       h("a.brand", { href: "#/" }, h("img", { src: "dashboard/icon.svg", alt: "" }), "Everlearn"),
       h("nav", { "aria-label": "Server" },

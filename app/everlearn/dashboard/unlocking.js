@@ -29,8 +29,3 @@ export function keyForm() {
     activity.draw(),
     note("The key is kept in this tab until you close it."));
 }
-
-export function lock() {
-  key.forget();
-  location.reload();
-}
