@@ -117,8 +117,8 @@ class Service:
         if model is None:
             model, created = await self.add(name, State.blank(await self.with_revision(spec)))
         wanted = spec.at_revision(spec.text.revision or model.spec.text.revision)
-        if wanted != model.spec:
-            differing = [part for part, value in wanted if value != getattr(model.spec, part)]
+        differing = [part for part, value in wanted if value != getattr(model.spec, part)]
+        if differing := [part for part in differing if part != "reading"]:
             raise Conflict(
                 f"Model {name} exists with another {' and '.join(differing)}. PATCH changes a live "
                 "model's capacity and rehearsal; for anything else use another name, or DELETE it."

@@ -1,12 +1,14 @@
 """A model's spec: what its owner chose, with the defaults filled in."""
 
+import json
 from functools import lru_cache
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator
 
 from everlearn.learning.config import Settings
 from everlearn.service import limits
+from everlearn.service.errors import Invalid
 
 Task = Literal["classification", "regression"]
 Capacity = Annotated[int, Field(ge=0, le=limits.CAPACITY)]
@@ -82,6 +84,8 @@ class Spec(Strict):
     text: TextSpec = TextSpec()
     late_labels: LateLabelSpec = LateLabelSpec()
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    reading: dict[str, JsonValue] = {}
+    """How the columns of its files were read. The server only keeps this, for its clients."""
 
     def settings(self) -> Settings:
         return Settings(
@@ -103,6 +107,8 @@ class Spec(Strict):
         spec = self.model_dump()
         for part, values in change.model_dump(exclude_none=True).items():
             spec[part] |= values
+        if len(json.dumps(spec["reading"])) > limits.MIB:
+            raise Invalid("reading would be over 1 MiB. Set the keys that are not needed to null.")
         return Spec.model_validate(spec)
 
 
@@ -126,6 +132,8 @@ class SpecChange(Strict):
     memory: MemoryChange | None = None
     rehearsal: RehearsalChange | None = None
     late_labels: LateLabelChange | None = None
+    reading: dict[str, JsonValue] | None = None
+    """Each key replaces the one that is kept."""
 
 
 @lru_cache(limits.MODELS)
