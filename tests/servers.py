@@ -38,16 +38,16 @@ from everlearn.learning.learner import Learner
 learning = Learner.learning
 def learn_then_fail(self, batch, **options):
     answered = yield from learning(self, batch, **options)
-    if len(batch) == {rows}:
+    if len(batch) in {rows}:
         raise ArithmeticError("planted")
     return answered
 Learner.learning = learn_then_fail
 """
 
 
-def failing_on(rows):
+def failing_on(fewest, most=None):
     """A prelude under which an entry of so many rows fails, once it has changed the weights."""
-    return in_workers(FAILS.format(rows=rows))
+    return in_workers(FAILS.format(rows=range(fewest, (most or fewest) + 1)))
 
 
 def held_up(go):

@@ -124,7 +124,7 @@ def test_a_crash_mid_stream_loses_and_doubles_nothing(start_server):
 
 
 def test_a_batch_that_could_not_be_learned_is_reported_even_if_it_is_not_the_last(start_server):
-    client = Client(start_server(prelude=failing_on(batches.ROWS)).url, key="")
+    client = Client(start_server(prelude=failing_on(6, batches.ROWS)).url, key="")
     model, (x, y) = client.model("m", task="classification"), blobs(batches.ROWS + 5)
     with pytest.raises(EverlearnError, match="were stored, but learning failed"):
         model.teach(x, y)

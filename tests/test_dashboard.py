@@ -449,7 +449,7 @@ def test_set_aside_entries_and_a_fault(page, visit, start_server):
     snapshot = model.call("POST", "snapshots")["id"]
     model.teach(["a", "b", "c"], ["refund"] * 3, wait="stored")
     visit(model)
-    expect(page.get_by_text("Exemplars 61 to 63: ZeroDivisionError")).to_be_visible()
+    expect(page.get_by_text("Exemplars 61 to 63: ArithmeticError")).to_be_visible()
     with page.expect_download() as download:
         press(page, "Download them")
     assert [row["x"]["text"] for row in json.loads(download.value.path().read_text())] == [*"abc"]

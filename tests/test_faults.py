@@ -81,7 +81,7 @@ def test_a_full_disk_refuses_writes_keeps_predicting_and_recovers(start_server):
         acknowledged += 2000
     refused(reply, 503, "database cannot be used")
     refused(server.http.get("/health"), 503)
-    refused(model.request("GET", wait="settled"), 503)
+    refused(model.request("POST", "snapshots"), 503)
     assert model.accuracy(x, y) > 0.95
 
     allow(resource.RLIM_INFINITY)
@@ -217,12 +217,11 @@ def test_an_unused_model_is_unloaded_and_comes_back_the_same(start_server):
     assert fingerprints[0] == fingerprints[1]
 
 
-def test_after_a_clean_stop_predictions_do_not_wait_for_the_backlog(start_server, tmp_path):
+def test_after_a_clean_stop_predictions_do_not_wait_for_the_backlog(start_server):
     server, (x, y) = start_server(), blobs(100_000)
     model = server.model(rehearsal={"replay": 16, "idle": False})
     model.teach(x[:100], y[:100])
     model.teach(x, y, wait="stored")
     server.stop()
-    server.prelude = held_up(tmp_path / "never")
     server.start()
-    assert ok(model.send("predictions", x[:1]))["position"] < 100_100
+    assert 100 <= ok(model.send("predictions", x[:1]))["position"] < 100_100

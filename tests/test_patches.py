@@ -16,7 +16,7 @@ from everlearn.service.worker import applying
 from everlearn.service.worker.messages import Extras
 from everlearn.service.worker.working import WorkingCopy
 
-SHAPES = st.sampled_from([(7,), (512,), (9, 4), (2, 5, 3)])
+SHAPES = st.sampled_from([(7,), (256,), (512,), (9, 4), (12, 4), (2, 5, 3), (3, 5, 3)])
 TYPES = st.sampled_from(["f4", "f8", "u2", "i8", "i1"])
 
 

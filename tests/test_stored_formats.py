@@ -2,13 +2,15 @@
 
 import json
 import lzma
+import sqlite3
+import time
 from contextlib import closing
 from pathlib import Path
 
 import msgspec
 import numpy as np
 import pytest
-from sqlalchemy import NullPool, create_engine, insert, select, text, update
+from sqlalchemy import MetaData, NullPool, create_engine, insert, select, text, update
 
 from everlearn.learning.features import Fields
 from everlearn.service.model import entries, state
@@ -32,16 +34,24 @@ def engine_of(server):
     return create_engine(url.replace("postgresql:", "postgresql+psycopg:"), poolclass=NullPool)
 
 
+def tables_in(connection):
+    (found := MetaData()).reflect(connection)
+    return [table for table in found.sorted_tables if table.name != "alembic_version"]
+
+
 def before_upgrading(folder, url):
     """A server, not yet started, whose database is as format 1 left it."""
     server = Server(folder, url)
     server.data.mkdir()
     (file := server.data / "everlearn.db").write_bytes(unpacked("everlearn.db"))
+    with closing(sqlite3.connect(file)) as stored, stored:
+        for expiring in "receipts", "pending":
+            stored.execute(f"UPDATE {expiring} SET created_at = ?", [time.time()])
     if url:
         source = create_engine(f"sqlite:///{file}", poolclass=NullPool)
         with source.connect() as old, engine_of(server).begin() as new:
             migrate(new, "0001")
-            for table in tables.metadata.sorted_tables:
+            for table in tables_in(new):
                 if rows := old.execute(select(table)).mappings().all():
                     new.execute(insert(table), [dict(row) for row in rows])
             new.execute(text("SELECT setval('models_id_seq', (SELECT max(id) FROM models))"))
@@ -174,7 +184,7 @@ format_1.upgraded = lambda stored, rows: upgraded(stored, rows) if stored.learne
 def test_a_crash_changes_nothing_and_the_next_start_gives_the_same_weights(old):
     def contents():
         with engine_of(old).connect() as connection:
-            return [set(connection.execute(select(t))) for t in tables.metadata.sorted_tables]
+            return [set(connection.execute(select(t))) for t in tables_in(connection)]
 
     before, old.prelude = contents(), DIES_AT_THE_LAST_MODEL
     old.launch()
@@ -240,7 +250,7 @@ def test_journal_tags_and_keys_never_change():
 
 def test_the_keys_of_checkpoints_never_change():
     assert keys(state.Stored) == "header learner quality in_parts"
-    assert keys(Patch) == "key shape rows values"
+    assert keys(Patch) == "key shape rows values is_first"
     assert keys(state.Header) == "format spec schema progress"
     assert keys(state.Failure) == "entry first last error"
     assert keys(state.Progress) == (

@@ -17,7 +17,7 @@ from everlearn import Client
 from everlearn.api import footprint
 from everlearn.service import limits
 from everlearn.service.limits import KIB, MIB
-from servers import HELD_UP, Server, eventually, ok, refused
+from servers import Server, eventually, held_up, ok, refused
 
 ROW = b'{"x":"a remark","y":"a"}'
 GZIP, NPZ = {"Content-Encoding": "gzip"}, {"Content-Type": "application/x-npz"}
@@ -38,7 +38,7 @@ limits.READ_SECONDS = 0.3
 def tight(tmp_path_factory):
     """It has a budget of 8 MiB, and never learns."""
     folder = tmp_path_factory.mktemp("tight")
-    server = Server(folder, prelude=TIGHT + HELD_UP.format(go=str(folder / "never"))).start()
+    server = Server(folder, prelude=TIGHT + held_up(folder / "never")).start()
     yield server
     server.close()
 

@@ -28,6 +28,7 @@ def table(name: str, *columns: str) -> sa.TableClause:
     return sa.table(name, *map(sa.column, columns))
 
 
+server = table("server", "name", "value")
 models = table("models", "id", "name", "spec", "settled")
 checkpoints = table("checkpoints", "model_id", "state")
 exemplars = table("exemplars", "marks")
@@ -44,6 +45,8 @@ def upgrade() -> None:
     if connection.dialect.name == "postgresql" and connection.scalar(OLD_REPLICAS):
         raise Unavailable("an older Everlearn is using it. Stop every replica before upgrading")
     add_parts()
+    stopped = server.update().where(server.c.name == "stopped_cleanly")
+    connection.execute(stopped.values(name="shown", value="{}"))
     kept = sa.func.substr(exemplars.c.marks, 1, format_1.MARKS_KEPT)
     marks = kept.op("||")(sa.literal(format_1.NO_FOLD, sa.LargeBinary))
     connection.execute(exemplars.update().values(marks=sa.cast(marks, sa.LargeBinary)))

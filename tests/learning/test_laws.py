@@ -202,7 +202,7 @@ def test_a_member_learns_nothing_from_the_targets_of_its_fold(case, monkeypatch)
 
 def test_a_row_that_judges_a_member_was_never_taught_to_it(case, monkeypatch):
     rng, pupil, taught = np.random.default_rng(0), tiny(case, capacity=1000), {}
-    train = type(pupil.learner.ensemble).train
+    train = type(pupil.learner.ensemble).training
 
     def inputs_of(features):
         values = pupil.learner.ensemble.inputs.values(features)
@@ -218,7 +218,7 @@ def test_a_row_that_judges_a_member_was_never_taught_to_it(case, monkeypatch):
         return train(ensemble, sample, *arguments, **options)
 
     x, y = lesson(case, rng, 150)
-    monkeypatch.setattr(type(pupil.learner.ensemble), "train", spy)
+    monkeypatch.setattr(type(pupil.learner.ensemble), "training", spy)
     pupil.teach(x, y, entry=50).learner.rehearse()
     pupil.teach(x[::-1], y[::-1]).teach(x[:50], y[50:100]).learner.rehearse()
     judges = pupil.learner.replay.held_out(1000)

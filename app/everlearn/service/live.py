@@ -43,8 +43,9 @@ class LiveModel:
     """Only its own methods change it, and they run on the event loop."""
 
     def __init__(
-        self, row: ModelRow, database: Database, wake: Callable[[], None], after_crash: bool
+        self, row: ModelRow, database: Database, wake: Callable[[], None], shown: int
     ) -> None:
+        """Before this process started, readers may have been `shown` the entries up to that."""
         self.id, self.name, self.database = row.id, row.name, database
         self.spec, self._spec_at = read_spec(row.spec), row.entries
         self.epoch = None if database.shared else row.epoch
@@ -60,8 +61,7 @@ class LiveModel:
         self.reads: deque[Read] = deque()
         self.used_at = time.monotonic()
         self._learned_lately: deque[tuple[float, int]] = deque(maxlen=1000)
-        # Before a crash, readers may have seen anything up to here, so they wait for its replay.
-        self._replayed_at = row.entries if after_crash else 0
+        self._replayed_at = shown  # readers wait until the journal is learned again up to here
         self._published = row.checkpointed  # the newest checkpoint that any replica may serve
         self._rested_at = 0  # the last entry after which the trainer had nothing to do
         self._loading = asyncio.Lock()
@@ -69,9 +69,9 @@ class LiveModel:
         self._wake = wake
 
     @property
-    def is_checkpointed(self) -> bool:
-        """Whether the checkpoint has all that any reader was ever shown."""
-        return self.checkpointed >= max(self._replayed_at, self.view.entry if self.view else 0)
+    def shown(self) -> int:
+        """The newest entry that any reader was ever shown."""
+        return max(self._replayed_at, self.view.entry if self.view else 0)
 
     @property
     def needs_training(self) -> bool:

@@ -1,6 +1,7 @@
 """The models of one server: finding, creating and deleting them."""
 
 import asyncio
+import json
 import logging
 import re
 import time
@@ -23,6 +24,7 @@ from everlearn.store import checkpoints, models, server
 from everlearn.store.database import Database, Unavailable
 from everlearn.store.models import Gone, ModelRow
 from everlearn.store.records import Checkpoint
+from everlearn.store.server import SHOWN
 
 log = logging.getLogger("everlearn")
 
@@ -45,12 +47,15 @@ class Service:
         self._named: dict[str, LiveModel] = {}
 
     async def start(self) -> None:
-        after_crash = not self.database.shared  # replicas serve only what is in a checkpoint
-        with suppress(Unavailable):
-            after_crash &= not await self.database.write_async(server.take, server.STOPPED_CLEANLY)
+        shown: dict[str, int] | None = {}  # replicas serve only what is in a checkpoint
+        if not self.database.shared:
+            shown = None  # after a crash, readers may have seen the whole journal
+            with suppress(Unavailable):
+                if left := await self.database.write_async(server.take, SHOWN):
+                    shown = json.loads(left)
         delay = 0.0
         for row in await self.database.read_async(models.every):
-            model = self.track(row, after_crash)
+            model = self.track(row, row.entries if shown is None else shown.get(row.name, 0))
             if row.has_work:
                 asyncio.get_running_loop().call_later(delay, model.wake)
                 delay += STAGGER_SECONDS
@@ -62,9 +67,10 @@ class Service:
     async def stop(self) -> None:
         await asyncio.gather(*(known.trainer.stop() for known in self._known.values()))
         self._pool.close()
-        if all(model.is_checkpointed for model in self.models):
+        if not self.database.shared:
+            shown = {m.name: m.shown for m in self.models if m.shown > m.checkpointed}
             with suppress(Unavailable):
-                await self.database.write_async(server.set_default, server.STOPPED_CLEANLY, "yes")
+                await self.database.write_async(server.set_default, SHOWN, json.dumps(shown))
 
     @property
     def fault(self) -> str | None:
@@ -91,15 +97,13 @@ class Service:
             return model
         raise NotFound(f"There is no model named {shown(name)}. GET /v1/models lists them.")
 
-    def track(self, row: ModelRow, after_crash: bool = False) -> LiveModel:
+    def track(self, row: ModelRow, shown: int = 0) -> LiveModel:
         """The live model for a row, brought up to date with what other replicas have done."""
         if known := self._known.get(row.id):
             if self.database.shared:
                 known.model.hear(row)
             return known.model
-        model = self._named[row.name] = LiveModel(
-            row, self.database, lambda: trainer.wake(), after_crash
-        )
+        model = self._named[row.name] = LiveModel(row, self.database, lambda: trainer.wake(), shown)
         trainer: Trainer = Trainer(model, self._pool)
         self._known[row.id] = Known(model, Intake(model), trainer)
         return model

@@ -6,7 +6,8 @@ from everlearn.store.tables import server
 
 API_KEY = "api_key"
 SCRUB_DUE = "scrub_due"
-STOPPED_CLEANLY = "stopped_cleanly"
+SHOWN = "shown"
+"""Left by a clean stop: for each model, any entry after its checkpoint that readers have seen."""
 
 
 def get(connection: Connection, name: str) -> str | None:
@@ -22,9 +23,9 @@ def set_default(connection: Connection, name: str, value: str) -> str:
     return value
 
 
-def take(connection: Connection, name: str) -> bool:
-    """Remove a value, and say whether it was there."""
-    return connection.execute(delete(server).where(server.c.name == name)).rowcount > 0
+def take(connection: Connection, name: str) -> str | None:
+    """Remove a value, and return it."""
+    return connection.scalar(delete(server).where(server.c.name == name).returning(server.c.value))
 
 
 def ask_for_scrub(connection: Connection) -> None:

@@ -83,18 +83,21 @@ class Sqlite(Database):
         await asyncio.wrap_future(job.future)
 
     def _write_until_closed(self) -> None:
-        while True:
-            queued = [self._jobs.get()]
-            while not self._jobs.empty():
-                queued.append(self._jobs.get())
-            jobs = [job for job in queued if job and job.future.set_running_or_notify_cancel()]
-            if together := [job for job in jobs if job.in_transaction]:
-                self._run(together)
-            for job in jobs:
-                if not job.in_transaction:
-                    self._run([job])
-            if None in queued:
-                return
+        while self._write_queued():
+            pass
+
+    def _write_queued(self) -> bool:
+        """False once closed. It is a call of its own so that no job's rows outlive it."""
+        queued = [self._jobs.get()]
+        while not self._jobs.empty():
+            queued.append(self._jobs.get())
+        jobs = [job for job in queued if job and job.future.set_running_or_notify_cancel()]
+        if together := [job for job in jobs if job.in_transaction]:
+            self._run(together)
+        for job in jobs:
+            if not job.in_transaction:
+                self._run([job])
+        return None not in queued
 
     def _run(self, jobs: list[Job]) -> None:
         """Share one commit. If a job fails, run each alone so that only it does."""

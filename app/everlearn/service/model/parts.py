@@ -65,7 +65,7 @@ def _grouped(patches: list[Patch]) -> list[list[Patch]]:
     groups: list[list[Patch]] = []
     room = 0
     for patch in patches:
-        if room < patch.values.nbytes:
+        if not groups or room < patch.values.nbytes:
             groups.append([])
             room = PATCH_BYTES
         groups[-1].append(patch)

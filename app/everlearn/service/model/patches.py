@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 from msgspec import Struct, field
 
 from everlearn.learning.batch import Array
+from everlearn.learning.checkpoint import grown
 from everlearn.learning.memory.index import multipliers
 from everlearn.service import limits
 
@@ -20,6 +22,8 @@ class Patch(Struct):
     shape: tuple[int, ...] = field(name="shape")
     rows: np.ndarray = field(name="rows")
     values: np.ndarray = field(name="values")
+    is_first: bool = field(name="is_first")
+    """Whether the array starts afresh from zeros. Otherwise it may have grown by rows of zeros."""
 
 
 class Patcher:
@@ -31,13 +35,17 @@ class Patcher:
     def patches(self, arrays: Mapping[str, Array]) -> list[Patch]:
         """From the arrays as they were at the last call to these."""
         before, self._hashes, patches = self._hashes, _hashed(arrays), []
-        for (key, shape, dtype), hashes in self._hashes.items():
-            rows, lines = np.arange(len(hashes), dtype=np.int32), _as_rows(arrays[key])
-            if (earlier := before.get((key, shape, dtype))) is not None:
-                rows = rows[hashes != earlier]
-            most = PATCH_BYTES // lines[0].nbytes
-            for some in (rows[start : start + most] for start in range(0, len(rows), most)):
-                patches.append(Patch(key, shape, some, lines[some]))
+        for (key, *form), hashes in self._hashes.items():
+            lines, earlier = _as_rows(arrays[key]), before.get((key, *form))
+            if is_first := earlier is None or len(earlier) > len(hashes):
+                earlier = hashes[:0]
+            assert earlier is not None
+            rows = np.flatnonzero(hashes != grown(earlier, len(hashes))).astype(np.int32)
+            most, is_resized = PATCH_BYTES // lines[0].nbytes, len(earlier) < len(hashes)
+            for start in range(0, max(len(rows), is_resized), most):
+                some = rows[start : start + most]
+                shape = arrays[key].shape
+                patches.append(Patch(key, shape, some, lines[some], is_first and not start))
         return patches
 
 
@@ -45,13 +53,12 @@ def patched(arrays: Mapping[str, Array], patches: Iterable[Patch]) -> dict[str, 
     """The arrays that are given stay as they are."""
     changed: dict[str, Array] = {}
     for patch in patches:
-        array = changed.get(patch.key, arrays.get(patch.key))
-        if array is None or (array.shape, array.dtype) != (patch.shape, patch.values.dtype):
-            array = np.zeros(patch.shape, patch.values.dtype)
-        elif patch.key not in changed:
-            array = array.copy()
-        _as_rows(array)[patch.rows] = patch.values
-        changed[patch.key] = array
+        old = None if patch.is_first else changed.get(patch.key, arrays.get(patch.key))
+        if old is None or patch.key not in changed or old.shape != patch.shape:
+            changed[patch.key] = np.zeros(patch.shape, patch.values.dtype)
+            if old is not None:
+                changed[patch.key][: len(old)] = old
+        _as_rows(changed[patch.key])[patch.rows] = patch.values
     return {**arrays, **changed}
 
 
@@ -59,11 +66,12 @@ def _as_rows(array: Array) -> Array:
     return array.reshape(-1, array.shape[-1] if array.ndim > 1 else math.gcd(len(array), 256))
 
 
-def _hashed(arrays: Mapping[str, Array]) -> dict[tuple[str, tuple[int, ...], str], Array]:
-    hashes = {}
+def _hashed(arrays: Mapping[str, Array]) -> dict[tuple[Any, ...], Array]:
+    """By each array's key and the form of its rows. A row of zeros has the hash 0."""
+    hashes: dict[tuple[Any, ...], Array] = {}
     for key, array in arrays.items():
         # With words of 32 bits and sums of 64, the worst chance of a collision is 1 in 2**32.
         words = np.ascontiguousarray(_as_rows(array)).view(f"u{min(array.itemsize, 4)}")
         sums = np.einsum("ij,j->i", words, multipliers(words.shape[1]))
-        hashes[key, array.shape, array.dtype.str] = sums
+        hashes[key, array.shape[1:], words.shape[1], array.dtype.str] = sums
     return hashes
