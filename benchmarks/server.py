@@ -96,12 +96,24 @@ class Server:
         return path
 
     def resident_megabytes(self) -> float:
-        pages = Path(f"/proc/{self.process.pid}/statm").read_text().split()[1]
-        return int(pages) * os.sysconf("SC_PAGE_SIZE") / 1e6
+        """Of the server and its workers, with the pages that they share counted once."""
+        return self._total("smaps_rollup", "Pss:") / 1e3
+
+    def written_megabytes(self) -> float:
+        return self._total("io", "write_bytes:") / 1e6
 
     def processor_seconds(self) -> float:
-        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        stats = [(each / "stat").read_text().rpartition(")")[2].split() for each in self._family()]
+        return sum(int(ticks) for stat in stats for ticks in stat[11:15]) / os.sysconf("SC_CLK_TCK")
+
+    def _total(self, file: str, key: str) -> int:
+        tables = [(each / file).read_text().split() for each in self._family()]
+        return sum(int(words[words.index(key) + 1]) for words in tables)
+
+    def _family(self) -> list[Path]:
+        own = Path(f"/proc/{self.process.pid}")
+        children = " ".join(path.read_text() for path in own.glob("task/*/children"))
+        return [own, *(own.with_name(pid) for pid in children.split())]
 
     def disk_megabytes(self) -> float:
         return sum(path.stat().st_size for path in self.data.iterdir()) / 1e6

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from benchmarks.server import Body, Server
+from benchmarks.speed.footprint import NO_CHANGE
 from benchmarks.speed.measure import Row, print_table
 
 BATCH, REPORTS = 5000, 5
@@ -38,10 +39,10 @@ def soak(rows: int) -> Iterator[Row]:
                 sent += BATCH
             status = http.status(model, "learned")
             cost = (server.processor_seconds() - used) / (sent - before)
-            http.status(model, "settled")
+            http.call("PATCH", model, NO_CHANGE)
             http.teach(model, [lesson(sent, rng)])
             sent, used = sent + BATCH, server.processor_seconds()
-            http.status(model, "settled")
+            http.call("PATCH", model, NO_CHANGE)
             yield {
                 "rows": f"{until:,}",
                 "processor µs a row": f"{1e6 * cost:.0f}",

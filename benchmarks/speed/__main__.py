@@ -12,10 +12,12 @@ SECTIONS = {
     "interfaces": throughput.by_interface,
     "features": throughput.by_feature,
     "connections": throughput.by_connections,
+    "cores": throughput.by_models,
     "batch": peers.against_forward_pass,
     "peak": peers.against_matrix_peak,
     "latency": latency.while_busy,
     "memory": footprint.by_memory_size,
+    "writes": footprint.what_is_written,
     "idle": footprint.when_idle,
 }
 

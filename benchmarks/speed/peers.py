@@ -1,7 +1,6 @@
 """Everlearn through HTTP, beside what runs in one process and stores nothing."""
 
 import io
-import json
 import time
 from collections.abc import Callable, Iterator
 from itertools import pairwise
@@ -13,44 +12,47 @@ import numpy as np
 from benchmarks.server import JSON, NPZ, Server, body_of
 from benchmarks.speed.measure import CLASSES, Row, bodies, rate, seconds, stream
 from everlearn.learning.batch import Batch, Features
-from everlearn.learning.config import Settings
+from everlearn.learning.config import Settings, Tuning
 from everlearn.learning.learner import Learner
 from everlearn.learning.network import layers as mlp
 
 Predict = Callable[[np.ndarray], np.ndarray]
 
 
-def sklearn_with_replay(x: np.ndarray, y: np.ndarray) -> Predict:
+def sklearn_with_replay(x: np.ndarray, y: np.ndarray) -> tuple[float, Predict]:
     """Each step has 32 new rows and 32 drawn from those before."""
     from sklearn.neural_network import MLPClassifier
 
     network, rng = MLPClassifier((256, 256), random_state=0), np.random.default_rng(0)
+    started = time.perf_counter()
     for start in range(0, len(y) - 31, 32):
         rows = np.concatenate([np.arange(start, start + 32), rng.integers(start + 32, size=32)])
         network.partial_fit(x[rows], y[rows], classes=np.arange(CLASSES))
-    return network.predict
+    return time.perf_counter() - started, network.predict
 
 
-def river_forest(x: np.ndarray, y: np.ndarray) -> Predict:
+def river_forest(x: np.ndarray, y: np.ndarray) -> tuple[float, Predict]:
     from river.forest import ARFClassifier
 
-    forest = ARFClassifier(seed=0)
+    def predict(rows: np.ndarray) -> np.ndarray:
+        return np.array([forest.predict_one(dict(enumerate(row))) for row in rows.tolist()])
+
+    forest, elapsed = ARFClassifier(seed=0), 0.0
     for row, label in zip(x.tolist(), y.tolist(), strict=True):
-        forest.learn_one(dict(enumerate(row)), label)
-    return lambda rows: np.array([forest.predict_one(dict(enumerate(r))) for r in rows.tolist()])
+        elapsed += seconds(forest.learn_one, dict(enumerate(row)), label)
+    return elapsed, predict
 
 
-def vowpal_wabbit(x: np.ndarray, y: np.ndarray) -> Predict:
-    """Linear, and timed with the making of its text lines."""
+def vowpal_wabbit(x: np.ndarray, y: np.ndarray) -> tuple[float, Predict]:
     from vowpalwabbit import Workspace
 
     def line(row: list[float]) -> str:
         return "| " + " ".join(f"{i}:{value:.4g}" for i, value in enumerate(row))
 
-    workspace = Workspace(oaa=CLASSES, quiet=True)
+    workspace, elapsed = Workspace(oaa=CLASSES, quiet=True), 0.0
     for row, label in zip(x.tolist(), y.tolist(), strict=True):
-        workspace.learn(f"{label + 1} {line(row)}")
-    return lambda rows: np.array([workspace.predict(line(row)) - 1 for row in rows.tolist()])
+        elapsed += seconds(workspace.learn, f"{label + 1} {line(row)}")
+    return elapsed, lambda rows: np.array([workspace.predict(line(r)) - 1 for r in rows.tolist()])
 
 
 PEERS = {
@@ -61,6 +63,7 @@ PEERS = {
 
 
 def against_peers() -> Iterator[Row]:
+    """Nobody is timed on putting rows into its own form: bodies, dictionaries or text lines."""
     for kind, rows in (("narrow", 60_000), ("wide", 20_000)):
         (x, y), (x_test, y_test) = stream(kind, rows), stream(kind, 2000, seed=1)
         with Server() as server:
@@ -69,10 +72,8 @@ def against_peers() -> Iterator[Row]:
             answer = http.call("POST", f"{model}/predictions", body_of(x_test), NPZ)
         results = {"Everlearn": (ours, np.load(io.BytesIO(answer))["y"])}
         for name, peer in PEERS.items():
-            peer(x[:64], y[:64])  # so that its imports are not timed
-            start = time.perf_counter()
-            predict = peer(x, y)
-            results[name] = (time.perf_counter() - start, predict(x_test))
+            elapsed, predict = peer(x, y)
+            results[name] = elapsed, predict(x_test)
         for name, (elapsed, said) in results.items():
             yield {
                 "input": kind,
@@ -89,11 +90,8 @@ def against_forward_pass() -> Iterator[Row]:
     with Server() as server:
         http, model = server.connect(), server.model(rehearsal={"idle": False})
         http.teach(model, bodies(x[:2000], y[:2000], 1000))
-        units = [
-            layer["width"] for layer in json.loads(http.call("GET", f"{model}/quality"))["units"]
-        ]
-        shapes = pairwise([x.shape[1], *units, CLASSES])
-        layers = [rng.standard_normal(shape, np.float32) for shape in shapes]
+        shapes = list(pairwise([x.shape[1], *Tuning.hidden, CLASSES]))
+        layers = [rng.standard_normal((Tuning.members, *shape), np.float32) for shape in shapes]
 
         def bare(rows: np.ndarray) -> np.ndarray:
             for layer in layers[:-1]:

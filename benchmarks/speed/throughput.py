@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -100,6 +101,16 @@ def _features(client: Client, x: Any, y: np.ndarray, archive: Path) -> dict[str,
         "keep 1,000 rows": seconds(model.predict, x[10_000:], ids[10_000:]),
         "label them": seconds(model.label, ids[10_000:], y[10_000:]),
     }
+
+
+def by_models() -> Iterator[Row]:
+    """Rows learned a second in all, by models that are each sent narrow rows at the same time."""
+    lessons = bodies(*stream("narrow", 60_000), 5000)
+    with Server() as server, ThreadPoolExecutor() as pool:
+        for count in (1, 2, 4):
+            models = [server.model(rehearsal={"idle": False}) for _ in range(count)]
+            teaching = pool.map(lambda model: server.connect().teach(model, lessons), models)
+            yield {"models": str(count), "rows": rate(count * 60_000, seconds(list, teaching))}
 
 
 def by_connections() -> Iterator[Row]:
