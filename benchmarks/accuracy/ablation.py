@@ -48,7 +48,7 @@ MECHANISMS = {
     "balancing and thinning": ({"policy": "reservoir"}, "rare classes, mean recall"),
     "drawing rows by their weight": ({"mass_power": 0}, "probability error"),
     "discounting near-copies": ({"crowd": 2}, "near-copy flood"),
-    "stress on new classes": ({"stress_steps": 0}, "new class from five"),
+    "dwelling on new classes": ({"new_class_share": 0}, "new class from five"),
     "credit for new classes": ({"new_class_credit": 0}, "new class from five"),
     "retirement": ({"alarm": 1e9}, "relabelled classes"),
 }

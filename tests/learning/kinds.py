@@ -6,7 +6,7 @@ from datetime import date, timedelta
 import numpy as np
 import pytest
 
-from learning.pupil import QUICK, TASKS, Pupil
+from learning.pupil import ALL_TASKS, QUICK, Pupil
 
 TINY = replace(QUICK, rehearsal_seconds=0.06, patience=8, stress_steps=16, first_steps=4)
 WORDS = "refund", "parcel", "passwörd", "invoice"
@@ -41,7 +41,10 @@ def record(rng, causes, late):
 
 KINDS = narrow, wide, text, record
 CASES = [
-    pytest.param((kind, task), id=f"{kind.__name__}-{task}") for kind in KINDS for task in TASKS
+    pytest.param((kind, task), id=f"{kind.__name__}-{task}")
+    for kind in KINDS
+    for task in ALL_TASKS
+    if task != "multilabel" or kind in (narrow, record)
 ]
 
 
@@ -50,6 +53,8 @@ def lesson(case, rng, count, late=False):
     (kind, task), causes = case, rng.integers(4, size=count)
     if task == "classification":
         return kind(rng, causes, late), causes
+    if task == "multilabel":
+        return kind(rng, causes, late), np.column_stack([causes % 2, causes // 2, causes == 3])
     y = causes[:, None] * [1, -100] + 0.1 * rng.standard_normal((count, 2))
     y[rng.random(count) < 0.3, 1] = np.nan
     return kind(rng, causes, late), y

@@ -6,11 +6,16 @@ import numpy as np
 
 from everlearn.learning.batch import Batch, Features
 from everlearn.learning.config import Settings, Tuning
+from everlearn.learning.correcting import correct
 from everlearn.learning.evidence.report import contents
 from everlearn.learning.features import Fields, featurise
+from everlearn.learning.heads.multilabel import packed
 from everlearn.learning.learner import Learner
+from everlearn.learning.steps import finish
+from everlearn.learning.undoing import undo
 
 TASKS = "classification", "regression"
+ALL_TASKS = *TASKS, "multilabel"
 QUICK = Tuning(rehearsal_seconds=0.12)
 
 
@@ -36,24 +41,37 @@ class Pupil:
     def features(self, x):
         return featurise(self.fields, x, None) if isinstance(x[0], dict) else listed(x)
 
-    def batch(self, x, y, ids=None):
-        """The next rows of the stream."""
+    def batch(self, x, y, ids=None, weights=None):
+        """The next rows of the stream. Several labels are given as rows of booleans."""
         y, raw = np.asarray(y), None
         if self.learner.settings.task == "classification":
             y = y.astype(np.int32)
+        elif self.learner.settings.task == "multilabel":
+            y = packed(y.astype(bool))
         else:
             y = y.astype(np.float64).reshape(len(y), -1)
         if isinstance(x[0], dict):
             self.fields, raw = self.fields.extended(x), [json.dumps(row).encode() for row in x]
         self.position += len(y)
-        return Batch(self.features(x), y, self.position + np.arange(1 - len(y), 1), ids, raw)
+        return Batch(
+            self.features(x), y, self.position + np.arange(1 - len(y), 1), ids, raw, weights
+        )
 
-    def teach(self, x, y, ids=None, entry=1000, **options):
+    def teach(self, x, y, ids=None, entry=1000, weights=None, **options):
         for start in range(0, len(y), entry):
             rows = slice(start, start + entry)
-            batch = self.batch(x[rows], y[rows], ids and ids[rows])
+            batch = self.batch(
+                x[rows], y[rows], ids and ids[rows], None if weights is None else weights[rows]
+            )
             self.answered = self.learner.learn(batch, **options)
         return self
+
+    def correct(self, x, y, ids=None):
+        finish(correct(self.learner, self.batch(x, y, ids)))
+        return self
+
+    def undo(self, first, last):
+        return finish(undo(self.learner, first, last))
 
     def settle(self):
         for _ in range(1000):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.special import huber, log_softmax
+from scipy.special import huber, log_softmax, logit
 
 from everlearn.learning.features.hashing import SOURCES
 from everlearn.learning.heads.classification import SIGMOID_SMOOTHING
@@ -65,6 +65,10 @@ class Bench:
         """(members, rows)"""
         head, sample = self.ensemble.head, self.sample
         targets = head.encoded(sample.targets)
+        if sample.targets.dtype == np.uint8:
+            rates = (sample.weights @ targets + head._rates()) / (sample.weights.sum() + 1)
+            logits = outputs + logit(rates)
+            return (np.logaddexp(0, logits) - targets * logits).sum(axis=-1)
         if sample.targets.ndim == 2:
             return np.nansum(huber(HUBER, outputs - targets), axis=-1)
         counts = np.bincount(sample.targets, sample.weights, head.outputs) + head.prior()

@@ -22,7 +22,9 @@ def teach(pupil, case, rng, late):
     """With reused ids, new classes, late fields, and labels that come out of order."""
     x, y = lesson(case, rng, count := rng.choice([1, 3, 40, 40, 270]), late)
     ids = [f"id{n}" if n < 30 else None for n in rng.integers(60, size=count)]
-    pupil.teach(x, y + late, ids if rng.random() < 0.4 else None, in_order=rng.random() < 0.8)
+    ids, weights = (each if rng.random() < 0.4 else None for each in (ids, rng.random(count) + 0.1))
+    y = np.pad(y, ((0, 0), (late, 0))) if case[1] == "multilabel" else y + late
+    pupil.teach(x, y, ids, weights=weights, in_order=rng.random() < 0.8)
 
 
 def repeat(pupil, case, rng, late):
@@ -40,9 +42,21 @@ def settle(pupil, case, rng, late):
     pupil.settle()
 
 
-def correct(pupil, case, rng, late):
+def relabel(pupil, case, rng, late):
     if held := pupil.held:
-        mending.correct(pupil.learner, rng.choice(held.slots), rng.choice(held.batch.targets))
+        slot, target = rng.choice(held.slots), rng.choice(held.batch.targets)
+        finish(mending.relabel(pupil.learner, slot, target, pupil.position + 1))
+
+
+def correct(pupil, case, rng, late):
+    """Inputs that `repeat` sends too, some under ids that others may have."""
+    x, y = lesson(case, np.random.default_rng(0), 6)
+    ids = [f"id{n}" if n < 3 else None for n in rng.integers(6, size=8)]
+    pupil.correct([x[row] for row in rng.integers(6, size=8)], y[rng.integers(6, size=8)], ids)
+
+
+def undo(pupil, case, rng, late):
+    pupil.undo(pupil.position - 60, pupil.position - 3)
 
 
 def erase(pupil, case, rng, late):
@@ -50,12 +64,12 @@ def erase(pupil, case, rng, late):
 
 
 def merge(pupil, case, rng, late):
-    if case[1] == "classification":
+    if case[1] != "regression":
         mending.merge(pupil.learner, *rng.permutation(5)[:2].tolist())
 
 
 def retire(pupil, case, rng, late):
-    if case[1] == "classification":
+    if case[1] != "regression":
         mending.retire(pupil.learner, int(rng.integers(4)))
 
 
@@ -70,7 +84,7 @@ def rebuild(pupil, case, rng, late):
 
 
 ACTS = [teach] * 9 + [rehearse] * 7 + [repeat, correct, erase, resize] * 2
-ACTS += [merge, retire, settle, rebuild]
+ACTS += [relabel, merge, retire, settle, rebuild, undo]
 
 
 def read_everything(pupil, x):
@@ -92,7 +106,8 @@ def differences(one, other):
 def by_slot(held):
     if held is None:
         return {}
-    rows = zip(held.batch.positions, held.batch.targets, held.marks, strict=True)
+    earlier = np.where(held.marks["earlier_position"] > 0, held.earlier.T, 0).T
+    rows = zip(held.batch.positions, held.batch.targets, held.marks, earlier, strict=True)
     return dict(zip(held.slots.tolist(), ([p.tobytes() for p in row] for row in rows), strict=True))
 
 

@@ -13,7 +13,7 @@ from learning.pupil import TASKS, Blobs, Pupil, records
 def test_a_correction_after_rehearsal_changes_its_answer_and_few_others(task):
     x, y = Blobs(2).draw(1000)
     pupil = Pupil(task).teach(x, y).settle()
-    mending.correct(pupil.learner, 0, 1 - y[0])
+    list(mending.relabel(pupil.learner, 0, 1 - y[0], 1001))
     assert pupil.settle().error(x[:1], 1 - y[0]) < 0.5
     assert pupil.error(x[1:], y[1:]) < 0.1
 

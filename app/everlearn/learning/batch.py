@@ -1,7 +1,7 @@
 """The arrays that go into a learner and come out of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 Array = NDArray[Any]
+LABEL_BYTES = 128
 
 
 @dataclass(frozen=True)
@@ -24,13 +25,15 @@ class Features:
     """float32 hashed words and categories; None for a model that has never had any."""
     dates: tuple[int, ...] = ()
     """The columns that hold a date, in days."""
+    embedded: int = 0
+    """How many of the first columns were not sent, but made of the text by an encoder."""
 
     def __len__(self) -> int:
         return int(self.numbers.shape[0])
 
     def __getitem__(self, rows: slice | Array) -> "Features":
         tokens = None if self.tokens is None else self.tokens[rows]
-        return Features(self.numbers[rows], self.groups, tokens, self.dates)
+        return Features(self.numbers[rows], self.groups, tokens, self.dates, self.embedded)
 
 
 @dataclass(frozen=True)
@@ -39,13 +42,16 @@ class Batch:
 
     features: Features
     targets: Array
-    """int32 class numbers (rows,), or float64 (rows, outputs) with NaN where untaught."""
+    """int32 class numbers (rows,); float64 amounts (rows, outputs), with NaN where untaught; or
+    sets of labels, as uint8 (rows, LABEL_BYTES) with a bit for each class number."""
     positions: Array
     """int64 (rows,): each exemplar's place in the model's stream, from 1."""
     ids: Sequence[str | None] | None = None
     """The senders' ids; None when no row has one."""
     raw: Sequence[bytes] | None = None
     """Each record as it was sent, opaque to the learner; None when `numbers` is what was sent."""
+    weights: Array | None = None
+    """How many rows each counts as; None when all count as one."""
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -56,7 +62,10 @@ class Batch:
             return self
         ids = None if self.ids is None else [self.ids[i] for i in rows.tolist()]
         raw = None if self.raw is None else [self.raw[i] for i in rows.tolist()]
-        return Batch(self.features[rows], self.targets[rows], self.positions[rows], ids, raw)
+        weights = None if self.weights is None else self.weights[rows]
+        return Batch(
+            self.features[rows], self.targets[rows], self.positions[rows], ids, raw, weights
+        )
 
 
 @dataclass(frozen=True)
@@ -68,6 +77,8 @@ class Held:
     batch: Batch
     marks: Array
     """The memory's notes on each row, of dtype `MARKS`."""
+    earlier: Array | None = None
+    """The targets that these replaced, where their marks say that they did."""
 
 
 @dataclass(frozen=True)
@@ -82,12 +93,13 @@ class Sample:
     """float32: how much each counts towards its class's rate."""
     shares: Array
     """float32: what is left of that weight once rival answers for the same input have theirs."""
+    positions: Array
 
     def __len__(self) -> int:
         return len(self.targets)
 
     def __add__(self, other: "Sample") -> "Sample":
-        names = "targets", "folds", "weights", "shares"
+        names = "targets", "folds", "weights", "shares", "positions"
         columns = (np.concatenate([getattr(self, name), getattr(other, name)]) for name in names)
         return Sample(stacked([self.features, other.features]), *columns)
 
@@ -121,7 +133,7 @@ def stacked(parts: Sequence[Features]) -> Features:
         for part in parts
         if width
     ]
-    return Features(joined, parts[0].groups, _stack(tokens) if tokens else None, parts[0].dates)
+    return replace(parts[0], numbers=joined, tokens=_stack(tokens) if tokens else None)
 
 
 def _stack(parts: Sequence[csr_array]) -> csr_array:

@@ -80,7 +80,11 @@ class Tuning:
     """The share of the loss by which a spell must win, if nearly all past rows are evicted.
     A fresh start must win by as much again."""
     stress_steps: int = 200
-    """The most that follow a correction, or a new class's first rows."""
+    """The most that follow a replaced label, in quiet time."""
+    urgent_steps: int = 32
+    """The most that follow at once when a corrected or recurring input gets a new answer."""
+    correction_worth: float = 32
+    """New rows that a correction counts as, towards the next spell."""
 
     # Augmentation
     noise: float = 0.15
@@ -96,6 +100,8 @@ class Tuning:
     are made less sure by this share, over the root of the number of those rows."""
     new_class_credit: float = 50.0
     """Rows credited to a class that has had no time to show its rate."""
+    new_class_share: float = 0.4
+    """Of that rate: how many of other classes' right answers a class of a few rows may take."""
 
     # Drift
     drift_rows: int = 400
@@ -119,7 +125,7 @@ class Tuning:
 
 @dataclass(frozen=True)
 class Settings:
-    task: Literal["classification", "regression"]
+    task: Literal["classification", "multilabel", "regression"]
     capacity: int = 10_000
     policy: Literal["balanced", "reservoir"] = "balanced"
     replay: float = 1.0

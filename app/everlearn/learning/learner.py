@@ -6,16 +6,19 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from everlearn.learning import revising
 from everlearn.learning.batch import Array, Batch, Features, Forecast, Held
 from everlearn.learning.checkpoint import Part, State, flatten, generator, require, restore
 from everlearn.learning.config import Settings
 from everlearn.learning.ensemble import Ensemble
 from everlearn.learning.evidence.drift import Drift
-from everlearn.learning.evidence.held_out import calibrate
+from everlearn.learning.evidence.held_out import balance_new_classes, calibrate
 from everlearn.learning.evidence.recent import Recent
 from everlearn.learning.heads.base import Pass
 from everlearn.learning.memory.admission import Arrivals, Memory
+from everlearn.learning.memory.corrections import Corrections
 from everlearn.learning.memory.distances import distinctness, points
+from everlearn.learning.memory.recurring import Recurring
 from everlearn.learning.memory.replay import Replay
 from everlearn.learning.memory.retirement import INTERVAL, Retirement
 from everlearn.learning.predictor import Predictor
@@ -25,6 +28,7 @@ from everlearn.learning.steps import Steps, finish
 CHUNK = 256  # rows that are answered and remembered together; more at once are an upload
 SCALE_ROWS = 256  # in the sample that scales are measured on
 REFRESH = 2048  # new rows between measurements of the scales, and of the calibration
+AT_ONCE = 2  # usual rows that a new one counts as, at most; replay gives it the rest of its weight
 
 Answered = tuple[Array, Forecast] | None
 
@@ -50,6 +54,7 @@ class Learner(Part):
         "rehearsal": "rehearsal",
         "drift": "drift",
         "recent": "recent",
+        "recurring": "recurring",
         "unmeasured": "unmeasured",
         "discarded_steps": "discarded_steps",
         "random": "rng",
@@ -64,7 +69,9 @@ class Learner(Part):
         self.retirement = Retirement(self.table, self.tuning.alarm, self.rng)
         self.rehearsal = Rehearsal(settings, self.memory, self.replay)
         self.drift, self.recent = Drift(self.tuning), Recent(self.tuning)
+        self.recurring = Recurring()
         self.unmeasured = self.discarded_steps = 0
+        self._corrections: Corrections | None = None
 
     def learn(self, batch: Batch, *, in_order: bool = True) -> Answered:
         return finish(self.learning(batch, in_order=in_order))
@@ -86,29 +93,41 @@ class Learner(Part):
         for rows in np.array_split(np.arange(len(batch)), math.ceil(len(batch) / CHUNK)):
             chunk = batch.pick(rows)
             first = self._answer(chunk)
-            arrivals = self.memory.admit(chunk, first and first.own, self._weigh, self._locate)
+            overruling = revising.overrule_corrections(self, chunk)
+            rarest, said = self.ensemble.head.rarest(chunk.targets), first and first.own
+            arrivals = self.memory.admit(chunk, rarest, said, self._weigh, self._locate)
             if first:
                 scored.append(rows[~arrivals.resent])
                 answers.append(first.served[~arrivals.resent])
+            has_strangers = False
             if len(new := arrivals.novel_rows):
                 if first and len(unseen := new[~arrivals.resent[new]]):
                     self._weigh_evidence(chunk, first, unseen, is_live)
-                self._take_in(chunk.pick(new), arrivals)
+                has_strangers = self.take_in(chunk.pick(new), arrivals)
             if not in_order:
                 self.drift.clear()
-            yield from self._train(arrivals, len(arrivals.novel_rows) * in_order)
+            yield from self.train(arrivals, len(arrivals.novel_rows) * in_order)
+            changed = arrivals.slots[overruling]
+            if first and is_live:
+                changed = np.append(changed, revising.follow_recurring(self, chunk, first))
+            if len(changed) and self.settings.replay:
+                self.discarded_steps += yield from self.rehearsal.insist(self.ensemble, changed)
+            if has_strangers and len(batch) <= CHUNK:
+                yield from self.introduce()
         return (np.concatenate(scored), Forecast.joined(answers)) if answers else None
 
     def rehearsing(self) -> Steps[None]:
         """One slice of quiet-time rehearsal."""
-        self._retire_stale(INTERVAL, quiet=True)
+        revising.revise(self, INTERVAL, quiet=True)
         if not self.owes_rehearsal:
             return
-        if self.rehearsal.spell_is_due:  # the networks catch up with the newest rows
+        if is_spell := self.rehearsal.spell_is_due:  # the networks catch up with the newest rows
             self.drift.clear()
             self.recent.clear()
         self.ensemble, discarded = yield from self.rehearsal.advance(self.ensemble)
         self.discarded_steps += discarded
+        if is_spell and not self.rehearsal.spell_is_due:
+            yield from self.introduce()
 
     @property
     def owes_rehearsal(self) -> bool:
@@ -133,7 +152,24 @@ class Learner(Part):
         if not (self.ensemble.optimiser.steps and self.ensemble.head.can_answer):
             return None
         predictor = self.ensemble.predictor(self.drift.level)
-        return replace(predictor, recent=self.recent) if self.recent.is_useful else predictor
+        recent, corrections = self.recent if self.recent.is_useful else None, self.corrections
+        if recent or corrections:
+            return replace(predictor, recent=recent, corrections=corrections)
+        return predictor
+
+    @property
+    def corrections(self) -> Corrections | None:
+        table, inputs, laid_out = self.table, self.ensemble.inputs, self._corrections
+        if not len(table.corrected):
+            self._corrections = None
+        elif not (laid_out and laid_out.is_current(table, inputs)):
+            self._corrections = Corrections(table, table.corrected, inputs)
+        return self._corrections
+
+    def forget_newest(self) -> None:
+        """Drop all that is kept about single rows outside the memory."""
+        self.recent.clear()
+        self.recurring.clear()
 
     def make_room(self, targets: Array) -> None:
         for ensemble in self.ensembles:
@@ -145,25 +181,33 @@ class Learner(Part):
             through = predictor.run(chunk.features)
             own = predictor.head.forecast(expected := predictor.head.expected(through), through)
             served = predictor.answer(through) if predictor.recent else own
-            return FirstAnswers(through, expected, own, served)
-        self.rehearsal.stop()
-        self.ensemble.follow(chunk.features, chunk.targets, self.rng)
-        self.ensemble.start(self.rng)
+            return FirstAnswers(through, expected, own, predictor.overruled(served, chunk.features))
+        self.start(chunk)
         return None
+
+    def start(self, first: Batch) -> None:
+        self.rehearsal.stop()
+        self.ensemble.follow(first.features, first.targets, self.rng)
+        self.ensemble.start(self.rng)
 
     def _weigh_evidence(self, chunk: Batch, first: FirstAnswers, new: Array, is_live: bool) -> None:
         """Learn what the answers to the rows that are `new` say about the model."""
         head, targets, through = self.ensemble.head, chunk.targets[new], first.through.pick(new)
         rows, claims, wrong = head.mistakes(first.own[new], targets)
         self.retirement.observe(claims, wrong, chunk.positions[new[rows]])
-        if is_live:
-            self.recent.observe(head, first.expected[new], through, targets)
-        self.drift.observe(self.ensemble, through, targets, wrong[head.is_familiar(targets[rows])])
+        # A new class's first rows are bound to surprise, and say nothing of what will come next.
+        if len(told := np.flatnonzero(~self.rehearsal.are_strangers(targets, head))):
+            wrong = wrong[head.is_familiar(targets[rows])]
+            self.drift.observe(self.ensemble, through.pick(told), targets[told], wrong)
+            if is_live:
+                self.recent.observe(
+                    head, first.expected[new[told]], through.pick(told), targets[told]
+                )
         for ensemble in self.ensembles:
             ensemble.head.note_mistakes(head.mistakes(first.served[new], targets)[2])
 
-    def _take_in(self, new: Batch, arrivals: Arrivals) -> None:
-        """Note what new rows bring: classes, columns, tokens, scales and contradictions."""
+    def take_in(self, new: Batch, arrivals: Arrivals) -> bool:
+        """Note new rows' columns, tokens, scales and classes. True if a class has just begun."""
         self.replay.note(arrivals.novel_slots)
         self.unmeasured += len(new)
         has_new_columns = self.ensemble.inputs.untaken(new.features).any()
@@ -177,47 +221,42 @@ class Learner(Part):
                 ensemble.follow(*self.table.beneath(some, old), self.rng)
         for ensemble in self.ensembles:
             ensemble.observe(new.features)
-            ensemble.head.observe(new.targets, arrivals.novel_weights)
+            ensemble.head.observe(new.targets, arrivals.novel_weights, new.positions)
             ensemble.head.withdraw(arrivals.withdrawn, self.table.class_sizes)
         if len(arrivals.replaced) <= FEW:  # more are a feed, whose noise is not to be memorised
             self.rehearsal.stress(arrivals.replaced)
-        self.rehearsal.note_newcomers(arrivals.novel_slots, self.ensemble.head)
-        self._retire_stale(len(new), quiet=False)
+        has_strangers = self.rehearsal.note_newcomers(arrivals.novel_slots, self.ensemble.head)
+        revising.revise(self, len(new), quiet=False)
+        return has_strangers
 
-    def _train(self, arrivals: Arrivals, novel: int) -> Steps[None]:
+    def train(self, arrivals: Arrivals, novel: int) -> Steps[None]:
         """Train on new rows, of which `novel` tell of the present, mixed with remembered ones."""
         if not len(new := arrivals.news):
             return
+        if (heaviest := AT_ONCE * self.memory.importance.mean) < new.weights.max():
+            new = replace(new, weights=np.minimum(new.weights, np.float32(heaviest)))
         size, effort = self.ensemble.size, self.settings.replay
         steps, sample = self.replay.beside(new, novel, size, effort, self.drift.staleness)
         # A few rows should not move the weights as far as many do.
         rate = self.tuning.rate * min(4 * len(new) / (steps * self.tuning.batch), 1) ** 0.4
         training = self.ensemble.training(sample, steps, rate, self.drift.pace, self.rng)
         self.discarded_steps += yield from training
-        self.rehearsal.note(float(new.weights.sum()))
+        self.rehearsal.note(float(new.weights.sum()) / self.memory.importance.mean)
         if self._is_measuring:
             calibrate(self.ensemble, self.replay, effort=0.25)
             self.unmeasured = 0
 
+    def introduce(self) -> Steps[None]:
+        """Train on the new classes that have only a few rows, and give each its due."""
+        slots = np.flatnonzero(self.table.active)
+        slots = slots[self.rehearsal.are_strangers(self.table.targets[slots], self.ensemble.head)]
+        if len(slots) and self.settings.replay and self.tuning.new_class_share:
+            self.discarded_steps += yield from self.rehearsal.dwell(self.ensemble, slots)
+            balance_new_classes(self.ensemble, self.replay, np.unique(self.table.labels[slots]))
+
     @property
     def _is_measuring(self) -> bool:
         return self.unmeasured >= min(REFRESH, self.memory.seen // 4)
-
-    def _retire_stale(self, rows: int, *, quiet: bool) -> None:
-        if (suspect := self.retirement.due(rows, quiet=quiet)) is None:
-            return
-        table, head, predictor = self.table, self.ensemble.head, self.ensemble.predictor()
-
-        def describe(slots: Array) -> tuple[Array, Array, Array]:
-            sample = table.sample(slots)
-            expected = head.expected(predictor.held_out(sample).through)
-            said = head.testimony(sample.targets, expected, suspect)
-            return points(sample.features, predictor.inputs), said, expected[:, suspect]
-
-        if len(stale := self.retirement.inquire(suspect, describe)):
-            for ensemble in self.ensembles:
-                ensemble.head.withdraw(table.targets[stale], table.class_sizes)
-            self.rehearsal.note(len(stale))
 
     def _weigh(self, features: Features) -> Array:
         earlier = self.table.features(self.replay.latest(16))
@@ -231,8 +270,10 @@ class Learner(Part):
 
         Without the `newest` rows' activations, no row's values can be worked out from it.
         """
-        recent = flatten(self.recent if newest else Recent(self.tuning), "recent.")
-        return dict(flatten(self)) | dict(recent) if self.ensemble.optimiser.steps else {}
+        if not self.ensemble.optimiser.steps:
+            return {}
+        blanks = *flatten(Recent(self.tuning), "recent."), *flatten(Recurring(), "recurring.")
+        return dict(flatten(self)) | ({} if newest else dict(blanks))
 
     def verify(self) -> None:
         served, last = self.ensembles[0], self.ensembles[-1]
@@ -254,4 +295,4 @@ class Learner(Part):
         require(ensemble.optimiser.steps, "there are rows but no weights")
         has_columns = (ensemble.inputs.columns < sum(held.batch.features.groups)).all()
         require(has_columns, "the rows lack a column")
-        self.table.load(held, ensemble.head.outputs, self.tuning.members)
+        self.table.load(held, ensemble.head.are_known, self.tuning.members)

@@ -1,45 +1,40 @@
 """What an owner can do to a learner by hand."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from everlearn.learning.batch import Array
 from everlearn.learning.config import Settings
+from everlearn.learning.correcting import correct
 from everlearn.learning.ensemble import Ensemble
-from everlearn.learning.heads import Classification
 from everlearn.learning.learner import SCALE_ROWS, Learner
 from everlearn.learning.steps import Steps
 
 
-def correct(learner: Learner, slot: int, target: Array) -> None:
-    table = learner.table
+def relabel(learner: Learner, slot: int, target: Array, position: int) -> Steps[None]:
+    """Correct one remembered row, before the stream's `position`."""
+    table, slots = learner.table, np.array([slot])
     targets = np.asarray(target, table.targets.dtype).reshape(1, *table.targets.shape[1:])
-    withdrawn = table.targets[[slot]]
-    learner.make_room(targets)
-    slots = learner.memory.relabel(np.array([slot]), targets)
-    with table.changing(slots):
-        table.marks["dormant"][slots] = False
-    for ensemble in learner.ensembles:
-        ensemble.head.observe(targets, np.ones(1))
-        ensemble.head.withdraw(withdrawn, table.class_sizes)
-    learner.recent.clear()
-    learner.replay.note(slots)
-    learner.rehearsal.stress(slots)
+    held = table.held(slots)
+    assert held is not None
+    batch = replace(held.batch, targets=targets, positions=np.array([position]))
+    yield from correct(learner, batch, slots)
 
 
 def erase(learner: Learner, slot: int | None) -> None:
     """With no slot, the row is no longer in the memory, but may be among the newest."""
-    learner.recent.clear()
+    learner.forget_newest()
     if slot is not None:
         learner.table.remove(np.array([slot]))
 
 
 def merge(learner: Learner, source: int, into: int) -> None:
-    if source < learner.ensemble.head.outputs:
-        learner.make_room(np.array([into], np.int32))
-        slots = _members(learner, source)
-        learner.memory.relabel(slots, np.full(len(slots), into, np.int32))
+    head = learner.ensemble.head
+    if source < head.outputs:
+        learner.make_room(head.targets_of(into))
+        _replace_class(learner, source, into)
         for ensemble in learner.ensembles:
-            assert isinstance(ensemble.head, Classification)
             ensemble.head.merge(source, into)
         retire(learner, source)
         learner.rehearsal.note(learner.size)
@@ -48,14 +43,29 @@ def merge(learner: Learner, source: int, into: int) -> None:
 def retire(learner: Learner, number: int) -> None:
     """Leave nothing of a class, since a new one may be given its number."""
     if number < learner.ensemble.head.outputs:
-        learner.table.remove(_members(learner, number))
+        _replace_class(learner, number, None)
         learner.retirement.forget(number)
-        learner.recent.clear()
+        learner.forget_newest()
         learner.memory.dealt[number] = 0
         for ensemble in learner.ensembles:
-            assert isinstance(ensemble.head, Classification)
             ensemble.head.forget(number)
             ensemble.layers[-1][..., number] = ensemble.average[-1][..., number] = 0
+
+
+def _replace_class(learner: Learner, old: int, new: int | None) -> None:
+    """In the rows' targets and in those that they replaced. A row left with none is dropped."""
+    table, head = learner.table, learner.ensemble.head
+    slots = np.flatnonzero((table.marks["earlier_position"] > 0) & head.concern(table.earlier, old))
+    with table.changing(slots):
+        if (earlier := head.replaced(table.earlier[slots], old, new)) is None:
+            table.marks["earlier_position"][slots] = 0
+        else:
+            table.earlier[slots] = earlier
+    slots = np.flatnonzero(table.live & head.concern(table.targets, old))
+    if (targets := head.replaced(table.targets[slots], old, new)) is None:
+        table.remove(slots)
+    else:
+        learner.memory.relabel(slots, targets, head.rarest(targets))
 
 
 def reconfigure(learner: Learner, settings: Settings) -> None:
@@ -75,16 +85,12 @@ def rebuild(learner: Learner) -> Steps[None]:
     fresh = Ensemble(learner.settings)
     fresh.head = learner.ensemble.head.for_rebuild(learner.settings, table.class_sizes)
     fresh.make_room(table.targets[slots])
-    fresh.head.observe(table.targets[slots], np.zeros(len(slots)))
+    fresh.head.observe(table.targets[slots], np.zeros(len(slots)), table.positions[slots])
     for number, some in enumerate(np.array_split(slots, len(slots) // (4 * SCALE_ROWS) + 1)):
         if not number or fresh.inputs.untaken(table.features(some)).any():
             fresh.follow(table.features(some), table.targets[some], learner.rng)
         yield
     learner.memory.deal_afresh()
-    learner.ensemble = yield from rehearsal.from_scratch(fresh)
+    learner.ensemble = yield from rehearsal.replacement(fresh, afresh=True)
     learner.drift.clear()
-    learner.recent.clear()
-
-
-def _members(learner: Learner, number: int) -> Array:
-    return np.flatnonzero(learner.table.live & (learner.table.labels == number))
+    learner.forget_newest()

@@ -13,6 +13,7 @@ from everlearn.learning.checkpoint import flatten
 from everlearn.learning.evidence.recent import Recent
 from everlearn.learning.features.inputs import Inputs
 from everlearn.learning.heads.base import Head, HeldOut, Pass
+from everlearn.learning.memory.corrections import Corrections
 from everlearn.learning.network.embedding import Embedding
 from everlearn.learning.network.layers import Layers, forward
 
@@ -28,12 +29,19 @@ class Predictor:
     activation: str
     head: Head
     recent: Recent | None = None
+    corrections: Corrections | None = None
 
     def predict(self, features: Features) -> Forecast:
         if len(features) > BLOCK:
             starts = range(0, len(features), BLOCK)
             return Forecast.joined([self.predict(features[i : i + BLOCK]) for i in starts])
-        return self.answer(self.run(features))
+        return self.overruled(self.answer(self.run(features)), features)
+
+    def overruled(self, said: Forecast, features: Features) -> Forecast:
+        """The answers, with what people's corrections have to say about them."""
+        if self.corrections is None:
+            return said
+        return self.head.overruled(said, *self.corrections.say(features, self.inputs))
 
     def answer(self, through: Pass) -> Forecast:
         expected = self.head.expected(through)
@@ -70,6 +78,8 @@ class Predictor:
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
         parts = [self.inputs, self.embedding, self.token_gains, self.layers, self.head, self.recent]
+        if corrections := self.corrections:
+            parts += corrections.keys, corrections.targets, corrections.reach
         for _, array in flatten(parts):
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()[:32]

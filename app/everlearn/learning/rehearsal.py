@@ -27,6 +27,7 @@ SLICE_SECONDS = 0.04
 SMALL_MEMORY = 256
 VOCABULARY_ROWS = 16_384
 MOST_STRESSED = 64
+DWELL = 8  # steps on stressed rows between two looks at their answers
 FEW = 8  # rows; a new class this small would be lost among the others
 
 
@@ -80,12 +81,19 @@ class Rehearsal(Part):
             self.stressed = np.concatenate([self.stressed, added])[-MOST_STRESSED:]
             self.stress_left = self.tuning.stress_steps
 
-    def note_newcomers(self, slots: Array, head: Head) -> None:
-        """A new class makes a spell due each time it doubles, and its first rows are stressed."""
+    def note_newcomers(self, slots: Array, head: Head) -> bool:
+        """A new class makes a spell due each time it doubles. True if it is still a stranger."""
         slots = slots[head.is_newcomer(self.table.targets[slots])]
         sizes = self.table.class_sizes[self.table.labels[slots]]
         self.note(self.tuning.rehearsal_due * len(self.table) * float(np.sum(1 / sizes)))
-        self.stress(slots[sizes <= FEW])
+        return bool((sizes <= FEW).any())
+
+    def are_strangers(self, targets: Array, head: Head) -> Array:
+        """Whether each is of a new class that has only a few rows."""
+        found = head.is_newcomer(targets)
+        if found.any():
+            found &= self.table.class_sizes[targets] <= FEW
+        return found
 
     def stop(self) -> None:
         self.trial, self.challenger = NONE, None
@@ -93,7 +101,7 @@ class Rehearsal(Part):
     def advance(self, served: Ensemble) -> Steps[tuple[Ensemble, int]]:
         """One short slice. Returns the ensemble to serve, and how many steps were discarded."""
         if not self.spell_is_due:
-            return served, (yield from self._dwell(served))
+            return served, (yield from self._dwell_on_stressed(served))
         if self.challenger is None:
             self._begin_spell(served, AUGMENTED)
         challenger, tuning = self.challenger, self.tuning
@@ -125,12 +133,12 @@ class Rehearsal(Part):
                 self._begin_trial(served, self.trial + 1)
         return served, discarded
 
-    def from_scratch(self, blank: Ensemble) -> Steps[Ensemble]:
-        """A fresh start that has no weights to beat, and then a whole spell to improve on it."""
-        self._begin_spell(blank, AFRESH)
+    def replacement(self, old: Ensemble, *, afresh: bool) -> Steps[Ensemble]:
+        """A spell that has no weights to beat. After a fresh start, another improves on it."""
+        self._begin_spell(old, AFRESH if afresh else AUGMENTED)
         assert self.challenger is not None
         best, self.loss_to_beat = self.challenger, math.inf
-        for _ in range(2):
+        for _ in range(1 + afresh):
             while self.spell_is_due:
                 best, _ = yield from self.advance(best)
             self.unrehearsed = float(len(self.table))
@@ -146,7 +154,7 @@ class Rehearsal(Part):
         return rows if self.trial == AFRESH else rows // 5
 
     @property
-    def _lost(self) -> float:
+    def lost(self) -> float:
         """The share of past rows that the memory no longer has."""
         return max(0, 1 - len(self.table) / max(self.memory.seen, 1))
 
@@ -173,7 +181,7 @@ class Rehearsal(Part):
             challenger.augmented = trial == AUGMENTED
 
     def _judge(self, served: Ensemble, challenger: Ensemble) -> Ensemble:
-        credit = 1 - self.tuning.evicted_worth * self._lost
+        credit = 1 - self.tuning.evicted_worth * self.lost
         self.loss_to_beat = self.loss_to_beat or credit * judge(served, self.replay)
         loss, self.judged_at = judge(challenger, self.replay), self.steps
         self.seconds_left -= 12 * challenger.step_seconds()
@@ -191,22 +199,35 @@ class Rehearsal(Part):
         memory cannot speak for rows that it has lost, which only the served weights have learned.
         """
         if self.trial == AFRESH:
-            return 1 / (1 + self._doubt + self.tuning.evicted_worth * self._lost)
-        return float((1 + self._doubt) ** (1 - 2 * self._lost))
+            return 1 / (1 + self._doubt + self.tuning.evicted_worth * self.lost)
+        return float((1 + self._doubt) ** (1 - 2 * self.lost))
 
-    def _dwell(self, served: Ensemble) -> Steps[int]:
-        """A few steps in which the stressed rows make up a quarter of each batch."""
-        slots, steps, batch = self._still_stressed(), 8, self.replay.batch
-        stressed = self.table.sample(np.resize(self.rng.permutation(slots), steps * batch // 4))
+    def dwell(self, served: Ensemble, slots: Array) -> Steps[int]:
+        """A few steps in which these rows make up a quarter of each batch."""
+        batch = self.replay.batch
+        stressed = self.table.sample(np.resize(self.rng.permutation(slots), DWELL * batch // 4))
         # They stay out of the class rates of training, which would discount them.
         light = replace(stressed, weights=stressed.weights / batch, shares=stressed.shares * batch)
         sample = light + self.replay.draw(3 * len(stressed))
         rate, pace = self.tuning.rehearsal_rate, self.tuning.averaging[1]
-        discarded = yield from served.training(sample, steps, rate, pace, self.rng)
+        return (yield from served.training(sample, DWELL, rate, pace, self.rng))
+
+    def insist(self, served: Ensemble, slots: Array) -> Steps[int]:
+        """Train on some rows until they are answered rightly, as far as a request can wait."""
+        slots, discarded = np.unique(slots[(slots >= 0) & self.table.active[slots]]), 0
+        for _ in range(self.tuning.urgent_steps // DWELL):
+            if len(slots) and not self._has_learned(served, slots):
+                discarded += yield from self.dwell(served, slots)
+        return discarded
+
+    def _has_learned(self, served: Ensemble, slots: Array) -> bool:
         said = served.predictor().predict(self.table.features(slots))
-        self.stress_left = max(self.stress_left - steps, 0)
-        _, _, wrong = served.head.mistakes(said, self.table.targets[slots])
-        if not (self.stress_left and wrong.any()):
+        return not served.head.mistakes(said, self.table.targets[slots])[2].any()
+
+    def _dwell_on_stressed(self, served: Ensemble) -> Steps[int]:
+        discarded = yield from self.dwell(served, slots := self._still_stressed())
+        self.stress_left = max(self.stress_left - DWELL, 0)
+        if not self.stress_left or self._has_learned(served, slots):
             self.stressed = self.stressed[:0]
         return discarded
 

@@ -19,7 +19,9 @@ def test_a_reservoir_is_equally_likely_to_hold_any_row():
         memory = Memory(settings, generator(seed))
         memory.table.widen(x, y)
         for rows in np.split(np.arange(100), [3, 30, 31]):
-            memory.admit(Batch(x[rows], y[rows], rows + 1), None, lambda b: np.ones(len(b)), None)
+            memory.admit(
+                Batch(x[rows], y[rows], rows + 1), 0, None, lambda b: np.ones(len(b)), None
+            )
         assert len(memory.table) == 10
         kept[memory.table.positions[:10] - 1] += 1
     assert chisquare(kept).pvalue > 0.01

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from everlearn.learning import mending
-from everlearn.learning.memory import neighbours
+from everlearn.learning.memory import neighbours, places
 from learning.pupil import Blobs, Pupil, records
 
 
@@ -30,7 +30,7 @@ def test_the_scale_means_the_same_for_every_model(task, classes, width):
 
 
 def test_neighbours_come_nearest_first_whatever_else_is_asked(monkeypatch):
-    monkeypatch.setattr(neighbours, "PAIRS_AT_ONCE", 300)
+    monkeypatch.setattr(places, "PAIRS_AT_ONCE", 300)
     pupil = Pupil().teach(np.arange(100)[:, None], np.arange(100) // 50)
     asked = np.arange(10, 90, 10)[:, None] + 0.3
     scores, slots, similarity = explained(pupil, asked)

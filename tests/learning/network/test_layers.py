@@ -88,8 +88,8 @@ def test_hard_targets_grow_the_weights_and_soft_ones_do_not():
     def growth(**settings):
         head, network = Classification(Settings("classification", **settings)), random_network(2, 8)
         head.make_room(XOR_Y)
-        head.observe(XOR_Y, ones := np.ones(4))
-        gradient, lengths = head.gradient(Sample(None, XOR_Y, ones, ones, ones)), []
+        head.observe(XOR_Y, ones := np.ones(4), ones)
+        gradient, lengths = head.gradient(Sample(None, XOR_Y, ones, ones, ones, ones)), []
         for _ in range(6000):
             network.step(XOR_X, lambda outputs: gradient(outputs, slice(None)), 0.1)
             lengths.append(np.linalg.norm(network.layers[-1]))

@@ -2,13 +2,16 @@
 
 import numpy as np
 
+from everlearn.learning.batch import Array
 from everlearn.learning.ensemble import Ensemble
 from everlearn.learning.features.augmentation import likely_lags, shifted
+from everlearn.learning.heads import Classification
 from everlearn.learning.heads.base import HeldOut
 from everlearn.learning.memory.replay import Replay
 
 MOST_ROWS = 8192
 SECONDS = 0.02
+MOST_RAISED = 2  # in log odds, or a class that lies apart would claim all the empty space
 
 
 def held_out(ensemble: Ensemble, replay: Replay, effort: float = 1) -> HeldOut:
@@ -41,3 +44,19 @@ def calibrate(ensemble: Ensemble, replay: Replay, effort: float = 1) -> None:
         plain, moved, ignorant = (head.loss(held, o) for o in (*outputs, 0 * held.outputs))
         lags *= moved - plain < ensemble.tuning.shift_tolerance * (ignorant - plain)
     ensemble.lags = lags
+
+
+def balance_new_classes(ensemble: Ensemble, replay: Replay, classes: Array) -> None:
+    """Their own rows are too few to calibrate by, so each is moved up or down until it takes a
+    small share of the other classes' right answers.
+    """
+    held, head = held_out(ensemble, replay), ensemble.head
+    assert isinstance(head, Classification)
+    logs = np.log(head.expected(held.through) + 1e-30)
+    theirs, logs[:, classes] = logs[:, classes], -np.inf
+    if (is_right := logs.argmax(axis=1) == held.sample.targets).any():
+        margins = (logs.max(axis=1, keepdims=True) - theirs)[is_right]
+        shares = ensemble.tuning.new_class_share * head.prior()[classes]
+        shifts = np.minimum(list(map(np.quantile, margins.T, shares)), MOST_RAISED) / head.sharpness
+        for layers in ensemble.layers, ensemble.average:
+            layers[-1][:, 0, classes] += np.float32(shifts)

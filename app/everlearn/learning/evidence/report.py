@@ -10,7 +10,7 @@ from everlearn.learning.evidence.scores import ClassTotals, score
 from everlearn.learning.features.hashing import scramble
 from everlearn.learning.heads.classification import Classification
 from everlearn.learning.learner import Learner
-from everlearn.learning.memory.table import NO_FOLD
+from everlearn.learning.memory.marks import NO_FOLD
 from everlearn.learning.network.layers import idle_units
 
 FEWEST_OF_A_CLASS = 10  # rows that are tested, if it has them, however many classes there are
@@ -31,6 +31,7 @@ def audit(learner: Learner, most: int, *, served: bool = True) -> tuple[ClassTot
     draws = (scramble(table.inputs[slots]) >> 48) / 0x10000  # the same rows each time
     slots = slots[draws * sizes < np.maximum(quotas, FEWEST_OF_A_CLASS)]
     labels, weights = table.labels[slots], table.marks["weight"][slots] * table.shares(slots)
+    weights *= table.marks["importance"][slots]
     weights = weights * head.counts.clip(1)[labels] / np.bincount(labels, weights)[labels]
     totals, rows = ClassTotals(head.outputs), np.bincount(labels, minlength=head.outputs)
     for part in (slice(start, start + 1024) for start in range(0, len(slots), 1024)):

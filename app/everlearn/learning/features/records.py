@@ -64,7 +64,7 @@ def featurise(fields: Fields, records: Sequence[Record], embeddings: Array | Non
     numbers = csr_array(parts, shape=(len(records), width))
     days = tuple(places[field.name][0] for field in fields.members if not field.width)
     tokens = _tokens(texts, moments, len(records)) if source else None
-    return Features(numbers, tuple(groups), tokens, days)
+    return Features(numbers, tuple(groups), tokens, days, 0 if embeddings is None else groups[0])
 
 
 def text_of(fields: Fields, record: Record) -> str:

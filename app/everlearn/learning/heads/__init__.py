@@ -2,8 +2,13 @@
 
 from everlearn.learning.heads.base import Head
 from everlearn.learning.heads.classification import Classification
+from everlearn.learning.heads.multilabel import Multilabel
 from everlearn.learning.heads.regression import Regression
 
-__all__ = ["HEADS", "Classification", "Head", "Regression"]
+__all__ = ["HEADS", "Classification", "Head", "Multilabel", "Regression"]
 
-HEADS: dict[str, type[Head]] = {"classification": Classification, "regression": Regression}
+HEADS: dict[str, type[Head]] = {
+    "classification": Classification,
+    "multilabel": Multilabel,
+    "regression": Regression,
+}

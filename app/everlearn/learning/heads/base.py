@@ -77,8 +77,19 @@ class Head(Part, ABC):
     def make_room(self, targets: Array) -> None: ...
 
     @abstractmethod
-    def observe(self, targets: Array, weights: Array) -> None:
+    def are_known(self, targets: Array) -> bool:
+        """Whether stored targets are ones that it could have been taught."""
+
+    @abstractmethod
+    def observe(self, targets: Array, weights: Array, positions: Array) -> None:
         """Take in new rows."""
+
+    def rarest(self, targets: Array) -> Array | int:
+        """Where a row may have several labels: the one that the memory keeps it for."""
+        return 0
+
+    def reinstate(self, targets: Array, weights: Array, before: Array) -> None:
+        """The reverse of `withdraw`. The memory had `before` of each class."""
 
     def withdraw(self, targets: Array, left: Array) -> None:
         """Take back rows that were corrected or retired. The memory has `left` of each class."""
@@ -90,6 +101,24 @@ class Head(Part, ABC):
     def is_newcomer(self, targets: Array) -> Array:
         """Whether each of these answers is of a kind that came only lately."""
         return np.zeros(len(targets), bool)
+
+    # A task with classes can have them merged and retired.
+
+    def targets_of(self, label: int) -> Array:
+        """Those of one row that has just this class."""
+        raise NotImplementedError
+
+    def replaced(self, targets: Array, old: int, new: int | None) -> Array | None:
+        """Targets with another class, or none, for one that they have. None if that cannot be."""
+        raise NotImplementedError
+
+    def merge(self, source: int, into: int) -> None:
+        raise NotImplementedError
+
+    def forget(self, label: int) -> None:
+        raise NotImplementedError
+
+    # Learning and answering
 
     def for_rebuild(self, settings: Settings, left: Array) -> "Head":
         """A blank head that knows only what the memory, with `left` of each class, cannot tell."""
@@ -141,6 +170,18 @@ class Head(Part, ABC):
     def forecast(self, expected: Array, through: Pass) -> Forecast: ...
 
     @abstractmethod
+    def overruled(self, said: Forecast, shares: Array, targets: Array) -> Forecast:
+        """Each answer moved some share of the way to a target."""
+
+    @abstractmethod
+    def doubts(self, said: Forecast, through: Pass) -> Array:
+        """How much each row's label would teach."""
+
+    @abstractmethod
+    def disbelief(self, said: Forecast, targets: Array) -> Array:
+        """How wrong each row's label looks beside its answer; above 0 if it may well be."""
+
+    @abstractmethod
     def mistakes(self, said: Forecast, targets: Array) -> tuple[Array, Array, Array]:
         """For each claim in some answers: its row, its output, and whether it was wrong."""
 
@@ -150,6 +191,10 @@ class Head(Part, ABC):
     def coordinates(self, targets: Array) -> Array | None:
         """What targets add to the distance between two rows that the memory might merge."""
         return None
+
+    @abstractmethod
+    def concern(self, targets: Array, output: int) -> Array:
+        """Whether each row is about one class, or gives one output."""
 
     @abstractmethod
     def testimony(self, targets: Array, expected: Array, output: int) -> Array:

@@ -60,7 +60,10 @@ class Classification(Head):
         if (size := int(targets.max()) + 1) > self.outputs:
             self._resize(size)
 
-    def observe(self, targets: Array, weights: Array) -> None:
+    def are_known(self, targets: Array) -> bool:
+        return bool(((targets >= 0) & (targets < self.outputs)).all())
+
+    def observe(self, targets: Array, weights: Array, positions: Array) -> None:
         counts = self.counts * np.exp(-weights.sum() / SPAN)
         counts += np.bincount(targets, weights, self.outputs)
         self.counts = np.maximum(counts, counts > 0)
@@ -71,17 +74,31 @@ class Classification(Head):
             gone, left = np.bincount(targets, minlength=self.outputs), left[: self.outputs]
             self.counts *= np.where(gone, left / np.maximum(left + gone, 1), 1)
 
+    def reinstate(self, targets: Array, weights: Array, before: Array) -> None:
+        back, before = np.bincount(targets, minlength=self.outputs), before[: self.outputs]
+        each = np.where(before, self.counts / np.maximum(before, 1), np.inf)
+        self.counts += np.fmin(
+            back * np.minimum(each, 1e30), np.bincount(targets, weights, self.outputs)
+        )
+        self.ages = np.where((back > 0) & (self.ages == 0), self.ages.max(), self.ages)
+
     def is_familiar(self, targets: Array) -> Array:
         return self.counts[targets] >= self.counts.sum() / np.count_nonzero(self.counts)
 
     def is_newcomer(self, targets: Array) -> Array:
-        return self.newcomers[targets]
+        return (self.ages < self.ages.max(initial=0) / 10)[targets]
 
     def for_rebuild(self, settings: Settings, left: Array) -> "Classification":
         head = Classification(settings)
         head._resize(self.outputs)
         head.counts, head.ages = self.counts * (left[: self.outputs] > 0), self.ages.copy()
         return head
+
+    def targets_of(self, label: int) -> Array:
+        return np.array([label], np.int32)
+
+    def replaced(self, targets: Array, old: int, new: int | None) -> Array | None:
+        return None if new is None else np.full_like(targets, new)
 
     def merge(self, source: int, into: int) -> None:
         self.counts[into] += self.counts[source]
@@ -168,9 +185,24 @@ class Classification(Head):
     def forecast(self, expected: Array, through: Pass) -> Forecast:
         return Forecast(expected * (self.counts > 0))
 
+    def overruled(self, said: Forecast, shares: Array, targets: Array) -> Forecast:
+        return Forecast(said.values + shares[:, None] * (self.encoded(targets) - said.values))
+
+    def doubts(self, said: Forecast, through: Pass) -> Array:
+        """Margin sampling: how near the two likeliest classes are."""
+        ordered = np.sort(np.pad(said.values, ((0, 0), (1, 0))))
+        return 1 - (ordered[:, -1] - ordered[:, -2])
+
+    def disbelief(self, said: Forecast, targets: Array) -> Array:
+        chances = said.values[np.arange(len(targets)), targets]
+        return np.log((said.values.max(axis=1) + 1e-9) / (chances + 1e-9))
+
     def mistakes(self, said: Forecast, targets: Array) -> tuple[Array, Array, Array]:
         claims = said.values.argmax(axis=1)
         return np.arange(len(targets)), claims, claims != targets
+
+    def concern(self, targets: Array, output: int) -> Array:
+        return targets == output
 
     def testimony(self, targets: Array, expected: Array, output: int) -> Array:
         return targets == output

@@ -54,7 +54,10 @@ class Regression(Head):
         if not self.outputs:
             self._resize(targets.shape[1])
 
-    def observe(self, targets: Array, weights: Array) -> None:
+    def are_known(self, targets: Array) -> bool:
+        return not np.isinf(targets).any()
+
+    def observe(self, targets: Array, weights: Array, positions: Array) -> None:
         self.signed = self.signed | (targets < 0).any(axis=0)
 
     def follow(self, targets: Array, last_layers: list[Array]) -> None:
@@ -127,6 +130,22 @@ class Regression(Head):
         ends = ends * self.scaler.scale[:, None] + self.scaler.centre[:, None]
         return Forecast(values, np.maximum(ends, floor[:, None]))
 
+    def overruled(self, said: Forecast, shares: Array, targets: Array) -> Forecast:
+        assert said.intervals is not None
+        targets, shares = np.where(np.isnan(targets), said.values, targets), shares[:, None]
+        values = (1 - shares) * said.values + shares * targets
+        ends = said.intervals + (values - said.values)[..., None]
+        return Forecast(values, np.maximum(ends, np.where(self.signed, -np.inf, 0)[:, None]))
+
+    def doubts(self, said: Forecast, through: Pass) -> Array:
+        """Query by committee. A wide interval may be only noise, which no label would lessen."""
+        return through.outputs.std(axis=0).mean(axis=1)
+
+    def disbelief(self, said: Forecast, targets: Array) -> Array:
+        assert said.intervals is not None
+        widths = np.ptp(said.intervals, axis=-1) + 1e-3 * self.scaler.scale
+        return np.nan_to_num(np.abs(targets - said.values) / widths).max(axis=1) - 1
+
     def mistakes(self, said: Forecast, targets: Array) -> tuple[Array, Array, Array]:
         assert said.intervals is not None
         rows, outputs = np.nonzero(~np.isnan(targets))
@@ -138,6 +157,9 @@ class Regression(Head):
 
     def coordinates(self, targets: Array) -> Array:
         return self.encoded(targets).clip(-8, 8)
+
+    def concern(self, targets: Array, output: int) -> Array:
+        return ~np.isnan(targets[:, output])
 
     def testimony(self, targets: Array, expected: Array, output: int) -> Array:
         return (self.encoded(targets) - expected)[:, output]

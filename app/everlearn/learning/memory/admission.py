@@ -6,12 +6,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from everlearn.learning.batch import Array, Batch, Features, Forecast, Sample
+from everlearn.learning.batch import Array, Batch, Features, Forecast, Held, Sample
 from everlearn.learning.checkpoint import Part
 from everlearn.learning.config import Settings
 from everlearn.learning.features.hashing import scramble
+from everlearn.learning.memory.importance import Importance
 from everlearn.learning.memory.index import content_keys, input_keys, row_keys
-from everlearn.learning.memory.table import MARKS, MOST_CLASSES, NO_FOLD, Table, labels_of
+from everlearn.learning.memory.marks import MOST_CLASSES, NO_FOLD, classes_of, new_marks
+from everlearn.learning.memory.table import NO_SLOTS, Table
 from everlearn.learning.memory.thinning import Locate, thin
 from everlearn.learning.memory.traces import Traces
 
@@ -28,6 +30,8 @@ class Arrivals:
 
     resent: Array
     """For each of its rows: whether the weights have already been trained on it."""
+    slots: Array
+    """For each of its rows: where it is held, or -1."""
     novel_rows: Array
     """Where in it the rows are that repeat neither one another nor one that was being replayed."""
     novel_weights: Array
@@ -48,6 +52,7 @@ class Memory(Part):
         "repeated": "repeated",
         "dealt": "dealt",
         "traces": "traces",
+        "importance": "importance",
     }
 
     def __init__(self, settings: Settings, rng: np.random.Generator) -> None:
@@ -56,9 +61,11 @@ class Memory(Part):
         self.seen = self.sent = 0  # rows that were not repeats, and all rows
         self.repeated = 0  # repeats since they were last faded
         self.dealt = np.zeros(MOST_CLASSES, np.int64)  # rows of each class given a fold
-        self.traces = Traces()
+        self.traces, self.importance = Traces(), Importance()
 
-    def admit(self, batch: Batch, said: Forecast | None, weigh: Weigh, locate: Locate) -> Arrivals:
+    def admit(
+        self, batch: Batch, rarest: Array | int, said: Forecast | None, weigh: Weigh, locate: Locate
+    ) -> Arrivals:
         table, inputs = self.table, input_keys(batch)
         contents = content_keys(inputs, batch.targets)
         keys = row_keys(batch, contents)
@@ -69,26 +76,32 @@ class Memory(Part):
         resent = (held >= 0) & (table.inputs[held] == inputs) & ~self._is_common(held)
         resent |= earlier != NO_FOLD
         slots, self.sent = held[rows], self.sent + len(batch)
+        marks = self._marks(batch, rarest, said)[rows]
+        marks["count"], marks["repeats"] = counts, counts - 1
+        marks["weight"], marks["fold"] = (
+            weigh(batch.pick(rows).features),
+            table.marks["fold"][slots],
+        )
         novel, replaced = slots < 0, slots[:0]
         woken = ~novel & table.marks["dormant"][slots]
         if len(found := np.flatnonzero(~novel)):
             old = slots[found]
             differs = content_keys(table.inputs[old], table.targets[old]) != contents[rows[found]]
             novel[found[differs]], replaced = True, old[differs]
-            self._repeat(old[~differs], counts[found[~differs]])
+            self._repeat(old[~differs], marks[found[~differs]])
+            relabelled = differs & (table.inputs[old] == inputs[rows[found]])
+            marks["earlier_position"][found[relabelled]] = table.positions[old[relabelled]]
+            table.earlier[replaced] = table.targets[replaced]
 
-        weights, withdrawn = weigh(batch.pick(rows).features), table.targets[replaced]
-        marks = np.zeros(len(rows), MARKS)
-        marks["count"], marks["repeats"], marks["weight"] = counts, counts - 1, weights
-        marks["guess"] = 0 if said is None else said.values[rows].argmax(axis=1)
-        marks["fold"] = table.marks["fold"][slots]
-        dealt = self._deal(*(a[rows[novel]] for a in (inputs, labels_of(batch.targets), earlier)))
+        weights, withdrawn = marks["weight"] * marks["importance"], table.targets[replaced]
+        classes = classes_of(batch.targets[rows], marks)
+        dealt = self._deal(inputs[rows[novel]], classes[novel], earlier[rows[novel]])
         marks["fold"][novel] = table.folds_of(inputs[rows[novel]], dealt)
         self.traces.add(hashes[rows], marks["fold"], self.seen + len(rows))
         new = np.flatnonzero(slots < 0)
-        masses = marks["weight"][new]
-        slots[new] = self._place(batch.pick(rows[new]), masses, slots[slots >= 0], locate)
-        marks["weight"][new] = masses
+        theirs = marks[new]
+        slots[new] = self._place(batch.pick(rows[new]), theirs, slots[slots >= 0], locate)
+        marks["weight"][new] = theirs["weight"]
         self.seen += len(new)
 
         kept = np.flatnonzero(novel & (slots >= 0))
@@ -98,19 +111,31 @@ class Memory(Part):
         shares = np.ones(len(rows), np.float32)
         shares[slots >= 0] = table.shares(slots[slots >= 0])
         told = novel | (shares < 1) | (said is None)
-        taught = batch.pick(rows[told])
-        news = Sample(
-            taught.features, taught.targets, marks["fold"][told], weights[told], shares[told]
-        )
+        taught, folds = batch.pick(rows[told]), marks["fold"][told]
         return Arrivals(
             resent,
+            slots if len(rows) == len(batch) else table.find(keys),
             rows[novel],
             weights[novel],
             slots[novel & (slots >= 0)],
-            news,
+            Sample(
+                taught.features,
+                taught.targets,
+                folds,
+                weights[told],
+                shares[told],
+                taught.positions,
+            ),
             replaced,
             withdrawn,
         )
+
+    def _marks(self, batch: Batch, rarest: Array | int, said: Forecast | None) -> Array:
+        marks = new_marks(len(batch))
+        marks["rarest"], marks["decided"] = rarest, batch.positions[-1]
+        marks["guess"] = 0 if said is None else said.values.argmax(axis=1)
+        marks["importance"] = self.importance.of(batch.weights, len(batch))
+        return marks
 
     def _deal(self, inputs: Array, labels: Array, earlier: Array) -> Array:
         """Deal each class's rows out to the folds, in runs that lengthen as the class grows.
@@ -138,41 +163,66 @@ class Memory(Part):
         slots, self.dealt[:] = slots[np.argsort(table.positions[slots])], 0
         folds = self._deal(table.inputs[slots], table.labels[slots], np.full(len(slots), NO_FOLD))
         self.traces = Traces()
-        self._set_folds(slots, np.where(self._is_common(slots), NO_FOLD, folds))
+        is_for_all = self._is_common(slots) | (table.marks["corrected"][slots] > 0)
+        self._set_folds(slots, np.where(is_for_all, NO_FOLD, folds))
 
-    def relabel(self, slots: Array, targets: Array) -> Array:
-        """Give rows other targets. Returns where they are: each joins any row it now equals."""
+    def relabel(self, slots: Array, targets: Array, rarest: Array | int = 0) -> Array:
+        """Change some rows' targets, and return their slots: each joins any row it now equals."""
         table, held = self.table, self.table.held(slots)
         if held is None:
             return slots
-        held = replace(held, batch=replace(held.batch, targets=targets))
+        batch, marks = replace(held.batch, targets=targets), held.marks
+        marks["rarest"] = rarest
         table.remove(slots)
-        twins = table.find(row_keys(held.batch, content_keys(table.inputs[slots], targets)))
-        self._repeat(twins[twins >= 0], held.marks["count"][twins >= 0])
-        alone = np.flatnonzero(twins < 0)
-        if len(alone):
-            batch, marks = held.batch.pick(alone), held.marks[alone]
-            table.put_held(replace(held, slots=slots[alone], batch=batch, marks=marks))
-        return np.where(twins < 0, slots, twins)
+        keys = row_keys(batch, content_keys(table.inputs[slots], targets))
+        first = np.sort(np.unique(keys, return_index=True)[1])
+        if len(alone := first[table.find(keys[first]) < 0]):
+            earlier = table.earlier[slots[alone]]
+            table.put_held(Held(slots[alone], batch.pick(alone), marks[alone], earlier))
+        homes = table.find(keys)
+        for row in np.setdiff1d(np.arange(len(slots)), alone)[:, None]:
+            self._repeat(homes[row], marks[row])
+            if marks["corrected"][row] > table.marks["corrected"][homes[row]]:
+                with table.changing(homes[row]):
+                    for mark in "corrected", "reach", "fold":
+                        table.marks[mark][homes[row]] = marks[mark][row]
+        return homes
+
+    def make_way(self, count: int, spared: Array) -> Array:
+        """Empty slots for rows that must be kept, but not those `spared`."""
+        if (excess := len(self.table) + count - self.settings.capacity) > 0:
+            self._evict(excess, spared)
+        return self.table.vacancies(count)
+
+    def _evict(self, count: int, spared: Array = NO_SLOTS) -> None:
+        table = self.table
+        slots = self.rng.permutation(np.setdiff1d(table.slots(), table.corrected, True))
+        if self.settings.policy == "balanced":  # the dormant first, then from the largest classes
+            slots = slots[np.argsort(table.labels[slots], kind="stable")]
+            turns = np.where(table.marks["dormant"][slots], np.inf, ranks(table.labels[slots]))
+            slots = slots[np.argsort(-turns, kind="stable")]
+        slots = np.concatenate([slots, table.corrected])
+        table.remove(slots[~np.isin(slots, spared)][:count])
 
     def resize(self, settings: Settings) -> None:
         table, capacity = self.table, settings.capacity
         self.settings, table.capacity = settings, capacity
-        if (excess := len(table) - capacity) > 0:
-            slots = self.rng.permutation(table.slots())
-            if settings.policy == "balanced":  # the dormant first, then from the largest classes
-                slots = slots[np.argsort(table.labels[slots], kind="stable")]
-                turns = np.where(table.marks["dormant"][slots], np.inf, ranks(table.labels[slots]))
-                slots = slots[np.argsort(-turns, kind="stable")]
-            table.remove(slots[:excess])
+        self.make_way(0, NO_SLOTS)
         if beyond := table.held(table.slots()[table.slots() >= capacity]):
             table.remove(beyond.slots)
             table.put_held(replace(beyond, slots=table.vacancies(len(beyond.slots))))
 
-    def _repeat(self, slots: Array, counts: Array) -> None:
-        table, marks = self.table, self.table.marks
+    def _repeat(self, slots: Array, again: Array) -> None:
+        """`again` has the marks of the copies that have come."""
+        table, marks, counts = self.table, self.table.marks, again["count"]
         with table.changing(slots):
             marks["count"][slots] += counts
+            marks["decided"][slots] = np.maximum(marks["decided"][slots], again["decided"])
+            # Under an id the newest weight stands. Otherwise each copy has its say.
+            say = np.where(table.ids[slots].astype(bool), 1, counts / marks["count"][slots])
+            marks["importance"][slots] = (1 - say) * marks["importance"][slots] + say * again[
+                "importance"
+            ]
             marks["repeats"][slots] += np.minimum(counts, MOST_REPEATS).astype(np.int32)
             marks["dormant"][slots] = False
             marks["fold"][slots[self._is_common(slots)]] = NO_FOLD
@@ -186,7 +236,7 @@ class Memory(Part):
             with table.changing(slots):
                 marks["repeats"][slots] = marks["repeats"][slots] / excess
 
-    def _place(self, new: Batch, weights: Array, in_use: Array, locate: Locate) -> Array:
+    def _place(self, new: Batch, marks: Array, in_use: Array, locate: Locate) -> Array:
         """A slot for each new row, or -1. The slots `in_use` by this batch are not given away."""
         table, capacity = self.table, self.settings.capacity
         free = table.vacancies(min(len(new), capacity - len(table)))
@@ -194,8 +244,9 @@ class Memory(Part):
         if not excess:
             return free
         places = np.full(len(new), -1)
+        in_use = np.union1d(in_use, table.corrected) if len(table.corrected) else in_use
         if self.settings.policy == "balanced" and capacity:
-            freed, stays = thin(table, new, weights, excess, in_use, locate, self.rng)
+            freed, stays = thin(table, new, marks, excess, in_use, locate, self.rng)
             places[stays] = np.concatenate([free, freed])
             return places
 

@@ -30,6 +30,13 @@ def points(features: Features, inputs: Inputs, more: Array | None = None) -> Arr
     return absent_as_zero(np.concatenate(parts, axis=1, dtype=np.float32)) / radius
 
 
+def usual_square(features: Features, inputs: Inputs) -> float:
+    """About the squared distance between the `points` of two unrelated rows like these."""
+    columns = len(inputs.logged) + min(len(inputs.columns) - len(inputs.logged), MOST_COLUMNS)
+    words = 0 if features.tokens is None else np.square(features.tokens.data).sum() / len(features)
+    return float(columns + words) / (NEAR_COPY * (1 + columns))
+
+
 def squared_distances(these: Array, those: Array) -> Array:
     squares = these @ (-2 * those).T
     squares += np.einsum("ij,ij->i", those, those)

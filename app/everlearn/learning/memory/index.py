@@ -6,7 +6,8 @@ from itertools import repeat
 
 import numpy as np
 
-from everlearn.learning.batch import Array, Batch
+from everlearn.learning.batch import Array, Batch, Features
+from everlearn.learning.features.hashing import scramble
 
 
 @cache
@@ -23,13 +24,37 @@ def input_keys(batch: Batch) -> Array:
     """A hash of each row's x as it was sent."""
     if batch.raw is not None:  # after a newline comes an embedding, which rounding may change
         return np.array([digest(row.partition(b"\n")[0]) for row in batch.raw], np.uint64)
-    return hash_words((batch.features.numbers + np.float32(0)).view(np.uint32))  # -0 becomes 0
+    return reading_keys(batch.features)
+
+
+def reading_keys(features: Features) -> Array:
+    """A hash of each row's x as the model reads it, and so whatever its case and spacing."""
+    numbers, tokens = features.numbers, features.tokens
+    if isinstance(numbers, np.ndarray):
+        return hash_words((numbers + np.float32(0)).view(np.uint32))  # -0 becomes 0
+    cells = scramble(
+        (numbers.data + 0.0).view(np.uint64) ^ multipliers(1)
+    ) + numbers.indices.astype(np.uint64)
+    keys = _row_sums(scramble(cells) * (numbers.indices >= features.embedded), numbers.indptr)
+    if tokens is not None:
+        keys += _row_sums(scramble(~tokens.indices.astype(np.uint64)), tokens.indptr)
+    return keys
+
+
+def _row_sums(hashes: Array, ends: Array) -> Array:
+    return np.diff(np.append(np.uint64(0), hashes.cumsum())[ends])
+
+
+def answer_keys(targets: Array) -> Array:
+    if targets.dtype == np.uint8:
+        return hash_words(np.ascontiguousarray(targets).view(np.uint32))
+    numbers = np.where(np.isnan(targets), np.inf, targets + 0.0).reshape(len(targets), -1)
+    return hash_words(numbers.view(np.uint32))
 
 
 def content_keys(inputs: Array, targets: Array) -> Array:
     """A hash of each row's x and y."""
-    numbers = np.where(np.isnan(targets), np.inf, targets + 0.0).reshape(len(targets), -1)
-    return (inputs ^ (inputs >> 29)) * multipliers(1) + hash_words(numbers.view(np.uint32))
+    return (inputs ^ (inputs >> 29)) * multipliers(1) + answer_keys(targets)
 
 
 def digest(data: bytes) -> int:

@@ -4,18 +4,16 @@ import math
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from scipy.sparse import csr_array
 from scipy.special import expit
 
-from everlearn.learning.batch import Array, Features, Forecast, rows_of
+from everlearn.learning.batch import Array, Features, Forecast
 from everlearn.learning.features.hashing import HASHES
-from everlearn.learning.features.inputs import absent_as_zero, compressed
 from everlearn.learning.memory.admission import ranks
+from everlearn.learning.memory.places import Landmarks, Places
 from everlearn.learning.memory.table import Table
 from everlearn.learning.predictor import Predictor
 
 MOST_SEARCHED = 32_768
-PAIRS_AT_ONCE = 1 << 21
 NEIGHBOURS = 5
 PROBES = 256
 DOUBT = 1.0
@@ -47,69 +45,33 @@ def explain(
 
 
 class Atlas:
-    """The memory laid out for searching. It is good until the learner changes.
-
-    Distances are taken between inputs, not inside the network: that learns to ignore whatever
-    does not tell its classes apart, and with one class it ignores everything. Each field counts
-    alike, and within a string rare words count most.
-    """
+    """The memory laid out for searching, with rare words counting most. It is good until the
+    learner changes."""
 
     def __init__(self, table: Table, slots: Array, predictor: Predictor, stamp: object) -> None:
-        self.stamp, self.slots = stamp, _spread(table, slots, MOST_SEARCHED)
+        self.stamp, self.slots, self._rarity = stamp, spread(table, slots), None
         remembered = table.features(self.slots)
-        self._rarity = np.zeros(0, np.float32)
         if remembered.tokens is not None:
             counts = np.bincount(remembered.tokens.indices % HASHES, minlength=HASHES)
             self._rarity = 1 + np.log((1 + len(remembered)) / (1 + counts), dtype=np.float32)
-        self._dense, sparse, self._squares, _ = self._points(remembered, predictor)
-        self._sparse = None if sparse is None else sparse.T.tocsr()
+        self._landmarks = Landmarks(Places.of(remembered, predictor.inputs, self._rarity))
         self.typical, self.rare = self._gauge(table, predictor)
 
     def nearest(self, features: Features, predictor: Predictor, k: int) -> tuple[Array, Array]:
         """The places in `slots` of each row's nearest, and how far they are for each field."""
-        k, at_once = min(k, len(self.slots)), min(1024, PAIRS_AT_ONCE // len(self.slots))
-        places = np.empty((len(features), k), np.intp)
+        k, at_once = min(k, len(self.slots)), self._landmarks.rows_at_once
+        nearest = np.empty((len(features), k), np.intp)
         distances = np.empty((len(features), k), np.float32)
-        for start in range(0, len(features), at_once):
-            part = slice(start, start + at_once)
-            dense, sparse, squares, fields = self._points(features[part], predictor)
-            gaps = dense @ self._dense.T
-            if sparse is not None and self._sparse is not None:
-                gaps += (sparse @ self._sparse).toarray()
-            gaps *= -2
-            gaps += self._squares
-            best = np.argpartition(gaps, k - 1, axis=1)[:, :k]
-            gaps = np.take_along_axis(gaps, best, axis=1)
-            order = np.lexsort((best, gaps))
-            places[part] = np.take_along_axis(best, order, axis=1)
-            gaps = np.take_along_axis(gaps, order, axis=1) + squares[:, None]
-            distances[part] = np.sqrt(gaps.clip(0) / fields[:, None])
-        return places, distances
-
-    def _points(
-        self, features: Features, predictor: Predictor
-    ) -> tuple[Array, csr_array | None, Array, Array]:
-        """Rows as points, dense and sparse; their squared lengths; how many fields each has."""
-        inputs, groups = predictor.inputs, np.array(features.groups, np.int64)
-        values = inputs.values(features)
-        dense = compressed(inputs.scaler(values))
-        dense[:, inputs.logged] = inputs.logarithms(values)
-        widths = groups.repeat(groups)[inputs.columns]
-        dense = absent_as_zero(dense) / np.sqrt(widths, dtype=np.float32)
-        strings: Array = np.zeros(len(features), np.float32)
-        sparse, tokens = None, features.tokens
-        if tokens is not None:
-            hashes, rows = tokens.indices % HASHES, rows_of(tokens)
-            # A string's words have length 1, as have its runs of each length.
-            strings = np.bincount(rows, tokens.data**2, len(features)).astype(np.float32) / 3
-            weights = tokens.data * (self._rarity[hashes] if len(self._rarity) else 1)
-            scales = np.sqrt(
-                strings / np.maximum(np.bincount(rows, weights**2, len(features)), 1e-9)
-            )
-            parts = np.float32(weights * scales[rows]), hashes, tokens.indptr
-            sparse = csr_array(parts, shape=(len(features), HASHES))
-        squares = np.einsum("ij,ij->i", dense, dense) + strings
-        return dense, sparse, squares, np.maximum((1 / widths).sum() + strings, 1)
+        for part in (slice(start, start + at_once) for start in range(0, len(features), at_once)):
+            places = Places.of(features[part], predictor.inputs, self._rarity)
+            squares = self._landmarks.squared_distances(places)
+            best = np.argpartition(squares, k - 1, axis=1)[:, :k]
+            squares = np.take_along_axis(squares, best, axis=1)
+            order = np.lexsort((best, squares))
+            nearest[part] = np.take_along_axis(best, order, axis=1)
+            squares = np.take_along_axis(squares, order, axis=1)
+            distances[part] = np.sqrt(squares / places.fields[:, None])
+        return nearest, distances
 
     def _gauge(self, table: Table, predictor: Predictor) -> tuple[float, float]:
         """The median and the 95th percentile of how strange rows are to the rest of the memory."""
@@ -140,7 +102,7 @@ def _strangeness(distances: Array, forecast: Forecast) -> Array:
     return strangeness
 
 
-def _spread(table: Table, slots: Array, most: int) -> Array:
+def spread(table: Table, slots: Array, most: int = MOST_SEARCHED) -> Array:
     """At most so many of the slots: every class's newest, so that a small class is kept whole."""
     if len(slots) <= most:
         return slots

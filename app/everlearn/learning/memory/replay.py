@@ -9,7 +9,8 @@ from everlearn.learning.batch import Array, Sample
 from everlearn.learning.checkpoint import Part
 from everlearn.learning.config import Tuning
 from everlearn.learning.features.hashing import scramble
-from everlearn.learning.memory.table import NO_FOLD, NO_SLOTS, Table
+from everlearn.learning.memory.marks import NO_FOLD
+from everlearn.learning.memory.table import NO_SLOTS, Table
 
 RECENT = 2048  # at most this many of the newest rows count as recent
 

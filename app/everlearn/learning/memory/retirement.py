@@ -3,10 +3,9 @@
 The network's mistakes on new rows only raise a suspicion. Rows are retired when two things
 hold: the rows around them used to give one answer and now give another; and nothing but their
 age tells them from those newer rows. Noise fails the first test, and a new class that merely
-resembles an old one fails the second.
+resembles an old one fails the second. Retired rows wake if still newer ones agree with them.
 """
 
-from collections.abc import Callable
 from typing import ClassVar
 
 import numpy as np
@@ -14,20 +13,19 @@ import numpy as np
 from everlearn.learning.batch import Array
 from everlearn.learning.checkpoint import Part, State, grown, shape_of
 from everlearn.learning.memory.distances import squared_distances
-from everlearn.learning.memory.table import MOST_CLASSES, NO_SLOTS, Table
+from everlearn.learning.memory.hearing import NEIGHBOURS, Describe, Hearing, change, separability
+from everlearn.learning.memory.marks import MOST_CLASSES
+from everlearn.learning.memory.table import NO_SLOTS, Table
 
 TOLERANCE = 0.15  # added to the usual rate of mistakes
 INTERVAL = 256  # new rows between inquiries
 REST = 2048  # and before a suspect that was cleared is looked into again
 SAMPLE = 96  # rows of each kind that an inquiry looks at
 FEWEST = 24
-NEIGHBOURS = 7
-REACH = 1.5  # both ages speak for a place only if their rows are about equally near it
+STALE = 0.6  # the change around a row that retires it, once its class is known to have changed
+AGREED = 0.6  # the share of retired rows that new ones must agree with for all to wake
+WORST_FITTING = 0.07  # a quantile
 SEPARABLE = 0.65  # two sets of rows that can be told apart this often are different things
-
-Describe = Callable[[Array], tuple[Array, Array, Array]]
-"""Gives the points of some slots; what each says, which is whether it is of the suspected class or
-how far it is from its estimate; and that estimate, by the member that was never trained on it."""
 
 
 class Retirement(Part):
@@ -41,6 +39,8 @@ class Retirement(Part):
         "error_rate": "usual",
         "clock": "clock",
         "next_inquiry": "next_inquiry",
+        "next_appeal": "next_appeal",
+        "patience": "patience",
     }
 
     def __init__(self, table: Table, alarm: float, rng: np.random.Generator) -> None:
@@ -50,7 +50,8 @@ class Retirement(Part):
         self.rests = np.zeros(0, np.int64)  # when each may be looked into again
         self.retired = np.zeros(0, np.int64)
         self.usual = 0.0
-        self.clock = self.next_inquiry = 0  # in rows
+        self.clock = self.next_inquiry = self.next_appeal = 0  # in rows
+        self.patience = INTERVAL  # between appeals; it grows while they fail
 
     def widen(self, outputs: int) -> None:
         if outputs > len(self.suspicion):
@@ -86,39 +87,84 @@ class Retirement(Part):
             int(suspicion.argmax()) if suspicion.max() >= self.alarm / (3 if quiet else 1) else None
         )
 
-    def inquire(self, suspect: int, describe: Describe) -> Array:
-        """Retire what newer rows contradict about one class or output. Returns their slots."""
+    def inquire(self, suspect: int, own: Array, describe: Describe) -> tuple[Array, int]:
+        """The slots that newer rows contradict about one class or output, and the position of
+        those rows. `own` says which slots concern it."""
         self.next_inquiry = self.clock + INTERVAL
         self.suspicion[suspect] *= 0.8
-        old, new = self._witnesses(suspect)
+        table, onset = self.table, self.onsets[suspect]
+        # Rows that this same change has already retired still tell how things were.
+        pool = table.survey(onset, self.rng, dormant_too=True)
+        is_recent = (table.marks["decided"][pool] > onset - INTERVAL) & (
+            table.positions[pool] < onset
+        )
+        pool = pool[table.active[pool] | is_recent]
+        late, sides = table.positions[pool] >= onset, self._sides(suspect, own, pool, onset)
+        old, new = (
+            np.concatenate(
+                [self._some(pool[side & age], 2 * SAMPLE // len(sides)) for side in sides]
+            )
+            for age in (~late, late)
+        )
         if min(len(old), len(new)) < FEWEST:
-            return NO_SLOTS
-        places, answers, estimates = describe(np.concatenate([old, new]))
-        steady = ~clocks(places, self.table.positions[np.concatenate([old, new])], len(old))
-        places = places[:, steady]
-        verdict = self._verdict(places, answers, estimates, len(old))
+            return NO_SLOTS, 0
+        hearing = Hearing(table, old, new, describe)
+        verdict = self._verdict(hearing.places, hearing.answers, hearing.estimates, len(old))
         if verdict is False:
             self.suspicion[suspect], self.rests[suspect] = 0, self.clock + REST
         if not verdict:
-            return NO_SLOTS
+            return NO_SLOTS, 0
 
-        table, stale = self.table, [NO_SLOTS]
-        earlier = table.live & ~table.marks["dormant"] & (table.positions < self.onsets[suspect])
-        slots = np.flatnonzero(earlier & self._concerns(suspect, slice(None)))
-        for part in np.array_split(slots, len(slots) // 512 + 1):
-            squares = squared_distances(describe(part)[0][:, steady], places)
-            stale.append(part[has_changed(squares, answers, len(old), strictness=0.6)])
-        slots = np.concatenate(stale)
-        with table.changing(slots):
-            table.marks["dormant"][slots] = True
+        # If the class was split, its new rows show how well those that stayed in it still fit.
+        against = new[~own[new]] if len(sides) > 1 and not own[new].all() else new
+        times = table.positions[against]
+        has_stayed = own[new] & (table.positions[new] > np.quantile(times, 0.25)) & (len(sides) > 1)
+        has_stayed[has_stayed] = hearing.changes(new[has_stayed])[0] > -STALE
+        stayed = hearing.estimates[len(old) :][has_stayed]
+        ceiling = np.quantile(stayed, WORST_FITTING) if len(stayed) > NEIGHBOURS else np.inf
+        accused = own & table.active & (table.positions < onset)
+        accused[table.corrected] = False
+        slots = np.flatnonzero(accused)
+        changes, fits = hearing.changes(slots)
+        slots = slots[(changes > STALE) & (fits < ceiling)]
         self.retired[suspect] += len(slots)
-        return slots
+        self.patience = INTERVAL
+        self.next_appeal = min(self.next_appeal, self.clock + INTERVAL)
+        return slots, int(np.median(times))
+
+    def appellant(self) -> int | None:
+        """One of the rows that a vote retired, if it is time to ask whether that vote holds."""
+        table = self.table
+        if self.clock < self.next_appeal or len(table) == table.class_sizes.sum():
+            return None
+        self.next_appeal = self.clock + self.patience
+        slots = np.flatnonzero(table.marks["dormant"] & table.marks["may_appeal"])
+        return int(self.rng.choice(slots)) if len(slots) else None
+
+    def appeal(self, slot: int, suspect: int, own: Array, describe: Describe) -> Array:
+        """The rows retired with that one, if the newest rows agree with them once more."""
+        table, marks, decided = self.table, self.table.marks, self.table.marks["decided"][slot]
+        is_fellow = own & marks["dormant"] & marks["may_appeal"]
+        fellows = np.flatnonzero(is_fellow & (np.abs(marks["decided"] - decided) <= REST))
+        era = table.positions[fellows].max()
+        pool = table.survey(decided, self.rng, dormant_too=True)
+        pool = pool[np.any(self._sides(suspect, own, pool, era + 1), axis=0)]
+        pool = pool[np.argsort(table.positions[pool])]
+        new = pool[table.positions[pool] > decided][-SAMPLE:]
+        old = self._some(pool[table.positions[pool] <= era], len(new))
+        if min(len(old), len(new)) >= FEWEST:
+            hearing = Hearing(table, old, new, describe)
+            if np.mean(hearing.changes(self._some(fellows, SAMPLE))[0] < STALE / 2) > AGREED:
+                self.patience, self.next_appeal = INTERVAL, self.clock
+                return fellows[~(hearing.changes(fellows)[0] > 1)]
+        self.patience = min(self.patience * 5 // 4, 4 * INTERVAL)
+        return NO_SLOTS
 
     def _verdict(self, places: Array, answers: Array, estimates: Array, old: int) -> bool | None:
         """Whether the first `old` witnesses are out of date; None if it is too soon to say."""
         squares, late = squared_distances(places, places), np.arange(len(places)) >= old
         np.fill_diagonal(squares, np.inf)
-        disputed = has_changed(squares, answers, old)
+        disputed = change(squares, answers, old) > 1
         if answers.dtype == bool:
             # If its rivals were there all along, a class has only paused.
             then, now = (disputed[~answers & age] for age in (~late, late))
@@ -136,63 +182,15 @@ class Retirement(Part):
             told_apart = max(told_apart, float(ranked))
         return None if abs(told_apart - SEPARABLE) < margin else told_apart < SEPARABLE
 
-    def _concerns(self, suspect: int, slots: Array | slice) -> Array:
-        targets = self.table.targets[slots]
-        return targets == suspect if targets.ndim == 1 else ~np.isnan(targets[:, suspect])
-
-    def _witnesses(self, suspect: int) -> tuple[Array, Array]:
-        """Rows from before and since the onset: the suspect's own, and its rivals'."""
-        table, pool = self.table, self.table.survey(self.onsets[suspect], self.rng)
-        late, own = table.positions[pool] >= self.onsets[suspect], self._concerns(suspect, pool)
-        sides, most = [own], 2 * SAMPLE
-        if table.targets.ndim == 1:
-            labels = table.labels[pool]
-            mistaken = labels[late & ~own & (table.marks["guess"][pool] == suspect)]
-            rivals = np.bincount(mistaken, minlength=MOST_CLASSES) > len(mistaken) / 8
-            sides, most = [own, rivals[labels]], SAMPLE
-        old, new = ([self._some(pool[side & age], most) for side in sides] for age in (~late, late))
-        return np.concatenate(old), np.concatenate(new)
+    def _sides(self, suspect: int, own: Array, pool: Array, onset: int) -> list[Array]:
+        """Which of some slots are the suspect's own, and which are of classes mistaken for it."""
+        table, labels = self.table, self.table.labels[pool]
+        if table.targets.dtype.kind == "f":
+            return [own[pool]]
+        is_late = table.positions[pool] >= onset
+        mistaken = labels[is_late & ~own[pool] & (table.marks["guess"][pool] == suspect)]
+        rivals = np.bincount(mistaken, minlength=MOST_CLASSES) > len(mistaken) / 8
+        return [own[pool], rivals[labels] & ~own[pool]]
 
     def _some(self, slots: Array, most: int) -> Array:
         return slots if len(slots) <= most else self.rng.choice(slots, most, replace=False)
-
-
-def clocks(places: Array, positions: Array, old: int) -> Array:
-    """Which coordinates only tell a row's age, as dates and counters do."""
-    found = np.ones(places.shape[1], bool)
-    for age in slice(old), slice(old, None):
-        centred, times = places[age] - places[age].mean(0), positions[age] - positions[age].mean()
-        lengths = np.linalg.norm(centred, axis=0) * np.linalg.norm(times)
-        found &= np.abs(times @ centred) > 0.8 * lengths
-    return found
-
-
-def has_changed(squares: Array, answers: Array, old: int, strictness: float = 1.0) -> Array:
-    """Whether the answer around each place is now another.
-
-    `squares` holds its distances to the witnesses, of which the first `old` are the old ones.
-    """
-    means, variances, nearest, furthest = np.zeros((4, 2, len(squares)))
-    for age, part in enumerate((slice(old), slice(old, None))):
-        ordered, said = np.sort(squares[:, part]), answers[part].astype(np.float32)
-        nearest[age], furthest[age] = ordered[:, 0], ordered[:, NEIGHBOURS - 1]
-        near = (squares[:, part] <= ordered[:, NEIGHBOURS - 1, None]).astype(np.float32)
-        means[age], power = (near @ np.column_stack([said, said * said])).T / near.sum(axis=1)
-        variances[age] = np.maximum(power - means[age] ** 2, 0)
-    shared = (nearest <= REACH * furthest[::-1] + 1e-3).all(axis=0)
-    if answers.dtype == bool:
-        return shared & (means[0] - means[1] > 0.65 * strictness)
-    return shared & (np.abs(means[0] - means[1]) > 2 * strictness * np.sqrt(variances.sum(axis=0)))
-
-
-def separability(squares: Array) -> float:
-    """How often kernel ridge regression tells the first half of some rows from the second, each
-    row being left out of the fit that judges it."""
-    count = len(squares)
-    np.fill_diagonal(squares, 0)
-    kernel = np.exp(-squares / (squares.mean() + 1e-6))
-    kernel -= kernel.mean(axis=0) + kernel.mean(axis=1, keepdims=True) - kernel.mean()
-    sides = np.where(np.arange(count) < count // 2, 1.0, -1.0)
-    inverse = np.linalg.inv(kernel + 0.3 * np.eye(count))
-    left_out = sides - inverse @ sides / inverse.diagonal()
-    return float(np.mean(left_out * sides > 0))

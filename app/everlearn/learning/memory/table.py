@@ -10,46 +10,38 @@ import numpy as np
 
 from everlearn.learning.batch import Array, Batch, Features, Held, Sample, stacked
 from everlearn.learning.checkpoint import require
-from everlearn.learning.memory.index import Index, content_keys, id_key, input_keys, row_keys
+from everlearn.learning.memory.index import (
+    Index,
+    content_keys,
+    id_key,
+    input_keys,
+    reading_keys,
+    row_keys,
+)
+from everlearn.learning.memory.marks import MARKS, MOST_CLASSES, NO_FOLD, are_sane, classes_of
 from everlearn.learning.memory.storage import Matrix
 
-MARKS = np.dtype(
-    [
-        ("count", "<i8"),  # times it was sent
-        ("repeats", "<i4"),  # repeats that still weigh against other labels of the same x
-        ("weight", "<f4"),  # rows it stands for; below 1 for one of many near-copies
-        ("guess", "<i2"),  # the class it was taken for on arrival
-        ("dormant", "?"),  # retired as no longer true
-        ("fold", "i1"),  # the member that is never trained on it, or NO_FOLD
-    ]
-)
-NO_FOLD = -1
-MOST_CLASSES = 1024
-WINDOW = 16_384  # slots that a search looks at, however large the memory
 NO_SLOTS = np.zeros(0, np.int64)
-
-
-def labels_of(targets: Array) -> Array:
-    """Class numbers; to the memory, all rows of a regression are one class."""
-    return targets if targets.ndim == 1 else np.zeros(len(targets), np.int32)
+WINDOW = 16_384  # slots that a search looks at, however large the memory
 
 
 class Table:
     """Whatever is not in a row's own columns is derived from them, so the rows alone restore it."""
 
-    COLUMNS = ("targets", "labels", "positions", "marks", "ids", "raw")
-    DERIVED = ("inputs", "keys", "live", "active")
+    COLUMNS = ("targets", "earlier", "labels", "positions", "marks", "ids", "raw")
+    DERIVED = ("inputs", "readings", "keys", "live", "active")
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
         self.layout = Features(np.zeros((0, 0), np.float32), ())  # of no rows
         self.numbers, self.tokens = Matrix(), Matrix()
         self.targets = np.zeros(1, np.int32)
+        self.earlier = np.zeros(1, np.int32)  # the target that each replaced, kept for undoing
         self.labels = np.zeros(1, np.int32)
         self.positions = np.zeros(1, np.int64)
         self.marks = np.zeros(1, MARKS)
         self.ids, self.raw = np.full(1, None), np.full(1, None)
-        self.inputs, self.keys = np.zeros(1, np.uint64), np.zeros(1, np.uint64)
+        self.inputs, self.readings, self.keys = np.zeros((3, 1), np.uint64)
         self.live = np.zeros(1, bool)
         self.active = np.zeros(1, bool)  # live, and not dormant
 
@@ -57,6 +49,7 @@ class Table:
         self.holes = NO_SLOTS  # empty slots below the top, in order
         self.held_out = 0  # active rows that have a fold
         self.class_sizes = np.zeros(MOST_CLASSES, np.int64)  # active rows only
+        self.corrected = NO_SLOTS  # oldest first; a new array whenever any of those rows changes
         self.input_repeats: Counter[int] = Counter()
         self._reindex()
         self._changed: set[int] = set()
@@ -74,19 +67,23 @@ class Table:
 
     def sample(self, slots: Array, most: float = 1) -> Sample:
         """A row's weight is that of all the rows that it stands for, up to `most`."""
-        folds, weights = self.marks["fold"][slots], np.minimum(self.marks["weight"][slots], most)
-        return Sample(self.features(slots), self.targets[slots], folds, weights, self.shares(slots))
+        marks, features, targets = self.marks.take(slots), self.features(slots), self.targets[slots]
+        weights, shares = (
+            np.minimum(marks["weight"], most) * marks["importance"],
+            self.shares(slots),
+        )
+        return Sample(features, targets, marks["fold"], weights, shares, self.positions[slots])
 
     def beneath(self, batch: Batch, slots: Array) -> tuple[Features, Array]:
         """The features and targets of a batch, followed by those of some slots."""
         targets = np.concatenate([batch.targets, self.targets[slots]])
         return stacked([batch.features, self.features(slots)]), targets
 
-    def survey(self, since: int, rng: np.random.Generator) -> Array:
+    def survey(self, since: int, rng: np.random.Generator, dormant_too: bool = False) -> Array:
         """The active slots; of a large memory's rows before position `since`, an even sample."""
         stride, chosen = self.top // WINDOW + 1, self.positions[: self.top] >= since
         chosen[rng.integers(stride) :: stride] = True
-        return np.flatnonzero(chosen & self.active[: self.top])
+        return np.flatnonzero(chosen & (self.live if dormant_too else self.active)[: self.top])
 
     def members(self, label: int, rng: np.random.Generator, spared: Array) -> Array:
         """Active slots of a class, other than those `spared`."""
@@ -120,7 +117,7 @@ class Table:
         ids, raw = (column[slots].tolist() for column in (self.ids, self.raw))
         ids, raw = (None if part.count(None) == len(part) else part for part in (ids, raw))
         batch = Batch(self.features(slots), self.targets[slots], self.positions[slots], ids, raw)
-        return Held(slots, batch, self.marks[slots])
+        return Held(slots, batch, self.marks[slots], self.earlier[slots])
 
     def take_changes(self) -> tuple[Held | None, Array]:
         slots = np.sort(np.fromiter(self._changed, np.int64))
@@ -170,8 +167,9 @@ class Table:
             self.tokens.widen(like.tokens, len(self.live))
 
     def shape_targets(self, like: Array) -> None:
-        if like.shape[1:] != self.targets.shape[1:]:
+        if (like.shape[1:], like.dtype) != (self.targets.shape[1:], self.targets.dtype):
             self.targets = np.zeros((len(self.targets), *like.shape[1:]), like.dtype)
+            self.earlier = self.targets.copy()
 
     def vacancies(self, count: int) -> Array:
         """The lowest empty slots."""
@@ -187,11 +185,15 @@ class Table:
         with self.changing(slots):
             self.numbers.put(slots, batch.features.numbers)
             self.tokens.put(slots, batch.features.tokens)
-            self.targets[slots], self.labels[slots] = batch.targets, labels_of(batch.targets)
+            self.targets[slots], self.labels[slots] = (
+                batch.targets,
+                classes_of(batch.targets, marks),
+            )
             self.positions[slots], self.marks[slots] = batch.positions, marks
             self.ids[slots] = None if batch.ids is None else np.array(batch.ids, object)
             self.raw[slots] = None if batch.raw is None else np.array(batch.raw, object)
             self.inputs[slots], self.keys[slots], self.live[slots] = inputs, keys, True
+            self.readings[slots] = inputs if batch.raw is None else reading_keys(batch.features)
         if top > self.top or len(self.holes):
             holes = np.concatenate([self.holes, np.arange(self.top, top)])
             self.top, self.holes = top, holes[~self.live[holes]]
@@ -205,8 +207,10 @@ class Table:
         inputs = input_keys(held.batch)
         keys = row_keys(held.batch, content_keys(inputs, held.batch.targets))
         self.put(held.slots, held.batch, held.marks, inputs, keys)
+        if held.earlier is not None:
+            self.earlier[held.slots] = held.earlier
 
-    def load(self, held: Held, outputs: int, folds: int) -> None:
+    def load(self, held: Held, are_known: Callable[[Array], bool], folds: int) -> None:
         """Fill empty slots with stored rows. ValueError if they are damaged."""
         slots, batch, marks, count = held.slots, held.batch, held.marks, len(held.slots)
         stored: list[Array] = [slots, batch.targets, batch.positions, marks]
@@ -221,12 +225,9 @@ class Table:
         require(
             not np.isinf(numbers if batch.raw is None else numbers.data).any(), "an x is infinite"
         )
-        require(not np.isinf(batch.targets).any(), "a target is infinite")
-        labels = labels_of(batch.targets)
-        require(((labels >= 0) & (labels < outputs)).all(), "a class is unknown")
-        sane = (marks["count"] > 0) & (marks["repeats"] >= 0) & (marks["weight"] > 0)
-        sane &= np.isfinite(marks["weight"]) & (marks["fold"] >= NO_FOLD) & (marks["fold"] < folds)
-        require(sane.all(), "a row's marks are out of range")
+        for targets in batch.targets, held.earlier:
+            require(targets is None or are_known(targets), "a target is impossible")
+        require(are_sane(marks, folds), "a row's marks are out of range")
         self.widen(batch.features, batch.targets)
         self.put_held(held)
         self._changed.clear()
@@ -243,11 +244,17 @@ class Table:
     @contextmanager
     def changing(self, slots: Array) -> Iterator[None]:
         """Wraps every change to distinct slots, to keep the totals true and note the change."""
+        had_corrections = len(self.corrected) and self.marks["corrected"][slots].any()
         self._count(slots, -1)
         yield
         self.active[slots] = self.live[slots] & ~self.marks["dormant"][slots]
         self._count(slots, 1)
         self._changed.update(slots.tolist())
+        if had_corrections or self.marks["corrected"][slots].any():
+            found = np.union1d(self.corrected, slots)
+            found = found[self.marks["corrected"][found] > 0]
+            order = np.lexsort((self.positions[found], self.marks["corrected"][found]))
+            self.corrected = found[order]
 
     def _count(self, slots: Array, sign: int) -> None:
         slots = slots[self.active[slots]]

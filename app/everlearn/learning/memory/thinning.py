@@ -11,7 +11,8 @@ import numpy as np
 
 from everlearn.learning.batch import Array, Batch, Features, stacked
 from everlearn.learning.memory.distances import squared_distances
-from everlearn.learning.memory.table import MOST_CLASSES, Table, labels_of
+from everlearn.learning.memory.marks import MOST_CLASSES, classes_of
+from everlearn.learning.memory.table import Table
 
 GROUP = 36  # rows compared to find one that can go; grows with the root of the number wanted
 MOST_COMPARED = 256
@@ -25,7 +26,7 @@ Locate = Callable[[Features, Array], Array]
 def thin(
     table: Table,
     new: Batch,
-    weights: Array,
+    marks: Array,
     excess: int,
     spared: Array,
     locate: Locate,
@@ -33,9 +34,9 @@ def thin(
 ) -> tuple[Array, Array]:
     """Choose `excess` rows to go, among those held and the `new`, from the largest classes.
 
-    Returns the slots to reuse and which new rows stay. Their `weights` grow in place.
+    Returns the slots to reuse and which new rows stay. The weights in their `marks` grow in place.
     """
-    labels, stays = labels_of(new.targets), np.ones(len(new), bool)
+    labels, stays = classes_of(new.targets, marks), np.ones(len(new), bool)
     sizes = table.class_sizes + np.bincount(labels, minlength=MOST_CLASSES)
     np.subtract.at(sizes, table.labels[spared[table.active[spared]]], 1)
     freed = table.dormant(excess, rng, spared)
@@ -54,10 +55,13 @@ def thin(
 
         features = stacked([table.features(slots), new.features[rows]])
         group = locate(features, np.concatenate([table.targets[slots], new.targets[rows]]))
-        mass = np.concatenate([table.marks["weight"][slots], weights[rows]])
+        mass, importance = (
+            np.concatenate([table.marks[name][slots], marks[name][rows]])
+            for name in ("weight", "importance")
+        )
         leaving, heirs = redundant(group, mass, min(wanted, math.ceil(BITE * len(group))))
-        mass += np.bincount(heirs, mass[leaving], len(mass))
-        weights[rows] = mass[len(slots) :]
+        mass += np.bincount(heirs, (mass * importance)[leaving], len(mass)) / importance
+        marks["weight"][rows] = mass[len(slots) :]
         table.reweigh(slots, mass[: len(slots)])
         freed = np.concatenate([freed, slots[leaving[leaving < len(slots)]]])
         stays[rows[leaving[leaving >= len(slots)] - len(slots)]] = False

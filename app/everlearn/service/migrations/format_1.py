@@ -16,6 +16,7 @@ from everlearn.learning.features.hashing import SOURCES
 from everlearn.learning.heads.classification import Classification
 from everlearn.learning.heads.regression import Regression
 from everlearn.learning.learner import Learner
+from everlearn.learning.memory.marks import new_marks
 from everlearn.learning.network.optimiser import Optimiser
 from everlearn.learning.steps import finish
 from everlearn.service.errors import Damaged
@@ -30,8 +31,9 @@ SAMPLE_ROWS, SAMPLE_BYTES = 2048, 8 << 20
 WARM_STEPS = 4
 SOFTNESS = {"relu": 0.02, "sigmoid": 0.2}
 STIFFNESS = 30  # rows' worth of belief that a class needs no offset
-MARKS_KEPT, NO_FOLD = 19, b"\xff"
-"""The byte after those kept was `held_out`. It is now a fold, and the old rows have none."""
+MARKS_KEPT, NO_FOLD = 19, new_marks(1).tobytes()[19:]
+"""The byte after those kept was `held_out`. It is now a fold, and the old rows have none.
+The marks after it are new."""
 
 
 def upgraded_rows(memory: Iterable[ExemplarRow]) -> list[ExemplarRow]:
@@ -116,7 +118,7 @@ def _fill(ensemble: Ensemble, layers: list[Array], rows: Features) -> None:
     if isinstance(head, Regression):
         targets = rng.normal(head.scaler.centre, head.scaler.scale, (len(rows), head.outputs))
     ones = np.ones(len(rows), np.float32)
-    finish(ensemble.training(Sample(rows, targets, -ones, ones, ones), WARM_STEPS, 0, 0, rng))
+    finish(ensemble.training(Sample(rows, targets, -ones, ones, ones, ones), WARM_STEPS, 0, 0, rng))
     # The first steps are halved, since a small memory holds little of what these weights know.
     ensemble.optimiser.energies *= 4
 

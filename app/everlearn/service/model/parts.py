@@ -57,7 +57,7 @@ def _large(stored: Stored) -> dict[str, Array]:
     return {
         key: array
         for key, array in stored.learner.items()
-        if array.nbytes >= LARGE_BYTES and not key.startswith("recent.")
+        if array.nbytes >= LARGE_BYTES and not key.startswith(("recent.", "recurring."))
     }
 
 

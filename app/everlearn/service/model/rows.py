@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import UNSET, Struct, UnsetType
 
 from everlearn.learning.batch import Array, Batch, Held
-from everlearn.learning.memory.table import MARKS, NO_FOLD
+from everlearn.learning.memory.marks import MARKS, NO_FOLD
 from everlearn.service.model.lesson import Inputs
 from everlearn.service.model.schema import Schema
 from everlearn.store.records import ExemplarRow
@@ -42,16 +42,30 @@ def rows_from(held: Held | None) -> list[ExemplarRow]:
         batch.positions.tolist(),
         batch.ids or [None] * len(batch),
         [marks.tobytes() for marks in held.marks],
-        stored_targets(batch.targets),
+        _with_earlier(stored_targets(batch.targets), held),
         batch.raw or Inputs(batch.features.numbers).stored(),
     )
     return list(map(ExemplarRow._make, zip(*columns, strict=True)))
 
 
+def _with_earlier(targets: list[bytes], held: Held) -> list[bytes]:
+    """A row's `y` is followed by the one that it replaced, if it did."""
+    if held.earlier is not None:
+        rows = np.flatnonzero(held.marks["earlier_position"])
+        for row, earlier in zip(rows.tolist(), stored_targets(held.earlier[rows]), strict=True):
+            targets[row] += earlier
+    return targets
+
+
+def _targets(rows: Sequence[ExemplarRow], schema: Schema, *, earlier: bool = False) -> Array:
+    kind = np.dtype(("<f8", (schema.outputs,)) if schema.outputs else "<i4")
+    part = slice(-kind.itemsize, None) if earlier else slice(kind.itemsize)
+    return np.frombuffer(bytearray().join(row.y[part] for row in rows), kind)
+
+
 def columns_of(rows: Sequence[ExemplarRow], schema: Schema) -> tuple[Inputs, Array, Array]:
     """The inputs, targets and marks of some stored rows."""
-    y = bytearray().join(row.y for row in rows)
-    targets = np.frombuffer(y, ("<f8", (schema.outputs,)) if schema.outputs else "<i4")
+    targets = _targets(rows, schema)
     marks = np.frombuffer(bytearray().join(row.marks for row in rows), MARKS)
     return Inputs.from_stored([row.x for row in rows], schema.takes_records), targets, marks
 
@@ -64,7 +78,8 @@ def held_from(rows: Sequence[ExemplarRow], schema: Schema) -> Held:
     batch = Batch(
         inputs.features(schema.fields), targets, positions, ids if any(ids) else None, raw
     )
-    return Held(slots, batch, marks)
+    has_earlier = marks["earlier_position"].any()
+    return Held(slots, batch, marks, _targets(rows, schema, earlier=True) if has_earlier else None)
 
 
 def in_batches(rows: Iterable[ExemplarRow]) -> Iterator[list[ExemplarRow]]:

@@ -72,7 +72,7 @@ def mend(state: State, command: Command) -> Steps[Outcome]:
     match command:
         case Correct(address, target):
             if (slot := find(state, address)) is not None:
-                mending.correct(learner, slot, target[0])
+                yield from mending.relabel(learner, slot, target[0], state.progress.learned + 1)
             return {"found": slot is not None}
         case Erase(address, was_pending):
             mending.erase(learner, slot := find(state, address))

@@ -1,0 +1,120 @@
+"""A person's corrections: kept in the memory, trained on, and served in the networks' place."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from everlearn.learning.batch import Array, Batch, Held
+from everlearn.learning.learner import CHUNK, Learner
+from everlearn.learning.memory.admission import Arrivals
+from everlearn.learning.memory.corrections import (
+    FURTHEST,
+    Corrections,
+    release,
+    release_oldest,
+)
+from everlearn.learning.memory.index import answer_keys, reading_keys
+from everlearn.learning.memory.marks import NO_FOLD, new_marks
+from everlearn.learning.memory.neighbours import spread
+from everlearn.learning.memory.table import NO_SLOTS, Table
+from everlearn.learning.rehearsal import SMALL_MEMORY
+from everlearn.learning.steps import Steps
+
+
+def correct(learner: Learner, batch: Batch, slots: Array | None = None) -> Steps[None]:
+    """Each row relabels the exemplars that it names, or else is added. A later row overrules an
+    earlier one. `slots` names exemplars where the rows themselves could not."""
+    learner.table.widen(batch.features, batch.targets)
+    learner.make_room(batch.targets)
+    if learner.predictor() is None:
+        learner.start(batch)
+    for rows in np.array_split(np.arange(len(batch)), -(-len(batch) // CHUNK)):
+        yield from _correct_some(learner, batch.pick(rows), None if slots is None else slots[rows])
+    table, inputs = learner.table, learner.ensemble.inputs
+    release_oldest(table)
+    new = table.corrected[table.marks["corrected"][table.corrected] >= batch.positions[0]]
+    if len(new):
+        corrections, remembered = Corrections(table, new, inputs), np.flatnonzero(table.active)
+        for some in np.array_split(spread(table, remembered), 1 + len(new) // 16):
+            if len(some):
+                corrections.make_way_for(table.features(some), table.targets[some], inputs, table)
+            yield
+
+
+def _correct_some(learner: Learner, batch: Batch, slots: Array | None) -> Steps[None]:
+    table, keys = learner.table, reading_keys(batch.features)
+    if earlier := learner.corrections:
+        earlier.make_way_for(batch.features, batch.targets, learner.ensemble.inputs, table)
+    ones = [batch.pick(np.array([row])) for row in range(len(batch))]
+    if slots is None:
+        _make_way(learner, ones, keys)
+    withdrawn, placed = [batch.targets[:0]], []
+    for row, one in enumerate(ones):
+        release(table, table.corrected[table.readings[table.corrected] == keys[row]])
+        named = _named(table, one, keys[row]) if slots is None else slots[[row]]
+        withdrawn.append(table.targets[named[table.active[named]]])
+        rarest, position = learner.ensemble.head.rarest(one.targets), int(one.positions[0])
+        if len(named) and table.readings[named[0]] == keys[row]:
+            _keep_labels(table, named, one.targets)
+            held = learner.memory.relabel(named, one.targets.repeat(len(named), axis=0), rarest)
+        else:  # a new input, perhaps under an id that had another
+            held, marks = (
+                named if len(named) else learner.memory.make_way(1, NO_SLOTS),
+                new_marks(1),
+            )
+            marks["rarest"], marks["importance"] = rarest, learner.memory.importance.mean
+            table.put_held(Held(held, one, marks))
+            learner.memory.seen += not len(named)
+        _mark(table, np.unique(held), position, position if slots is None else 0)
+        placed += held.tolist()
+    held = np.unique(placed)
+    held = held[table.active[held]]
+    new = table.held(held)
+    assert new is not None
+    sample = replace(table.sample(held), shares=np.ones(len(held), np.float32))
+    each, taken_back = np.arange(len(held)), np.concatenate(withdrawn)
+    arrivals = Arrivals(each < 0, held, each, sample.weights, held, sample, NO_SLOTS, taken_back)
+    learner.forget_newest()
+    has_strangers = learner.take_in(new.batch, arrivals)
+    # The networks take it up in rehearsal, where held-out rows see that it harms nothing.
+    learner.rehearsal.note(learner.tuning.correction_worth * len(held))
+    if learner.memory.seen <= SMALL_MEMORY or learner.predictor() is None:
+        yield from learner.train(arrivals, len(held))
+    if has_strangers:
+        yield from learner.introduce()
+
+
+def _make_way(learner: Learner, ones: list[Batch], keys: Array) -> None:
+    """For all the new inputs at once, since choosing what to evict takes a pass over the memory."""
+    named = [_named(learner.table, one, key) for one, key in zip(ones, keys, strict=True)]
+    new = {
+        (one.ids or [None])[0] or key
+        for one, key, at in zip(ones, keys, named, strict=True)
+        if not len(at)
+    }
+    learner.memory.make_way(len(new), np.concatenate(named))
+
+
+def _named(table: Table, one: Batch, key: np.uint64) -> Array:
+    """The exemplar with the row's id; without one, those that read the same."""
+    if one.ids and one.ids[0]:
+        slot = table.locate(one.ids[0], None)
+        return NO_SLOTS if slot is None else np.array([slot])
+    return np.flatnonzero(table.live & (table.readings == key))
+
+
+def _keep_labels(table: Table, slots: Array, new: Array) -> None:
+    """So that the correction can be undone."""
+    slots = slots[answer_keys(table.targets[slots]) != answer_keys(new)]
+    table.earlier[slots] = table.targets[slots]
+    table.marks["earlier_position"][slots] = table.positions[slots]
+
+
+def _mark(table: Table, slots: Array, position: int, decided: int) -> None:
+    """All are taught to every member, and so judge none. The newest stands as the correction."""
+    marks, newest = table.marks, slots[table.positions[slots].argmax()]
+    with table.changing(slots):
+        marks["dormant"][slots], marks["fold"][slots] = False, NO_FOLD
+        marks["weight"][slots] = np.maximum(marks["weight"][slots], 1)
+        marks["decided"][slots] = decided
+        marks["corrected"][newest], marks["reach"][newest] = position, FURTHEST

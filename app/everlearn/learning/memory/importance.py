@@ -1,0 +1,37 @@
+"""Turns the weights that senders give into ones that no single row can take over with."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from everlearn.learning.batch import Array
+from everlearn.learning.checkpoint import Part, require
+
+HEAVIEST = 2, 20  # times the mean, at first and at most
+SHARE = 1 / 20  # of all the weight so far, between those
+SPAN = 10_000  # rows over which the mean is taken
+RANGE = 1e-6, 1e6
+
+
+class Importance(Part):
+    STORED: ClassVar = {"unit": "unit", "mean": "mean", "rows": "rows"}
+
+    def __init__(self) -> None:
+        self.unit = 1.0  # the first rows' mean weight, since only ratios matter
+        self.mean, self.rows = 1.0, 0
+
+    def of(self, weights: Array | None, rows: int) -> Array | float:
+        if weights is None and self.unit == self.mean == 1:
+            self.rows += rows
+            return 1.0
+        weights = np.ones(rows) if weights is None else weights.astype(float)
+        if not self.rows:
+            self.unit = float(np.minimum(weights, HEAVIEST[1] * np.median(weights)).mean())
+        self.rows += rows
+        pace, times = rows / max(min(self.rows, SPAN), rows), np.clip(SHARE * self.rows, *HEAVIEST)
+        held = np.minimum(weights / self.unit, times * self.mean).clip(*RANGE)
+        self.mean += pace * (float(held.mean()) - self.mean)
+        return held
+
+    def verify(self) -> None:
+        require(self.unit > 0 and self.mean > 0, "a weight is not positive")

@@ -1,0 +1,103 @@
+"""What a learner does when new rows contradict what it remembers."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from everlearn.learning.batch import Array, Batch
+from everlearn.learning.checkpoint import grown
+from everlearn.learning.memory.corrections import release
+from everlearn.learning.memory.distances import points, usual_square
+from everlearn.learning.memory.hearing import Describe
+from everlearn.learning.memory.recurring import MOST_DISPUTES
+from everlearn.learning.memory.table import NO_SLOTS
+
+if TYPE_CHECKING:
+    from everlearn.learning.learner import FirstAnswers, Learner
+
+
+def retire(learner: "Learner", slots: Array, decided: int, *, may_appeal: bool = False) -> None:
+    """Stop replaying rows that the row at position `decided` has shown to be no longer true."""
+    table = learner.table
+    with table.changing(slots):
+        table.marks["dormant"][slots], table.marks["decided"][slots] = True, decided
+        table.marks["may_appeal"][slots] = may_appeal
+    for ensemble in learner.ensembles:
+        ensemble.head.withdraw(table.targets[slots], table.class_sizes)
+    learner.rehearsal.note(len(slots))
+
+
+def wake(learner: "Learner", slots: Array) -> None:
+    table = learner.table
+    masses = table.marks["weight"][slots] * table.marks["importance"][slots]
+    for ensemble in learner.ensembles:
+        ensemble.head.reinstate(table.targets[slots], masses, table.class_sizes)
+    with table.changing(slots):
+        table.marks["dormant"][slots] = False
+    learner.rehearsal.note(len(slots))
+
+
+def revise(learner: "Learner", rows: int, *, quiet: bool) -> None:
+    """Now that so many more rows have come, hold any inquiry or appeal that is due."""
+    retirement, table, head = learner.retirement, learner.table, learner.ensemble.head
+    if (suspect := retirement.due(rows, quiet=quiet)) is not None:
+        own = head.concern(table.targets, suspect)
+        stale, decided = retirement.inquire(suspect, own, _describer(learner, suspect))
+        if len(stale):
+            retire(learner, stale, decided, may_appeal=True)
+    if (slot := retirement.appellant()) is not None:
+        outputs = range(head.outputs)
+        suspect = learner.rng.choice([n for n in outputs if head.concern(table.targets[[slot]], n)])
+        own = head.concern(table.targets, suspect)
+        if len(true := retirement.appeal(slot, suspect, own, _describer(learner, suspect))):
+            wake(learner, true)
+
+
+def _describer(learner: "Learner", suspect: int) -> Describe:
+    head, predictor = learner.ensemble.head, learner.ensemble.predictor()
+
+    def describe(slots: Array) -> tuple[Array, Array, Array]:
+        sample = learner.table.sample(slots)
+        expected = head.expected(predictor.held_out(sample).through)
+        said = head.testimony(sample.targets, expected, suspect)
+        return points(sample.features, predictor.inputs), said, expected[:, suspect]
+
+    return describe
+
+
+def overrule_corrections(learner: "Learner", new: Batch) -> Array:
+    """Corrections give way to newer labels. Returns the rows that relabel a corrected input."""
+    if (corrections := learner.corrections) is None:
+        return NO_SLOTS
+    corrections.make_way_for(new.features, new.targets, learner.ensemble.inputs, learner.table)
+    rows, slots = corrections.contradicted(new.features, new.targets)
+    if len(slots):
+        release(learner.table, slots)
+        retire(learner, slots, int(new.positions[rows[0]]))
+    return rows
+
+
+def follow_recurring(learner: "Learner", new: Batch, first: "FirstAnswers") -> Array:
+    """Retire the old answer of any input that now keeps getting another. Returns its new slots."""
+    table, recurring = learner.table, learner.recurring
+    head, inputs = learner.ensemble.head, learner.ensemble.inputs
+    rows, _, wrong = head.mistakes(first.own, new.targets)
+    wrong = np.unique(rows[wrong])[-MOST_DISPUTES:]
+    if not (len(wrong) or recurring.runs.any()):
+        return NO_SLOTS
+
+    def describe(slots: Array) -> tuple[Array, Array]:
+        return points(table.features(slots), inputs), head.encoded(table.targets[slots])
+
+    places, targets = points(new.features, inputs), head.encoded(new.targets)
+    said, unit = grown(first.expected, head.outputs, axis=1), usual_square(new.features, inputs)
+    found = [NO_SLOTS]
+    for dispute in recurring.observe(places, targets, said, wrong, new.positions, unit):
+        stale, fresh = recurring.examine(dispute, table, describe, unit, learner.rng)
+        if len(stale):
+            # An appeal samples the whole class, and would not see a small corner of it.
+            is_large = len(stale) > table.class_sizes[table.labels[stale[0]]] / 4
+            retire(learner, stale, int(recurring.onsets[dispute]), may_appeal=is_large)
+            learner.retirement.retired[min(table.labels[stale[0]], head.outputs - 1)] += len(stale)
+            found.append(fresh)
+    return np.concatenate(found)

@@ -1,0 +1,34 @@
+"""Undoing a run of positions takes back what it taught, and nothing else."""
+
+import pytest
+
+from learning.pupil import TASKS, Blobs, Pupil
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("capacity", [10_000, 600])
+def test_a_bad_batch_leaves_the_memory_and_the_weights(task, capacity):
+    blobs = Blobs(2)
+    pupil, (x, y) = Pupil(task, capacity=capacity).teach(*blobs.draw(1500)), blobs.draw(300)
+    pupil.teach(x, 1 - y, entry=50).teach(*blobs.draw(10))
+    assert pupil.undo(1501, 1800).rebuilt == (capacity > 600)
+    held = pupil.reload().held
+    assert not ((held.batch.positions > 1500) & (held.batch.positions <= 1800)).any()
+    assert not held.marks["dormant"].any() and pupil.error(*blobs.draw(300)) < 0.15
+    assert capacity == 600 or len(held.slots) == 1510
+
+
+def test_labels_that_it_replaced_come_back():
+    (x, y), ids = Blobs(2).draw(300), [f"r{n}" for n in range(300)]
+    pupil = Pupil().teach(x, y, ids).teach(x[:200], 1 - y[:200], ids[:200]).reload()
+    assert pupil.undo(301, 500)[:2] == (0, 200)
+    assert pupil.held.batch.targets.tolist() == y.tolist() and pupil.accuracy(x, y) > 0.98
+    assert pupil.held.batch.positions.tolist() == list(range(1, 301))
+
+
+def test_later_corrections_and_repeats_stay_and_its_own_corrections_go():
+    x, y = Blobs(2).draw(300)
+    pupil = Pupil().teach(x[:200], y[:200]).correct(x[:1], 1 - y[:1]).teach(x[200:], y[200:])
+    pupil.correct(x[250:251], 1 - y[250:251]).teach(x[251:252], y[251:252])
+    assert pupil.undo(201, 301)[:2] == (98, 1)
+    assert pupil.predict(x[[0, 250]]).tolist() == [y[0], 1 - y[250]] and pupil.learner.size == 202
