@@ -4,5 +4,5 @@ from alembic import context
 
 from everlearn.store.tables import metadata
 
-context.configure(connection=context.config.attributes["connection"], target_metadata=metadata)
+context.configure(**context.config.attributes, target_metadata=metadata)
 context.run_migrations()

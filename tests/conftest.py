@@ -29,9 +29,9 @@ def new_postgres():
         with admin.connect() as connection:
             connection.exec_driver_sql(statement)
 
-    def create():
+    def create(options=""):
         names.append(f"everlearn_test_{uuid.uuid4().hex}")
-        run(f"CREATE DATABASE {names[-1]}")
+        run(f"CREATE DATABASE {names[-1]} {options}")
         return url.set(database=names[-1]).render_as_string(hide_password=False)
 
     yield create

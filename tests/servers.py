@@ -15,6 +15,7 @@ from pathlib import Path
 import httpx
 import numpy as np
 import pytest
+from sqlalchemy import NullPool, create_engine, text
 
 
 def in_workers(program):
@@ -137,6 +138,16 @@ class Server:
         """Their process ids. It needs Linux."""
         tasks = Path(f"/proc/{self.process.pid}/task").glob("*/children")
         return [int(pid) for children in tasks for pid in children.read_text().split()]
+
+    def sql(self, statement, **values):
+        """Run it on the server's database, behind the server's back."""
+        url = self.database or f"sqlite:///{self.data}/everlearn.db"
+        engine = create_engine(
+            url.replace("postgresql:", "postgresql+psycopg:"), poolclass=NullPool
+        )
+        with engine.begin() as connection:
+            result = connection.execute(text(statement), values)
+            return result.all() if result.returns_rows else None
 
     def files(self):
         return b"".join(path.read_bytes() for path in self.data.rglob("*") if path.is_file())

@@ -283,3 +283,17 @@ def test_the_manual_names_every_option(run, command):
     manual = (EXAMPLES.parent / "docs" / "command-line.md").read_text(encoding="utf-8")
     options = set(re.findall(r"--[a-z-]+", run(command, "--help").out)) - {"--quotes"}
     assert "--url" in options and options <= set(re.findall(r"--[a-z-]+", manual))
+
+
+def test_erasing_and_restoring(run, server):
+    model = server.model(rehearsal={"idle": False})
+    model.teach([[0], [1], [2]], ["a", "b", "b"], ["x", "y", "z"])
+    snapshot = model.call("POST", "snapshots", {"note": "fine"})["id"]
+    model.call("PATCH", "classes/a", {"y": "c"})
+    model.teach([[3], [4]], ["b", "b"])
+    said = run("erase", model.name, "x", "--file", saved("y\nnobody\n"), "--yes").out
+    assert re.match("Erased 2 ids. Nothing was held under .nobody", said)
+    assert re.search(f"\n{snapshot} .*requested +.fine", run("restore", model.name).out)
+    said = run("restore", model.name, snapshot).out
+    assert "That undid 2 rows, 1 rename. To undo it" in said
+    assert [row["id"] for row in model.memory()] == ["z"]

@@ -75,6 +75,7 @@ def test_the_client_covers_every_route(server, client, sent, tmp_path):
     model.correct("r", "b")
     assert model.exemplar("r").y == "b"
     model.erase("g")
+    assert model.erase_many(["g", "t"]).missing == ["g"]
     model.rename_class("b", "d")
     model.retire_class("c")
     assert held(model) == [({"text": "red"}, "d")]

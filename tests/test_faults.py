@@ -12,17 +12,10 @@ from itertools import count
 import httpx
 import numpy as np
 import pytest
-from sqlalchemy import NullPool, create_engine, update
 
-from everlearn.store.tables import checkpoints
 from servers import blobs, eventually, failing_on, held_up, in_workers, ok, refused
 
 STILL = {"rehearsal": {"idle": False}}
-
-
-def sql(server, statement):
-    with closing(sqlite3.connect(server.data / "everlearn.db")) as connection, connection:
-        return connection.execute(statement).fetchall()
 
 
 def refuses_to_start(server):
@@ -54,17 +47,21 @@ def test_a_folder_or_file_that_cannot_be_used_is_named(start_server, tmp_path):
     (junk := tmp_path / "junk.db").write_text("not a database" * 100)
     with closing(sqlite3.connect(newer := tmp_path / "newer.db")) as connection, connection:
         connection.execute("CREATE TABLE alembic_version AS SELECT '9999' AS version_num")
+    (empty := tmp_path / "empty.db").touch()
     cases = {
         "cannot be written to": {
             "env": {"EVERLEARN_DATA": str(locked)},
             "prelude": AS_ANOTHER_USER,
         },
         "not a database": {"database": f"sqlite:///{junk}"},
+        "is empty": {"database": f"sqlite:///{empty}"},
         "newer Everlearn": {"database": f"sqlite:///{newer}"},
         "must start with": {"database": "mysql://"},
     }
-    for cause, options in cases.items():
-        assert cause in refuses_to_start(start_server(ready=False, **options))
+    servers = {cause: start_server(ready=False, **options) for cause, options in cases.items()}
+    for cause, server in servers.items():
+        assert cause in refuses_to_start(server)
+    assert empty.read_bytes() == b""
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
@@ -81,7 +78,7 @@ def test_a_full_disk_refuses_writes_keeps_predicting_and_recovers(start_server):
         acknowledged += 2000
     refused(reply, 503, "database cannot be used")
     refused(server.http.get("/health"), 503)
-    refused(model.request("POST", "snapshots"), 503)
+    assert model.request("POST", "snapshots").status_code in (202, 503)  # queued, or not
     assert model.accuracy(x, y) > 0.95
 
     allow(resource.RLIM_INFINITY)
@@ -91,12 +88,7 @@ def test_a_full_disk_refuses_writes_keeps_predicting_and_recovers(start_server):
 
 
 def damage_first_checkpoint(server):
-    url = server.database or f"sqlite:///{server.data}/everlearn.db"
-    engine = create_engine(url.replace("postgresql:", "postgresql+psycopg:"), poolclass=NullPool)
-    with engine.begin() as connection:
-        connection.execute(
-            update(checkpoints).where(checkpoints.c.model_id == 1).values(state=b"junk" * 9)
-        )
+    server.sql("UPDATE checkpoints SET state = :junk WHERE model_id = 1", junk=b"junk" * 9)
 
 
 def test_recovery_keeps_an_erasure_that_was_still_in_the_journal(start_server, database, tmp_path):
@@ -121,7 +113,8 @@ def test_a_damaged_checkpoint_stops_one_model_until_a_snapshot_is_restored(start
     for model in (damaged, healthy):
         model.teach(x, y)
     good, snapshot = damaged.status()["fingerprint"], damaged.call("POST", "snapshots")["id"]
-    damaged.teach(x + 1, y)
+    damaged.call("PATCH", "classes/0", {"y": 9})
+    damaged.teach(x + 1, y + 1)
     server.kill()
     damage_first_checkpoint(server)
     server.start()
@@ -133,7 +126,8 @@ def test_a_damaged_checkpoint_stops_one_model_until_a_snapshot_is_restored(start
     ok(server.http.get("/health"))
     assert healthy.teach(x, y)["position"]["learned"] == 400
 
-    assert damaged.call("POST", f"snapshots/{snapshot}/restore")["undo"] is None
+    answer = damaged.call("POST", f"snapshots/{snapshot}/restore")
+    assert (answer["undo"], answer["undone"], answer["reversed"]["renames"]) == (None, 200, 1)
     assert (damaged.status()["fault"], damaged.status()["fingerprint"]) == (None, good)
     assert damaged.teach(x, y)["position"]["learned"] == 600
 
@@ -148,7 +142,7 @@ def test_an_entry_that_fails_is_set_aside_and_leaves_no_trace(start_server, data
     assert (status["fingerprint"], status["memory"]["size"]) == (before, 100)
     assert [(each["first"], each["last"]) for each in status["set_aside"]] == [(101, 113)]
 
-    model.call("DELETE", "exemplars/101")
+    model.call("DELETE", "exemplars/101", by="position")
     kept = model.call("GET", "set-aside")["exemplars"]
     assert np.array_equal(np.float32([row["x"] for row in kept]), x[101:])
     assert model.teach(x[101:], y[101:])["position"]["learned"] == 125
@@ -191,7 +185,7 @@ def test_sigterm_under_load_answers_every_accepted_request_and_checkpoints(start
         busy.wait(60)
         server.stop()
     assert "Stopped" in server.log and "Traceback" not in server.log
-    assert sql(server, "SELECT checkpointed > 0 FROM models") == [(1,)]
+    assert server.sql("SELECT checkpointed > 0 FROM models") == [(1,)]
     server.start()
     assert model.status("learned")["position"]["learned"] == sum(acknowledged)
 

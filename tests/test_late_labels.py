@@ -175,10 +175,50 @@ def test_a_restore_takes_a_correction_back_to_the_label_before_it(model):
     assert label(model, {"t": True})["unchanged"] == 1
 
 
-def test_rows_of_a_form_that_a_restore_has_undone_are_missing(each_server):
+def test_rows_of_a_form_that_a_restore_has_undone_are_missing_until_it_is_undone(each_server):
     model = each_server.model()
     empty = model.call("POST", "snapshots")["id"]
     model.teach([[0], [1]], ["a", "b"])
     model.answers([[0]], ids=["t"])
-    model.call("POST", f"snapshots/{empty}/restore")
+    answer = model.call("POST", f"snapshots/{empty}/restore")
+    model.teach(["a text"], ["a"])
     assert label(model, {"t": "a"})["missing"] == ["t"]
+    undone = model.call("POST", f"snapshots/{answer['undo']}/restore")
+    assert answer["reversed"]["pending_rows"] == undone["reinstated"]["pending_rows"] == 1
+    assert label(model, {"t": "a"})["accepted"] == 1
+
+
+@pytest.mark.parametrize("form", [lambda n: [n], lambda n: {"amount": n}], ids=["list", "record"])
+def test_a_label_belongs_to_the_newest_input_of_its_id(each_server, form):
+    model = each_server.model()
+    model.teach([form(0), form(9)], ["a", "b"])
+    model.answers([form(1), form(2), form(3)], ids=["edited", "twice", "twice"])
+    label(model, {"edited": "a", "twice": "a"})
+    model.answers([form(8), form(3)], ids=["edited", "twice"])
+    answer = label(model, {"edited": "a", "twice": "a"})
+    assert (answer["accepted"], answer["corrected"], answer["unchanged"]) == (1, 0, 1)
+    held = {row["id"]: row["x"] for row in model.memory() if row["id"]}
+    assert held == {"edited": form(8), "twice": form(3)}
+
+
+def test_a_label_under_an_old_name_undoes_no_rename_merge_or_retirement(each_server):
+    model, x = each_server.model(), [[0], [5], [10], [15]]
+    model.teach(x, list("abcd"))
+    model.answers(x * 2, ids=list("01234567"))
+    retried, late = dict(zip("0123", "abcd", strict=True)), dict(zip("4567", "abcd", strict=True))
+    label(model, retried)
+    snapshot = model.call("POST", "snapshots")["id"]
+    for old, new in ("a", "e"), ("e", "f"), ("b", "c"), ("c", "g"):
+        model.call("PATCH", f"classes/{old}", {"y": new})
+    model.call("DELETE", "classes/d")
+
+    answer = label(model, retried | late)
+    assert (answer["unchanged"], answer["accepted"], answer["retired"]) == (3, 3, ["3", "7"])
+    assert [model.call("GET", f"exemplars/{id}")["y"] for id in "456"] == list("fgg")
+    assert model.status()["classes"] == ["f", "g"]
+    wrong = [{"id": "7", "y": "d"}, {"id": "6", "y": 1}]
+    assert refused(model.request("POST", "labels", wrong), 422, "strings")["row"] == 2
+
+    model.call("POST", f"snapshots/{snapshot}/restore")
+    assert label(model, {"4": "f"})["accepted"] == 1
+    assert model.status()["classes"] == list("abcd")

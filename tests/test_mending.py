@@ -1,3 +1,6 @@
+import unicodedata
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -35,14 +38,16 @@ def test_a_corrected_label_changes_the_answer(model):
     model.status("settled")
     assert model.predict(far) == ["new"]
     assert model.call("GET", "exemplars/x%2F1")["y"] == "new"
-    model.call("PATCH", "exemplars/5", {"y": "new"})
+    model.call("PATCH", "exemplars/5", {"y": "new"}, by="position")
     assert [row["position"] for row in model.memory(y="new")] == [5, 201]
     refused(model.request("PATCH", "exemplars/nobody", {"y": "typo"}), 404, "nobody.*is held")
     assert "typo" not in model.status()["classes"]
 
 
 def test_a_numeric_id_is_never_mistaken_for_a_position(model):
-    refused(model.request("DELETE", "exemplars/5", by="id"), 404)
+    assert model.call("GET", "exemplars/5")["position"] == 5
+    refused(model.request("DELETE", "exemplars/5"), 404, "by=position")
+    refused(model.request("PATCH", "exemplars/5", {"y": "c"}), 404, "by=position")
     model.answers([[0] * 6], ids=[5])
     model.call("DELETE", "exemplars/5")
     refused(model.request("DELETE", "exemplars/5"), 404)
@@ -85,3 +90,36 @@ def test_a_rebuild_serves_the_old_weights_meanwhile(model):
     assert model.accuracy(x, NAMES[y]) > 0.95
     assert model.status("settled")["fingerprint"] != old
     assert model.accuracy(x, NAMES[y]) > 0.95
+
+
+def test_labels_that_differ_in_unicode_form_or_outer_spaces_are_one_class(server):
+    model, first = server.model(), unicodedata.normalize("NFD", "café")
+    model.teach([[0], [1], [2], [3]], [first, "café", " café\t", "Café"], list("abcd"))
+    model.answers([[4]], ids=["e"])
+    model.call("POST", "labels", {"id": "e", "y": "café "})
+    assert model.call("PATCH", "exemplars/a", {"y": " café"})["y"] == first
+    assert model.status()["classes"] == [first, "Café"]
+    assert len(model.memory(y="café")) == 4
+    assert model.call("PATCH", "classes/Café", {"y": "café "}) == {"y": first, "merged": True}
+    assert model.call("PATCH", "classes/café", {"y": "café"}) == {"y": "café", "merged": False}
+    assert model.status()["classes"] == ["café"]
+
+
+def test_mending_a_model_while_it_is_deleted_gives_404(each_server):
+    mends = [
+        ("DELETE", "exemplars/a"),
+        ("PATCH", "exemplars/b", {"y": "b"}),
+        ("PATCH", "classes/b", {"y": "b"}),
+        ("POST", "snapshots"),
+        ("POST", "snapshots/2/restore"),
+        ("PATCH", "", {"memory": {"capacity": 5}}),
+        ("GET", "quality"),
+    ]
+    with ThreadPoolExecutor(8) as pool:
+        for turn in range(len(mends) + 1):
+            model = each_server.model(rehearsal={"idle": False})
+            model.teach([[0], [1]], ["a", "b"], ["a", "b"])
+            model.call("POST", "snapshots")
+            requests = [*mends[:turn], ("DELETE",), *mends[turn:]]
+            replies = [pool.submit(model.request, *request) for request in requests]
+            assert {reply.result().status_code for reply in replies} <= {200, 201, 404}

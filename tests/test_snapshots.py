@@ -85,3 +85,46 @@ def test_undoing_a_restore_brings_its_keys_back(each_server):
     undo = model.call("POST", f"snapshots/{snapshot}/restore")["undo"]
     model.call("POST", f"snapshots/{undo}/restore")
     assert model.teach(x, y, key="k")["position"]["stored"] == 20
+
+
+def test_a_restore_says_all_that_it_reversed_and_reinstated(each_server):
+    model, (x, y) = each_server.model(**STILL), blobs(40)
+    model.teach(x, y)
+    model.call("PATCH", "classes/0", {"y": 10})
+    snapshot = model.call("POST", "snapshots")["id"]
+    for position in 1, 2:
+        model.call("PATCH", f"exemplars/{position}", {"y": 3}, by="position")
+    model.call("PATCH", "classes/1", {"y": 11})
+    model.call("PATCH", "classes/2", {"y": 3})
+    model.call("DELETE", "classes/10")
+    model.call("POST", "rebuild")
+    mended = whole(model)
+
+    def restore(id):
+        answer = model.call("POST", f"snapshots/{id}/restore")
+        tallies = (answer[way].items() for way in ("reversed", "reinstated"))
+        return answer["undo"], *({kind: n for kind, n in tally if n} for tally in tallies)
+
+    made = {"corrections": 2, "renames": 1, "merges": 1, "retirements": 1, "rebuilds": 1}
+    undo, *said = restore(snapshot)
+    assert said == [made, {}]
+    model.call("PATCH", "classes/1", {"y": 12})
+    model.teach(x[:3], y[:3])
+    assert restore(undo)[1:] == ({"rows": 3, "renames": 1}, made)
+    assert whole(model) == mended
+
+
+def test_an_undo_gives_the_same_answers_and_figures_while_a_stream_drifts(server):
+    model, (x, y) = server.model("regression", **STILL), blobs(900)
+    model.teach(x[:600], 1.0 * y[:600])
+    snapshot = model.call("POST", "snapshots")["id"]
+    for start in range(600, 900, 20):
+        model.teach(x[start : start + 20], 9.0 - y[start : start + 20])
+
+    def seen():
+        return model.answers(x[:20]), model.call("GET", "quality")["recent"]
+
+    before = seen()
+    undo = model.call("POST", f"snapshots/{snapshot}/restore")["undo"]
+    model.call("POST", f"snapshots/{undo}/restore")
+    assert seen() == before

@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import closing
 from copy import deepcopy
+from functools import partial
 
 import numpy as np
 import pytest
@@ -28,7 +29,7 @@ from everlearn.service.model.lesson import Inputs
 from everlearn.service.model.rows import exemplars_from, rows_from
 from everlearn.service.model.schema import Schema
 from everlearn.service.model.spec import Spec
-from everlearn.service.model.state import State
+from everlearn.service.model.state import Progress, State
 from everlearn.service.trainer import loading, saving
 from everlearn.service.worker import applying
 from everlearn.service.worker.messages import REQUESTED, Extras, NewSnapshot
@@ -51,7 +52,9 @@ def opened(database, tmp_path):
 
 def test_the_migrations_build_the_tables_that_the_code_uses(opened):
     def differences(connection):
-        return compare_metadata(MigrationContext.configure(connection), tables.metadata)
+        options = {"version_table": "everlearn_version"} if opened.shared else {}
+        context = MigrationContext.configure(connection, opts=options)
+        return compare_metadata(context, tables.metadata)
 
     assert opened.read(differences) == []
 
@@ -64,7 +67,7 @@ class Store(RuleBasedStateMachine):
     def __init__(self, database):
         super().__init__()
         self.database, self.copy = database, WorkingCopy()
-        self.copy.start_blank(SPEC, 0, 0)
+        self.copy.start_blank(SPEC, Progress(), 0)
         self.state.use(SCHEMA.text)
         self.id = database.write(models.create, "m", SPEC.model_dump_json(), SCHEMA.text, 0).id
         self.latest, self.kept = {}, {}  # the last exemplar for each id; each snapshot's memory
@@ -103,7 +106,8 @@ class Store(RuleBasedStateMachine):
     def save(self, **extras):
         self.state.progress.entry = self.append(Rehearse())
         checkpoint, snapshot = self.copy.checkpoint(extras := Extras(**extras))
-        asyncio.run(saving.save(self.database, self.id, 0, checkpoint, extras, snapshot))
+        lock = partial(models.get, model_id=self.id, lock=True)
+        asyncio.run(saving.save(self.database, lock, checkpoint, extras, snapshot))
         assert by_id(self.rows(exemplars.live)) == self.held()
 
     @rule(
@@ -154,7 +158,7 @@ class Store(RuleBasedStateMachine):
     def erase(self, id):
         if (slot := applying.find(self.state, id)) is not None:
             mending.erase(self.state.learner, slot)
-        self.save(erase=id)
+        self.save(erasures={self.state.progress.entry: {id: slot is not None}})
         for memory in (self.latest, *self.kept.values()):
             memory.pop(id, None)
 
@@ -168,6 +172,7 @@ class Store(RuleBasedStateMachine):
     def snapshots_keep_their_rows_and_nothing_else_is_kept(self):
         for entry, memory in self.kept.items():
             assert by_id(self.rows(exemplars.as_of, entry)) == memory
+            assert self.database.read(snapshots.get, self.id, entry).size == len(memory)
         left = select(func.count()).where(tables.exemplars.c.removed > 0)
         assert self.database.read(lambda c: c.scalar(left)) <= sum(map(len, self.kept.values()))
 

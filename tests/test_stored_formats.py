@@ -5,6 +5,7 @@ import lzma
 import sqlite3
 import time
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -14,8 +15,10 @@ from sqlalchemy import MetaData, NullPool, create_engine, insert, select, text, 
 
 from everlearn.learning.features import Fields
 from everlearn.service.model import entries, state
+from everlearn.service.model.packing import pack
 from everlearn.service.model.patches import Patch
 from everlearn.service.model.schema import Schema, read_schema
+from everlearn.service.model.tally import Tally
 from everlearn.store import tables
 from everlearn.store.database import migrate
 from servers import Server, ok, refused
@@ -112,6 +115,7 @@ def test_the_database(opened, name):
 def test_a_blank_model_with_its_journal_and_keys(opened):
     model, then = opened.model(None, "journal"), RECORDED["journal"]
     assert model.teach(then["x"], then["y"], key="first")["position"]["stored"] == 20
+    assert ("first",) not in opened.sql("SELECT key FROM receipts")
     assert [row["x"] for row in model.memory()] == then["x"]
 
 
@@ -213,6 +217,8 @@ def test_nothing_is_converted_under_an_old_replica(new_postgres, tmp_path):
             with pytest.raises(RuntimeError, match="Stop every replica"):
                 server.start()
         assert server.start().model(None, "numbers").memory() == RECORDED["numbers"]["memory"]
+        # The old release refuses a version that it does not know.
+        assert server.sql("SELECT * FROM alembic_version") == [("see everlearn_version",)]
 
 
 def keys(struct):
@@ -232,7 +238,7 @@ def test_journal_tags_and_keys_never_change():
         "EndTrickle": "",
         "Rehearse": "",
         "Correct": "address target",
-        "Erase": "address was_pending",
+        "Erase": "address",
         "Rename": "",
         "Merge": "source into",
         "Retire": "number",
@@ -243,6 +249,8 @@ def test_journal_tags_and_keys_never_change():
         "Recover": "snapshot",
     }
     assert keys(entries.Scores) == "scored keys"
+    old = pack({"type": "Erase", "address": "a", "was_pending": True})
+    assert entries.read_entry(old).addresses == ["a"]
     draft = entries.Recover(7).draft()
     assert draft.kind == "Recover"
     assert msgspec.msgpack.decode(draft.payload[:-4]) == {"type": "Recover", "snapshot": 7}
@@ -255,16 +263,18 @@ def test_the_keys_of_checkpoints_never_change():
     assert keys(state.Failure) == "entry first last error"
     assert keys(state.Progress) == (
         "entry learned undone erased_since_rebuild set_aside rehearsal_failed audited "
-        "last_labelled disordered_until"
+        "last_labelled disordered_until tallies"
     )
     assert keys(state.Summary) == (
-        "learned size retired discarded_steps erased_since_rebuild set_aside quality"
+        "learned size retired discarded_steps erased_since_rebuild set_aside quality undone tallies"
     )
+    assert keys(Tally) == "total undone"
     schema = Schema(None, Fields().extended([{"a": 1}]), ("b",), (2,), ((1, 2),), 3, 4, True, True)
+    schema = replace(schema, former=(("c", 1),))
     assert schema.text == (
         '{"width":null,"fields":[{"name":"a","kind":"number","width":1}],"labels":["b"],'
         '"serials":[2],"merged":[[1,2]],"last_serial":3,"outputs":4,"y_is_list":true,'
-        '"numeric_ids":true}'
+        '"numeric_ids":true,"former":[["c",1]]}'
     )
     assert read_schema(schema.text) == schema
     assert len(json.loads(schema.text)) == len(Schema.__dataclass_fields__)

@@ -56,11 +56,16 @@ def test_a_lack_of_memory_is_reported_and_passes_with_nothing_lost(start_server,
     prelude = "from everlearn.service.trainer import trainer; trainer.LONGEST_RETRY_SECONDS = 0.1\n"
     server = start_server(prelude=prelude + in_workers(SHORT_OF_MEMORY.format(short=str(short))))
     model = server.model(**STILL)
+    empty = model.call("POST", "snapshots")["id"]
     refused(model.send("exemplars", *blobs(100), wait="learned"), 503, "memory. Nothing is lost")
     assert "memory" in model.status()["fault"]
     model.teach(*blobs(100, seed=1), wait="stored")
+    assert model.request("POST", f"snapshots/{empty}/restore").status_code == 202  # it is queued
     short.unlink()
     eventually(lambda: model.status()["fault"] is None)
+    assert model.status("learned")["memory"]["size"] == 0
+    undo = model.call("GET", "snapshots")["snapshots"][0]["id"]
+    model.call("POST", f"snapshots/{undo}/restore")
     status = model.status("learned")
     assert (status["memory"]["size"], status["set_aside"]) == (200, [])
 

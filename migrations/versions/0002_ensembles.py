@@ -1,4 +1,4 @@
-"""Convert each model from format 1, and add the table of parts.
+"""Convert each model from format 1, and add the tables and columns of format 2.
 
 A snapshot is converted when it is restored, because most never are and each would grow fourfold.
 """
@@ -13,10 +13,12 @@ from alembic import op
 from everlearn.service.errors import Damaged
 from everlearn.service.migrations import format_1
 from everlearn.service.model.packing import pack
+from everlearn.service.model.schema import read_schema
 from everlearn.service.model.spec import read_spec
 from everlearn.service.model.state import read_stored
-from everlearn.store.database import Unavailable
 from everlearn.store.exemplars import live
+from everlearn.store.receipts import hashed
+from everlearn.store.server import ask_for_scrub
 
 revision = "0002"
 down_revision = "0001"
@@ -29,32 +31,36 @@ def table(name: str, *columns: str) -> sa.TableClause:
 
 
 server = table("server", "name", "value")
-models = table("models", "id", "name", "spec", "settled")
+models = table("models", "id", "name", "spec", "schema", "settled")
 checkpoints = table("checkpoints", "model_id", "state")
-exemplars = table("exemplars", "marks")
-pending = table("pending", "model_id", "number", "answer")
-# One would go on writing format 1. Newer replicas have no such connections until this is done.
-OLD_REPLICAS = sa.text(
-    "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() "
-    "AND application_name LIKE 'everlearn %' AND application_name <> 'everlearn starting'"
-)
+exemplars = table("exemplars", "model_id", "added", "removed", "marks")
+pending = table("pending", "model_id", "number", "created_at", "answer", "form")
+receipts = table("receipts", "model_id", "key")
+snapshots = table("snapshots", "model_id", "entry", "size")
 
 
 def upgrade() -> None:
     connection = op.get_bind()
-    if connection.dialect.name == "postgresql" and connection.scalar(OLD_REPLICAS):
-        raise Unavailable("an older Everlearn is using it. Stop every replica before upgrading")
     add_parts()
+    add_columns()
+    count_snapshots(connection)
     stopped = server.update().where(server.c.name == "stopped_cleanly")
     connection.execute(stopped.values(name="shown", value="{}"))
     kept = sa.func.substr(exemplars.c.marks, 1, format_1.MARKS_KEPT)
     marks = kept.op("||")(sa.literal(format_1.NO_FOLD, sa.LargeBinary))
     connection.execute(exemplars.update().values(marks=sa.cast(marks, sa.LargeBinary)))
-    for id, name, spec, _ in connection.execute(models.select().order_by(models.c.id)).all():
+    if newest := connection.scalar(sa.select(sa.func.max(pending.c.created_at))):
+        connection.execute(server.insert().values(name="clock", value=f"[{newest}, 0, 0]"))
+    for id, name, spec, schema, _ in connection.execute(models.select().order_by("id")).all():
         log.info("Converting model %s from format 1", name)
         convert_checkpoint(connection, id, name)
+        hash_keys(connection, id)
+        form = read_schema(schema).form
+        connection.execute(pending.update().where(pending.c.model_id == id).values(form=form))
         if read_spec(spec).task == "regression":
             convert_pending(connection, id)
+    if connection.scalar(sa.select(sa.func.count()).select_from(models)):
+        ask_for_scrub(connection)  # of the keys as they were
 
 
 def add_parts() -> None:
@@ -71,6 +77,28 @@ def add_parts() -> None:
             op.add_column(
                 name, sa.Column(column, sa.BigInteger, nullable=False, server_default=end)
             )
+
+
+def add_columns() -> None:
+    op.add_column("exemplars", sa.Column("checksum", sa.BigInteger))
+    op.add_column("pending", sa.Column("form", sa.Text, nullable=False, server_default=""))
+    op.add_column("pending", sa.Column("checksum", sa.BigInteger))
+    op.add_column("snapshots", sa.Column("size", sa.BigInteger, nullable=False, server_default="0"))
+    op.add_column("snapshots", sa.Column("exact_state", sa.LargeBinary))
+
+
+def count_snapshots(connection: sa.Connection) -> None:
+    row, entry = exemplars.c, snapshots.c.entry
+    is_in = row.added <= entry, (row.removed == 0) | (row.removed > entry)
+    size = sa.select(sa.func.count()).where(row.model_id == snapshots.c.model_id, *is_in)
+    connection.execute(snapshots.update().values(size=size.scalar_subquery()))
+
+
+def hash_keys(connection: sa.Connection, model_id: int) -> None:
+    own = receipts.c.model_id == model_id
+    if keys := connection.scalars(sa.select(receipts.c.key).where(own)).all():
+        write = receipts.update().where(own, receipts.c.key == sa.bindparam("sent"))
+        connection.execute(write, [{"sent": key, "key": hashed(key)} for key in keys])
 
 
 def convert_checkpoint(connection: sa.Connection, model_id: int, name: str) -> None:

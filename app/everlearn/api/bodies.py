@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import count
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 import numpy as np
@@ -57,6 +57,10 @@ class _Row(Struct, forbid_unknown_fields=True, gc=False):
 _ROWS, _LINES = Decoder(_Row | list[_Row]), Decoder(_Row)
 
 
+class Erasures(Struct, forbid_unknown_fields=True):
+    ids: list[str | int]
+
+
 @dataclass(slots=True)
 class Rows:
     inputs: Inputs
@@ -89,6 +93,26 @@ async def read_archive(request: Request) -> dict[str, Array]:
         body.reserve(footprint.ARCHIVE_COPIES * size)
 
     return await asyncio.to_thread(npz.read, body.data, limits.ARCHIVE_BYTES, expect)
+
+
+async def read_ids(request: Request) -> list[str]:
+    body = body_in(request)
+    return await off_loop_if(len(body.data) > INLINE_BYTES, _ids_from_json, body)
+
+
+def _ids_from_json(body: Body) -> list[str]:
+    _reserve(body, footprint.of_json(body.data, are_stored=True))
+    try:
+        ids = msgspec.json.decode(body.data, type=Erasures).ids
+    except msgspec.ValidationError as error:
+        raise Invalid(f'{str(error)[:200]}. The body must be {{"ids": [...]}}.') from None
+    except (ValueError, RecursionError) as error:
+        raise Malformed(f"The body is not valid JSON ({str(error)[:200]}).") from None
+    if not ids:
+        raise Invalid("ids is empty.")
+    if len(ids) > limits.ERASURE_IDS:
+        raise TooLarge(f"An erasure may have {limits.ERASURE_IDS:,} ids. Send them in several.")
+    return cast(list[str], _ids(ids, required=True))
 
 
 def _reserve(body: Body, size: int, made: int = 0) -> None:

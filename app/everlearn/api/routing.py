@@ -81,7 +81,7 @@ async def unless_late(model: LiveModel, work: Awaitable[Any], status: int = 200)
     try:
         return answer(await work, status)
     except OutOfTime:
-        return answer({"position": (await reports.status(model, timeout=0)).position}, 202)
+        return answer({"position": await reports.position(model)}, 202)
 
 
 def described(

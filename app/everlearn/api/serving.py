@@ -43,7 +43,10 @@ class Farewell:
             if scope["type"] != "http":
                 raise
             if not has_answered:
-                problem = ServerFault("The server stopped before it could answer. Try again soon.")
+                problem = ServerFault(
+                    "The server stopped before it could answer. Any change that was asked for may "
+                    "be queued or applied. Try again soon."
+                )
                 await respond(problem)(scope, receive, send)
 
 

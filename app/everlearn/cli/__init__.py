@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from everlearn.cli import demo, remote, server
+from everlearn.cli import demo, mending, remote, server
 
 app = typer.Typer(
     help="A model that learns from each correction while it serves predictions.",
@@ -19,6 +19,8 @@ for command in (
     remote.teach,
     remote.predict,
     remote.correct,
+    mending.erase,
+    mending.restore,
     remote.status,
     remote.export,
     remote.import_,

@@ -80,7 +80,12 @@ def _label(model: Model, id: str, y: Any) -> tuple[Any, Prediction | None]:
     """The input that has this id and, if it was held already, what the model said for it."""
     earlier = _held(model, id)
     before = _ask(model, earlier.x) if earlier else None
-    was_predicted = not model.label(id, y).missing
+    labelled = model.label(id, y)
+    was_predicted = not labelled.missing
+    if labelled.retired and not earlier:
+        raise BadInput(
+            f"The class {shown(y)} was retired. To start it again, give the input as FIELD=VALUE."
+        )
     if held := _held(model, id):
         return held.x, before if earlier and earlier.x == held.x else None
     if was_predicted:

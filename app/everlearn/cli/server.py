@@ -66,16 +66,18 @@ def backup(
     database: DatabaseUrl = None,
 ) -> None:
     """Copy the SQLite database consistently, even while the server runs."""
-    from everlearn.store.sqlite import back_up
+    from everlearn.store.sqlite.salvage import back_up
 
     path = Options(data=data, database=database).sqlite_path
     if path is None:
         sys.exit("This command copies SQLite databases. For PostgreSQL, use pg_dump.")
     with _explained():
         try:
-            back_up(path, copy)
+            losses = back_up(path, copy)
         except OSError as error:
             sys.exit(f"Cannot write {copy}: {error.strerror}.")
+    if losses:
+        typer.echo(f"The database has damaged pages. {' '.join(losses)}", err=True)
     typer.echo(f"Wrote {copy}. To restore it, name it {path.name} in an empty data folder.")
 
 

@@ -1,11 +1,12 @@
-"""Models' statuses in words."""
+"""The server's answers in words."""
 
+import time
 from collections.abc import Sequence
 from typing import Any
 
 from everlearn.cli.reading.table import listed, shown
 from everlearn.cli.terminal import counted
-from everlearn.client.answers import Status
+from everlearn.client.answers import Erased, Snapshot, Status
 
 FEWEST_SCORED = 50  # rows; a figure from fewer is mostly chance
 FIGURES = (("accuracy", "accuracy", ".1%"), ("absolute_error", "mean error", ",.6g"))
@@ -18,8 +19,37 @@ def overview(statuses: Sequence[Status]) -> str:
         (s.name, s.task, f"{s.position.learned:,}", f"{s.memory.size:,}", _state(s))
         for s in statuses
     ]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return _table(rows)
+
+
+def snapshots(kept: Sequence[Snapshot]) -> str:
+    rows = [("snapshot", "taken", "learned", "kind", "note")]
+    for each in kept:
+        taken = time.strftime("%Y-%m-%d %H:%M", time.localtime(each.created_at))
+        note = each.note and shown(each.note)
+        rows.append((str(each.id), taken, f"{each.position:,}", each.kind, note))
+    return _table(rows) if kept else "There are no snapshots yet."
+
+
+def restored(name: str, answer: dict[str, Any]) -> str:
+    def tally(counts: dict[str, int]) -> str:
+        nouns = ((kind[:-1].replace("_", " "), count) for kind, count in counts.items())
+        return ", ".join(counted(count, noun) for noun, count in nouns if count)
+
+    lines = [f"Restored snapshot {answer['restored']}."]
+    lines.append(f"That undid {tally(answer['reversed']) or 'nothing'}.")
+    if back := tally(answer["reinstated"]):
+        lines.append(f"It brought back {back}.")
+    if answer["left_out"]:
+        lines.append(f"It left out {counted(answer['left_out'], 'damaged exemplar')}.")
+    if answer["undo"] is not None:
+        lines.append(f"To undo it, run `everlearn restore {name} {answer['undo']}`.")
+    return " ".join(lines)
+
+
+def erased(answer: Erased) -> str:
+    missing = f" Nothing was held under {listed(answer.missing)}." if answer.missing else ""
+    return f"Erased {counted(len(answer.erased), 'id')}.{missing} {answer.note}"
 
 
 def details(status: Status, quality: dict[str, Any]) -> str:
@@ -42,6 +72,11 @@ def summary(status: Status, quality: dict[str, Any]) -> str:
     classes = f" in {counted(len(status.classes), 'class')}" if status.classes else ""
     text = f"It has learned {counted(status.position.learned, 'exemplar')}{classes}."
     return f"{text} Quality: {figures}." if (figures := _quality(quality)) else text
+
+
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def _state(status: Status) -> str:

@@ -25,6 +25,13 @@ class Labelled(Struct):
     unchanged: int
     missing: list[str]
     position: Position
+    retired: list[str] = []
+
+
+class Erased(Struct):
+    erased: list[str]
+    missing: list[str]
+    note: str = ""
 
 
 class Exemplar(Struct):

@@ -3,7 +3,7 @@
 import io
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from everlearn.client import batches, paths, rows
 from everlearn.client.answers import (
+    Erased,
     Exemplar,
     Label,
     Labelled,
@@ -22,7 +23,7 @@ from everlearn.client.answers import (
 )
 from everlearn.client.batches import Batch
 from everlearn.client.connection import NPZ, Connection
-from everlearn.client.errors import EverlearnError
+from everlearn.client.errors import EverlearnError, Invalid
 from everlearn.client.paths import segment
 
 T = TypeVar("T")
@@ -30,6 +31,7 @@ Outcome = dict[str, Any]
 
 ANSWER_ITEMS = 1_000_000  # the server's limit on rows times the items in each row's answer
 MOST_OUTPUTS = 256
+ERASURE_IDS = 10_000  # in one request
 
 
 class _Predictions(Struct):
@@ -71,6 +73,7 @@ class Model:
             unchanged=sum(part.unchanged for part in parts),
             missing=[id for part in parts for id in part.missing],
             position=(parts[-1] if parts else self.status(wait)).position,
+            retired=[id for part in parts for id in part.retired],
         )
 
     def predict(self, x: Any, ids: Any = None) -> Any:
@@ -134,6 +137,22 @@ class Model:
         """Remove an exemplar from every place that holds it."""
         route, by = paths.exemplar(id, position)
         return self._once("DELETE", route, by=by)
+
+    def erase_many(self, ids: Iterable[str | int]) -> Erased:
+        """Erase many ids at the cost of one. Those that are not held are `missing`."""
+        if isinstance(ids, str | bytes):
+            raise Invalid("ids must be a list. For one id, use `erase`.")
+        ids, whole = list(ids), Erased([], [])
+        for start in range(0, len(ids), ERASURE_IDS):
+            body = {"ids": ids[start : start + ERASURE_IDS]}
+            try:
+                part = self._call(Erased, "POST", "/erasures", body, repeatable=False, waits=True)
+            except EverlearnError as error:
+                error.row = error.row and error.row + start
+                error.reason += f" The first {start:,} ids were erased." if start else ""
+                raise
+            whole = Erased(whole.erased + part.erased, whole.missing + part.missing, part.note)
+        return whole
 
     def rename_class(self, label: Label, to: Label) -> Outcome:
         """If `to` is a class already, the two are merged."""

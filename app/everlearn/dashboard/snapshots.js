@@ -4,7 +4,7 @@ import { callModel } from "./api.js";
 import { ask, catchFocus } from "./dialog.js";
 import { h } from "./dom.js";
 import { poll } from "./feed.js";
-import { count, counted, moment } from "./format.js";
+import { counted, moment } from "./format.js";
 import { Activity, button, field, form, note, panel, row, rowActions, table } from "./parts.js";
 
 const KINDS = {
@@ -12,6 +12,13 @@ const KINDS = {
   automatic: "Automatic",
   "before-restore": "Before a restore",
 };
+
+/** What a restore reversed or reinstated, in words. */
+function tally(counts) {
+  const noun = (kind) => (kind === "rows" ? "exemplar" : kind.slice(0, -1).replace("_", " "));
+  const some = Object.entries(counts).filter(([, number]) => number);
+  return some.map(([kind, number]) => counted(number, noun(kind))).join(", ");
+}
 
 export class Snapshots {
   #activity = new Activity();
@@ -41,10 +48,11 @@ export class Snapshots {
 
   async #restore(model, id) {
     const route = `snapshots/${id}/restore`;
-    const { undone, brought_back, undo } = await callModel(model.name, "POST", route);
+    const { reversed, reinstated, left_out, undo } = await callModel(model.name, "POST", route);
     this.#undo = id === this.#undo ? null : undo;
-    const back = brought_back ? `, and brought back ${count(brought_back)}` : "";
-    return `Restored snapshot ${id}. That undid ${counted(undone, "exemplar")}${back}.`;
+    const back = tally(reinstated) && `, and brought back ${tally(reinstated)}`;
+    const lost = left_out ? ` It left out ${counted(left_out, "damaged exemplar")}.` : "";
+    return `Restored snapshot ${id}. That undid ${tally(reversed) || "nothing"}${back}.${lost}`;
   }
 
   async #confirm(model, { text, ...question }) {
@@ -56,7 +64,7 @@ export class Snapshots {
     return this.#confirm(model, {
       title: `Restore snapshot ${id}?`,
       text: `Weights and memory go back to ${moment(created_at)}. ` +
-        (model.fault ? "Because of the fault, this cannot be undone." : "You can undo this."),
+        (model.fault ? "Because of the fault, you may not be able to undo this." : "You can undo this."),
       action: "Restore",
       work: () => this.#restore(model, id),
     });

@@ -26,11 +26,11 @@ def correct(learner: Learner, slot: int, target: Array) -> None:
     learner.rehearsal.stress(slots)
 
 
-def erase(learner: Learner, slot: int | None) -> None:
-    """With no slot, the row is no longer in the memory, but may be among the newest."""
+def erase(learner: Learner, slot: int | Array | None) -> None:
+    """One slot or several. With none, the row has left the memory, but may be among the newest."""
     learner.recent.clear()
     if slot is not None:
-        learner.table.remove(np.array([slot]))
+        learner.table.remove(np.atleast_1d(slot))
 
 
 def merge(learner: Learner, source: int, into: int) -> None:

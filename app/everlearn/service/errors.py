@@ -77,6 +77,16 @@ class ServerFault(Problem):
     status, kind, title = 503, "unavailable", "The server cannot do this now"
 
 
+class Rewound(ServerFault):
+    """The database has lost what this process saw in it."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "The database has gone back to an earlier state, as after a restore from a dump. "
+            "This request may or may not be in it. Try again."
+        )
+
+
 class Damaged(Exception):
     """Stored bytes are not what was written."""
 

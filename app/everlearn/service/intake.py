@@ -8,13 +8,14 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from everlearn.service import limits
+from everlearn.service.clock import clock
 from everlearn.service.errors import JournalFull, KeyReused, ModelFault, Problem
 from everlearn.service.live import LiveModel
 from everlearn.service.model.entries import Teach, Trickle
 from everlearn.service.model.lesson import Lesson
 from everlearn.service.model.schema import Schema, read_schema
 from everlearn.service.model.spec import read_spec
-from everlearn.store import journal, models, receipts
+from everlearn.store import journal, receipts
 from everlearn.store.models import ModelRow
 from everlearn.store.receipts import Receipt
 
@@ -24,6 +25,7 @@ TRICKLE_ROWS = 8
 class Delivery(NamedTuple):
     lesson: Lesson
     key: str | None = None
+    """Its Idempotency-Key, hashed."""
     digest: bytes = b""
     """Of the body that came with the key."""
     is_awaited: bool = False
@@ -56,7 +58,7 @@ class Intake:
             results: Iterable[Receipt | Exception]
             try:
                 entry, results = await model.database.write_async(
-                    _append, model.id, deliveries, learned, kind
+                    _append, model, deliveries, learned, kind
                 )
                 model.wake(entry)
             except Exception as error:
@@ -99,16 +101,16 @@ def append_teaching(connection: Connection, model: ModelRow, teach: Teach, schem
 
 def _append(
     connection: Connection,
-    model_id: int,
+    live: LiveModel,
     deliveries: list[Delivery],
     learned: int,
     kind: type[Teach],
 ) -> tuple[int, list[Receipt | Exception]]:
-    model = models.get(connection, model_id, lock=True)
+    model = live.lock(connection)
     spec, schema, stored = read_spec(model.spec), read_schema(model.schema), model.stored
-    earlier = receipts.find(connection, model_id, [each.key for each in deliveries if each.key])
+    earlier = receipts.find(connection, model.id, [each.key for each in deliveries if each.key])
     for undone in [key for key, receipt in earlier.items() if model.is_undone(receipt.stored)]:
-        receipts.forget(connection, model_id, undone)
+        receipts.forget(connection, model.id, undone)
         del earlier[undone]
     fresh: dict[str, Receipt] = {}
     parts: list[Teach] = []
@@ -132,5 +134,5 @@ def _append(
             results.append(problem.with_traceback(None))
     if not parts:
         return model.entries, results
-    receipts.add(connection, model_id, fresh, time.time())
+    receipts.add(connection, model.id, fresh, clock.latest())
     return append_teaching(connection, model, kind.joined(parts), schema), results

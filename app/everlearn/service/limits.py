@@ -9,6 +9,7 @@ SMALL_BODY_BYTES = 64 * KIB  # on routes that take no rows
 NPZ_BYTES = 256 * MIB  # once expanded
 ARCHIVE_BYTES = 2048 * MIB
 ROWS = 100_000
+ERASURE_IDS = 10_000
 ROW_BYTES = 1 * MIB
 ANSWER_ITEMS = 1_000_000  # rows times (probabilities and similar exemplars a row)
 NAME_LENGTH = 256  # of an id, a label or an Idempotency-Key
@@ -35,6 +36,8 @@ SET_ASIDE_ENTRIES = 20
 
 # One server
 MODELS = 1000
+CLOCK_JUMP_SECONDS = 3600  # a greater one is doubted
+CLOCK_DOUBT_SECONDS = 1 * DAY  # of uptime
 BUDGET_BYTES = 768 * MIB  # for all bodies together, as they come and once parsed
 RESERVE_BYTES = 32 * MIB  # more, that only small bodies may use
 SMALL_SHARE_BYTES = 8 * MIB  # the most that a small body takes

@@ -9,13 +9,13 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from sqlalchemy import Connection
 
-from everlearn.service.errors import Damaged, ModelFault, OutOfTime
+from everlearn.service.errors import Damaged, ModelFault, OutOfTime, Rewound
 from everlearn.service.model.parts import joined
 from everlearn.service.model.spec import read_spec
 from everlearn.service.model.state import State, View, read_summary
-from everlearn.store import checkpoints
+from everlearn.store import checkpoints, models
 from everlearn.store.database import Database
-from everlearn.store.models import ModelRow
+from everlearn.store.models import ModelRow, NotOwner
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -47,6 +47,7 @@ class LiveModel:
     ) -> None:
         """Before this process started, readers may have been `shown` the entries up to that."""
         self.id, self.name, self.database = row.id, row.name, database
+        self.created_at = row.created_at
         self.spec, self._spec_at = read_spec(row.spec), row.entries
         self.epoch = None if database.shared else row.epoch
         """None while this replica is not the one that trains the model."""
@@ -57,9 +58,11 @@ class LiveModel:
         """Damage, which only a restore mends."""
         self.trouble: str | None = None
         """A failure that passes by itself."""
+        self.ended: Exception | None = None
+        """Why the service no longer knows this model, if it does not."""
         self.goals: dict[asyncio.Future[View], Goal] = {}
         self.reads: deque[Read] = deque()
-        self.used_at = time.monotonic()
+        self.used_at = self._advanced_at = time.monotonic()
         self._learned_lately: deque[tuple[float, int]] = deque(maxlen=1000)
         self._replayed_at = shown  # readers wait until the journal is learned again up to here
         self._published = row.checkpointed  # the newest checkpoint that any replica may serve
@@ -79,6 +82,18 @@ class LiveModel:
         at_rest = view and view.settled and min(view.entry, self.checkpointed) >= self.entries
         return self.epoch is not None and not (at_rest and not self.fault)
 
+    def lock(self, connection: Connection) -> ModelRow:
+        """Every write to the model starts with this, on whichever thread has the transaction."""
+        row = models.get(connection, self.id, lock=True)
+        if self._is_ahead_of(row) or row.created_at != self.created_at:
+            raise Rewound
+        return row
+
+    def lock_as_owner(self, connection: Connection, epoch: int | None) -> ModelRow:
+        if (row := self.lock(connection)).epoch != epoch:
+            raise NotOwner
+        return row
+
     # For requests
 
     def wake(self, entry: int = 0) -> None:
@@ -91,7 +106,7 @@ class LiveModel:
             async with self._loading:
                 if self._is_stale():
                     view = await self.read(self._read_view)
-                    self.checkpointed = max(self.checkpointed, view.entry)
+                    self.note_checkpoint(view.entry)
                     self.show(view)
         assert self.view is not None
         if self.view.entry < self._replayed_at:
@@ -101,6 +116,8 @@ class LiveModel:
     async def reach(self, goal: Goal, timeout: float) -> View:
         if self.view and self._meets(self.view, goal):
             return self.view
+        if self.ended:
+            raise self.ended
         future: asyncio.Future[View] = asyncio.get_running_loop().create_future()
         self.goals[future] = goal
         self.wake(goal.entry)
@@ -117,6 +134,8 @@ class LiveModel:
     ) -> T:
         """Have a worker look at the whole model, memory included, between two of its turns."""
         entry, self.used_at = (await self.current()).entry, time.monotonic()
+        if self.ended:
+            raise self.ended
         # Those who wait for the same look share it. The first may be under way, and too old.
         waiting = (read for read in list(self.reads)[1:] if read.entry == entry)
         read = next((each for each in waiting if each.look is look and not arguments), None)
@@ -153,7 +172,8 @@ class LiveModel:
             self._end_waits()
 
     def note_checkpoint(self, entry: int) -> None:
-        self.checkpointed = max(self.checkpointed, entry)
+        if entry > self.checkpointed:
+            self.checkpointed, self._advanced_at = entry, time.monotonic()
         self._end_waits()
 
     def note_rest(self, entry: int) -> None:
@@ -179,6 +199,11 @@ class LiveModel:
         while self.reads:
             self.reads.popleft().answer.set_result(error)
 
+    def end(self, error: Exception) -> None:
+        """End every wait with this error, and any that is yet to begin."""
+        self.ended = error
+        self.interrupt(error)
+
     def describe_fault(self, error: Exception) -> str:
         cause = f"is damaged ({error})" if isinstance(error, Damaged) else f"failed ({error!r})"
         return (
@@ -192,6 +217,11 @@ class LiveModel:
         """Have this replica train the model under an epoch, or with None, leave it to another."""
         self.epoch = epoch
 
+    def was_lost_by(self, row: ModelRow, read_at: float) -> bool:
+        """Whether the database no longer holds what is known here. A row may also be just old."""
+        is_behind = self._advanced_at < read_at and self._is_ahead_of(row)
+        return is_behind or row.created_at != self.created_at
+
     def hear(self, row: ModelRow) -> None:
         """Take in what other replicas have written."""
         self._note_entry(row.entries)
@@ -202,7 +232,8 @@ class LiveModel:
         if self.epoch is not None and row.epoch > self.epoch:
             self.epoch = None
         if self.epoch is None and (row.fault or row.checkpointed > self.checkpointed):
-            self.checkpointed, self.fault = max(self.checkpointed, row.checkpointed), row.fault
+            self.fault = row.fault
+            self.note_checkpoint(row.checkpointed)
 
     def follow(self) -> None:
         """Catch up with the checkpoints of the replica that trains the model, for those waiting."""
@@ -221,7 +252,11 @@ class LiveModel:
 
     def _note_entry(self, entry: int) -> None:
         if entry > self.entries:
-            self.entries, self.used_at = entry, time.monotonic()
+            self.entries = entry
+            self.used_at = self._advanced_at = time.monotonic()
+
+    def _is_ahead_of(self, row: ModelRow) -> bool:
+        return self.entries > row.entries or self.checkpointed > row.checkpointed
 
     def _is_stale(self) -> bool:
         return self.view is None or self.view.entry < self._published

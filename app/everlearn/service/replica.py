@@ -5,11 +5,12 @@ import logging
 import time
 
 from everlearn.service.errors import ModelFault
+from everlearn.service.live import LiveModel
 from everlearn.service.service import Service
 from everlearn.store import models
 from everlearn.store.claims import Claims, open_claims
 from everlearn.store.database import Unavailable
-from everlearn.store.models import ModelRow
+from everlearn.store.models import Gone, ModelRow
 from everlearn.store.postgres import Postgres
 
 log = logging.getLogger("everlearn")
@@ -19,8 +20,9 @@ PATIENCE_SECONDS = 1.0  # how long work is left for a less loaded replica to cla
 
 
 class Replica:
-    def __init__(self, service: Service, database: Postgres) -> None:
-        self._service, self._database = service, database
+    def __init__(self, service: Service) -> None:
+        assert isinstance(service.database, Postgres)
+        self._service, self._database = service, service.database
         self._unclaimed_since: dict[int, float] = {}
 
     async def run(self) -> None:
@@ -35,16 +37,14 @@ class Replica:
                 log.error(
                     "Lost the database: %s", error, exc_info=not isinstance(error, Unavailable)
                 )
-                for model in self._service.models:
-                    model.assign(None)
-                    model.interrupt(error)
+                for model in self._service.models:  # it may come back with other contents
+                    self._service.forget(model, error)
             await asyncio.sleep(SURVEY_SECONDS)
 
     async def _listen(self, claims: Claims, until: float) -> None:
         while (seconds := until - time.monotonic()) > 0:
             if changed := await claims.changed_models(seconds):
-                for row in await self._database.read_async(models.among, changed):
-                    await self._attend(claims, row)
+                await self._look_at(claims, changed)
 
     async def _survey(self, claims: Claims) -> None:
         """Look at everything, since word of a change may be lost and a death sends none."""
@@ -52,20 +52,24 @@ class Replica:
         known = {model.id: model for model in self._service.models}
         existing = await self._database.read_async(models.ids)
         for model_id in known.keys() - existing:
-            self._service.forget(known[model_id])
+            self._service.forget(known[model_id], Gone())
             self._unclaimed_since.pop(model_id, None)
-        for model_id in claims.held - existing:
+        for model_id in claims.held - (existing & known.keys()):
             await claims.release(model_id)
         if len(claims.held) > 1 and await claims.more_than_fewest() > 1:
             unused_longest = min((known[id] for id in claims.held), key=lambda model: model.used_at)
             unused_longest.assign(None)
             await claims.release(unused_longest.id)
         watched = {model.id for model in known.values() if model.goals} | set(self._unclaimed_since)
-        for row in await self._database.read_async(models.among, watched, or_with_work=True):
-            await self._attend(claims, row)
+        await self._look_at(claims, watched, or_with_work=True)
 
-    async def _attend(self, claims: Claims, row: ModelRow) -> None:
-        model, now = self._service.track(row), time.monotonic()
+    async def _look_at(self, claims: Claims, ids: set[int], or_with_work: bool = False) -> None:
+        read_at = time.monotonic()
+        for row in await self._database.read_async(models.among, ids, or_with_work):
+            await self._attend(claims, row, self._service.track(row, read_at))
+
+    async def _attend(self, claims: Claims, row: ModelRow, model: LiveModel) -> None:
+        now = time.monotonic()
         if model.epoch is None and row.has_work:
             waited = now - self._unclaimed_since.setdefault(row.id, now)
             if waited >= PATIENCE_SECONDS or await claims.more_than_fewest() <= 0:

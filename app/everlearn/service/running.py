@@ -1,30 +1,40 @@
 """Starting and stopping a service with its background chores."""
 
 import asyncio
-import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 
 from sqlalchemy import Connection
 
 from everlearn.service import limits
+from everlearn.service.clock import clock
 from everlearn.service.model.spec import read_spec
 from everlearn.service.service import Service
-from everlearn.store import models, outcomes, pending, receipts
+from everlearn.store import dates, models, outcomes, pending, receipts, server
 from everlearn.store.database import Database, Unavailable
-from everlearn.store.postgres import Postgres
 
-TIDY_SECONDS = 600
+log = logging.getLogger("everlearn")
+
+TIDY_SECONDS, PROBE_SECONDS = 600, 1
 
 
 @asynccontextmanager
 async def running(service: Service) -> AsyncIterator[None]:
+    database = service.database
+    if saved := await database.read_async(server.get, server.CLOCK):
+        clock.resume(saved)
     await service.start()
-    chores = [asyncio.create_task(_tidy(service.database))]
-    if isinstance(service.database, Postgres):
+    work = [
+        _repeat("Expiry", lambda: _tidy(database), TIDY_SECONDS),
+        _repeat("Clearing erased bytes", database.scrub_if_due, TIDY_SECONDS),
+        _repeat("Probing the database", database.probe, PROBE_SECONDS),
+    ]
+    if database.shared:
         from everlearn.service.replica import Replica  # it needs the `postgres` extra
 
-        chores.append(asyncio.create_task(Replica(service, service.database).run()))
+        work.append(Replica(service).run())
+    chores = list(map(asyncio.create_task, work))
     try:
         yield
     finally:
@@ -34,17 +44,25 @@ async def running(service: Service) -> AsyncIterator[None]:
         await asyncio.wait(chores)
 
 
-async def _tidy(database: Database) -> None:
+async def _repeat(name: str, chore: Callable[[], Awaitable[None]], seconds: float) -> None:
     while True:
-        with suppress(Unavailable):
-            await database.scrub_if_due()
-            await database.write_async(_expire, time.time())
-        await asyncio.sleep(TIDY_SECONDS)
+        try:
+            await chore()
+        except Exception as error:
+            log.error("%s failed: %s", name, error, exc_info=not isinstance(error, Unavailable))
+        await asyncio.sleep(seconds)
 
 
-def _expire(connection: Connection, now: float) -> None:
-    receipts.expire(connection, now - limits.RECEIPT_SECONDS)
-    outcomes.expire(connection, now - 2 * limits.WAIT_SECONDS)
+async def _tidy(database: Database) -> None:
+    await database.write_to_free(server.put, server.CLOCK, clock.check())
+    await database.write_to_free(_expire)
+
+
+def _expire(connection: Connection) -> None:
+    earliest, latest = clock.earliest(), clock.latest()
+    receipts.expire(connection, earliest - limits.RECEIPT_SECONDS)
+    outcomes.expire(connection, earliest - 2 * limits.WAIT_SECONDS)
     for row in models.every(connection):
         kept = read_spec(row.spec).late_labels
-        pending.expire(connection, row.id, row.asked - kept.rows, now - kept.days * limits.DAY)
+        pending.expire(connection, row.id, row.asked - kept.rows, earliest - kept.days * limits.DAY)
+        dates.bring_back(connection, row.id, latest + limits.CLOCK_JUMP_SECONDS, latest)

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import math
 import re
 import time
 from contextlib import suppress
@@ -12,7 +13,15 @@ from sqlalchemy import Connection
 
 from everlearn.service import limits
 from everlearn.service.encoder import Encoder, EncoderError, Encoders
-from everlearn.service.errors import Conflict, Invalid, ModelFault, NotFound, OutOfTime
+from everlearn.service.errors import (
+    Conflict,
+    Invalid,
+    ModelFault,
+    NotFound,
+    OutOfTime,
+    Rewound,
+    ServerFault,
+)
 from everlearn.service.intake import Intake
 from everlearn.service.live import LiveModel
 from everlearn.service.model.schema import shown
@@ -55,7 +64,7 @@ class Service:
                     shown = json.loads(left)
         delay = 0.0
         for row in await self.database.read_async(models.every):
-            model = self.track(row, row.entries if shown is None else shown.get(row.name, 0))
+            model = self.track(row, shown=row.entries if shown is None else shown.get(row.name, 0))
             if row.has_work:
                 asyncio.get_running_loop().call_later(delay, model.wake)
                 delay += STAGGER_SECONDS
@@ -82,23 +91,30 @@ class Service:
         return [known.model for known in self._known.values()]
 
     def intake(self, model: LiveModel) -> Intake:
-        if model.id not in self._known:
-            raise Gone
+        if model.ended:
+            raise model.ended
         return self._known[model.id].intake
 
     async def find(self, name: str) -> LiveModel | None:
         if not self.database.shared:
             return self._named.get(name)
+        now = time.monotonic()
         row = await self.database.read_async(models.named, name) if NAME.fullmatch(name) else None
-        return row and self.track(row)
+        return row and self.track(row, now)
 
     async def model(self, name: str) -> LiveModel:
         if model := await self.find(name):
             return model
         raise NotFound(f"There is no model named {shown(name)}. GET /v1/models lists them.")
 
-    def track(self, row: ModelRow, shown: int = 0) -> LiveModel:
-        """The live model for a row, brought up to date with what other replicas have done."""
+    def track(self, row: ModelRow, read_at: float = -math.inf, shown: int = 0) -> LiveModel:
+        """The live model for a row, brought up to date with what other replicas have done.
+
+        `read_at` is the monotonic time just before the row was read.
+        """
+        if (known := self._known.get(row.id)) and known.model.was_lost_by(row, read_at):
+            log.warning("The database has gone back, so model %s is loaded afresh", row.name)
+            self.forget(known.model, Rewound())
         if known := self._known.get(row.id):
             if self.database.shared:
                 known.model.hear(row)
@@ -108,12 +124,13 @@ class Service:
         self._known[row.id] = Known(model, Intake(model), trainer)
         return model
 
-    def forget(self, model: LiveModel) -> None:
-        if known := self._known.pop(model.id, None):
+    def forget(self, model: LiveModel, error: Exception) -> None:
+        """Requests that are using it get the error."""
+        if not model.ended:
+            self._known.pop(model.id).trainer.cancel()
             if self._named.get(model.name) is model:
                 del self._named[model.name]
-            known.trainer.cancel()
-            model.interrupt(Gone())
+            model.end(error)
 
     async def create(self, name: str, spec: Spec) -> tuple[LiveModel, bool]:
         """The model with this spec, and whether it is new."""
@@ -141,10 +158,10 @@ class Service:
         return await asyncio.shield(self._add(name, state, checkpoint))
 
     async def delete(self, model: LiveModel) -> None:
-        await self.database.write_async(_remove, model.id)
-        self.forget(model)
+        await self.database.delete_model(model.id)
+        self.forget(model, Gone())
         log.info("Deleted model %s", model.name)
-        await self.database.scrub_if_due()
+        await scrub(self.database, "The model is deleted")
 
     async def with_revision(self, spec: Spec) -> Spec:
         """The spec with its encoder's revision recorded, once that encoder is known to load."""
@@ -191,6 +208,12 @@ def _insert(
     return models.get(connection, row.id), True
 
 
-def _remove(connection: Connection, model_id: int) -> None:
-    models.remove(connection, model_id)
-    server.ask_for_scrub(connection)
+async def scrub(database: Database, done: str) -> None:
+    """Clear from the files what has been deleted. If that fails, say what is `done` already."""
+    try:
+        await database.scrub_if_due()
+    except Unavailable as error:
+        raise ServerFault(
+            f"{done}, but the bytes may still be in the database's files: {error}. Clearing them "
+            "is tried again every ten minutes, and by each erasure."
+        ) from error

@@ -1,22 +1,27 @@
 """What the service needs from a database, whichever kind it is."""
 
 import asyncio
+import math
 import sqlite3
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import Connection, Engine, exc
+
+from everlearn.store import models, server
 
 P = ParamSpec("P")
 T = TypeVar("T")
 Work = Callable[Concatenate[Connection, P], T]
 
 FAULT_SECONDS = 5.0
+PROBE_BYTES = 2 << 20
+NO_SUCH_TABLE = "42P01"  # in PostgreSQL, as while a dump is being restored
 # The driver keeps 128 prepared statements, and one with 10,000 variables takes megabytes.
 BOUND_VARIABLES = 500
 
@@ -25,21 +30,32 @@ class Unavailable(Exception):
     """The database cannot be used now: it is full, read-only, locked or out of reach."""
 
 
+class Corrupt(Unavailable):
+    """A page is damaged. That stops only what needs the page, and not the server."""
+
+
 class Database(ABC):
     """Runs functions of a connection, each in a transaction."""
 
     shared: bool
     """Whether other replicas may be using it too."""
+    _last_fault, _probed_at = ("", -math.inf), -math.inf
 
     def __init__(self, readers: Engine) -> None:
         self._readers = readers
         self._read_pool = ThreadPoolExecutor(4, "read")
         self._long_read_pool = ThreadPoolExecutor(4, "long read")
-        self.clear_fault()
 
     @abstractmethod
-    def submit(self, work: Callable[[Connection], T]) -> Future[T]:
-        """Queue a write. It may be run more than once, but commits at most once."""
+    def submit(self, work: Callable[[Connection], T], *, frees: bool = False) -> Future[T]:
+        """Queue a write. It may be run more than once, but commits at most once.
+
+        One that `frees` room, or erases, may use what is kept back for a full disk.
+        """
+
+    @abstractmethod
+    async def delete_model(self, model_id: int) -> None:
+        """The model is gone at once. Its bytes are gone after the next scrub."""
 
     @abstractmethod
     async def scrub_if_due(self) -> None:
@@ -74,22 +90,35 @@ class Database(ABC):
         future = self.submit(lambda connection: work(connection, *args, **kwargs))
         return await asyncio.wrap_future(future)
 
+    async def write_to_free(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        future = self.submit(lambda connection: work(connection, *args, **kwargs), frees=True)
+        return await asyncio.wrap_future(future)
+
     @property
     def fault(self) -> str | None:
-        """Why the database failed, if it did so in the last few seconds."""
+        """Why the database failed, for a few seconds and then until a `probe` has passed."""
         reason, when = self._last_fault
-        return reason if time.monotonic() - when < FAULT_SECONDS else None
+        return reason if self._probed_at < when or time.monotonic() - when < FAULT_SECONDS else None
+
+    async def probe(self) -> None:
+        """After a failure, find out whether a large write would now succeed."""
+        if self._probed_at < self._last_fault[1]:
+            started = time.monotonic()
+            with suppress(Unavailable):
+                await self.write_async(_write_and_take_back)
+                self._probed_at = started
 
     @contextmanager
     def noting_faults(self) -> Iterator[None]:
         try:
             yield
-        except (exc.IntegrityError, exc.ProgrammingError, exc.DataError):
+        except (exc.IntegrityError, exc.ProgrammingError, exc.DataError) as error:
+            if getattr(error.orig, "sqlstate", None) == NO_SUCH_TABLE:
+                raise self.note_fault(error.orig) from error
             raise  # our mistake, which trying again would not mend
-        except exc.DBAPIError as error:
-            raise self.note_fault(error.orig) from error
-        except sqlite3.Error as error:  # from the few statements that go straight to the driver
-            raise self.note_fault(error) from error
+        except (exc.DBAPIError, sqlite3.Error, OSError) as error:  # the last two bypass SQLAlchemy
+            cause = getattr(error, "orig", error)
+            raise (Corrupt(cause) if is_corruption(cause) else self.note_fault(cause)) from error
 
     def note_fault(self, error: BaseException | None) -> Unavailable:
         reason = str(error).partition("\n")[0]
@@ -97,17 +126,29 @@ class Database(ABC):
         return Unavailable(reason)
 
     def clear_fault(self) -> None:
-        self._last_fault = ("", -FAULT_SECONDS)
+        self._last_fault = ("", -math.inf)
 
 
-def migrate(connection: Connection, revision: str = "head") -> None:
+def is_corruption(error: BaseException) -> bool:
+    return getattr(error, "sqlite_errorname", "").startswith("SQLITE_CORRUPT")
+
+
+def _write_and_take_back(connection: Connection) -> None:
+    models.every(connection)
+    server.set_default(connection, server.PROBE, " " * PROBE_BYTES)
+    server.take(connection, server.PROBE)
+
+
+def migrate(
+    connection: Connection, revision: str = "head", version_table: str = "alembic_version"
+) -> None:
     from alembic import command
     from alembic.config import Config
     from alembic.util import CommandError
 
     package = Path(__file__).parents[1]
     in_wheel, in_checkout = package / "migrations", package.parents[1] / "migrations"
-    config = Config(attributes={"connection": connection})
+    config = Config(attributes={"connection": connection, "version_table": version_table})
     folder = in_wheel if in_wheel.exists() else in_checkout
     config.set_main_option("script_location", str(folder).replace("%", "%%"))
     try:

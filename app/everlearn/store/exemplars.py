@@ -16,6 +16,7 @@ from sqlalchemy import (
     update,
 )
 
+from everlearn.store.checksums import checksum, is_intact
 from everlearn.store.database import chunks
 from everlearn.store.records import ExemplarRow
 from everlearn.store.tables import exemplars, snapshots
@@ -48,11 +49,12 @@ def replace(
         connection.execute(delete(exemplars).where(condition))
     place = {"model_id": model_id, "removed": LIVE, "added": entry}
     for part in chunks(rows):
-        connection.execute(insert(exemplars), [place | row._asdict() for row in part])
+        values = [place | row._asdict() | {"checksum": checksum(row)} for row in part]
+        connection.execute(insert(exemplars), values)
 
 
 def live(connection: Connection, model_id: int) -> Iterator[ExemplarRow]:
-    """Read as it is consumed, so only within the transaction; so is `as_of`."""
+    """Like `as_of`, it leaves out damaged rows, and must be consumed within the transaction."""
     return _fetch(connection, _rows(model_id).where(column.removed == LIVE))
 
 
@@ -61,16 +63,24 @@ def as_of(connection: Connection, model_id: int, entry: int) -> Iterator[Exempla
     return _fetch(connection, _rows(model_id).where(column.added <= entry, still_there))
 
 
-def erase(connection: Connection, model_id: int, address: str | int) -> bool:
-    """Delete every version of the exemplar with this id, or, without one, at this position."""
-    match: ColumnElement[bool] = (
-        column.id == address
-        if isinstance(address, str)
-        else column.id.is_(None) & (column.position == address)
-    )
-    return (
-        connection.execute(delete(exemplars).where(column.model_id == model_id, match)).rowcount > 0
-    )
+def erase(connection: Connection, model_id: int, addresses: Sequence[str | int]) -> set[str | int]:
+    """Delete every version of the exemplars with these ids, or, without one, at these positions.
+
+    Returns the addresses that had any.
+    """
+    ids = [address for address in addresses if isinstance(address, str)]
+    positions = [address for address in addresses if isinstance(address, int)]
+    matches: list[ColumnElement[bool]] = [column.id.in_(part) for part in chunks(ids)]
+    matches += [column.id.is_(None) & column.position.in_(part) for part in chunks(positions)]
+    what = column.id, column.position, column.added, column.removed
+    deleting = delete(exemplars).where(column.model_id == model_id).returning(*what)
+    gone = [row for match in matches for row in connection.execute(deleting.where(match))]
+    its = snapshots.c.model_id == model_id
+    for entry in connection.scalars(select(snapshots.c.entry).where(its)).all():
+        if count := sum(row.added <= entry < (row.removed or entry + 1) for row in gone):
+            shrinking = update(snapshots).where(its, snapshots.c.entry == entry)
+            connection.execute(shrinking.values(size=snapshots.c.size - count))
+    return {row.id or row.position for row in gone}
 
 
 def drop_unshared(connection: Connection, model_id: int) -> None:
@@ -86,10 +96,12 @@ def drop_unshared(connection: Connection, model_id: int) -> None:
 
 
 def _rows(model_id: int) -> Select[Any]:
-    wanted = select(*(column[name] for name in ExemplarRow._fields))
+    wanted = select(*(column[name] for name in ExemplarRow._fields), column.checksum)
     return wanted.where(column.model_id == model_id).order_by(column.slot)
 
 
 def _fetch(connection: Connection, query: Select[Any]) -> Iterator[ExemplarRow]:
     for part in connection.execute(query).partitions(1000):
-        yield from map(ExemplarRow._make, part)
+        for found in part:
+            if is_intact(row := ExemplarRow._make(found[:-1]), found[-1]):
+                yield row

@@ -55,6 +55,13 @@ def of_kind(connection: Connection, model_id: int, kind: str) -> dict[int, bytes
     return {row.entry: row.payload for row in found}
 
 
+def kinds(connection: Connection, model_id: int) -> dict[int, str]:
+    """By entry, for those that have no rows."""
+    match = (journal.c.model_id == model_id, journal.c.rows == 0)
+    found = connection.execute(select(journal.c.entry, journal.c.kind).where(*match))
+    return {row.entry: row.kind for row in found}
+
+
 def trim(connection: Connection, model: ModelRow, entry: int) -> None:
     """Drop the entries up to and including `entry` from a model whose row is locked."""
     done = (journal.c.model_id == model.id, journal.c.entry <= entry)

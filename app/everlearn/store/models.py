@@ -7,8 +7,6 @@ from sqlalchemy import Connection, bindparam, delete, func, insert, select, upda
 
 from everlearn.store.tables import models
 
-CHANNEL = "everlearn"
-
 
 class ModelRow(NamedTuple):
     id: int
@@ -86,22 +84,11 @@ def get(connection: Connection, model_id: int, *, lock: bool = False) -> ModelRo
     return ModelRow(*row)
 
 
-def lock_as_owner(connection: Connection, model_id: int, epoch: int | None) -> ModelRow:
-    row = get(connection, model_id, lock=True)
-    if row.epoch != epoch:
-        raise NotOwner
-    return row
-
-
-def clear_fault(connection: Connection, model_id: int, epoch: int) -> None:
-    lock_as_owner(connection, model_id, epoch)
-    change(connection, model_id, fault=None)
-
-
 def announce(connection: Connection, model_id: int) -> None:
     """Tell the other replicas, when the transaction commits, that the model has changed."""
     if connection.dialect.name == "postgresql":
-        connection.exec_driver_sql(f"NOTIFY {CHANNEL}, '{model_id:d}'")
+        channel = connection.get_execution_options()["channel"]
+        connection.exec_driver_sql(f"NOTIFY {channel}, '{model_id:d}'")
 
 
 def ids(connection: Connection) -> set[int]:

@@ -6,8 +6,8 @@ from importlib.util import find_spec
 from everlearn.options import Options
 from everlearn.store import server
 from everlearn.store.database import Database, Unavailable
-from everlearn.store.postgres import Postgres
-from everlearn.store.sqlite import Sqlite, beside_server
+from everlearn.store.sqlite import Sqlite
+from everlearn.store.sqlite.files import beside_server
 
 
 def open_database(options: Options) -> Database:
@@ -22,6 +22,8 @@ def open_database(options: Options) -> Database:
         raise Unavailable("its URL must start with sqlite:/// or postgresql://")
     if find_spec("psycopg") is None:
         raise Unavailable("PostgreSQL needs Everlearn installed with its `postgres` extra")
+    from everlearn.store.postgres import Postgres
+
     return Postgres(options.database)
 
 

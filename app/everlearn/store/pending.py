@@ -1,15 +1,17 @@
-"""Rows that were predicted under an id, kept with their first answer for a late label."""
+"""Rows that were predicted under an id, kept with the answer that was given, for a late label."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
 from everlearn.store import models
+from everlearn.store.checksums import checksum, is_intact
 from everlearn.store.database import chunks
 from everlearn.store.models import ModelRow
 from everlearn.store.tables import pending
 
+DAMAGED = "damaged"
 column = pending.c
 
 
@@ -17,54 +19,64 @@ class PendingRow(NamedTuple):
     id: str
     answer: bytes
     x: bytes
+    form: str
+    """It can be taught only while its model has this form. A damaged row has none that fits."""
     number: int = 0
     labels: str = "[]"
 
 
+_INSERT = insert(pending)
+_FIND = select(*(column[name] for name in PendingRow._fields), column.checksum).where(
+    column.model_id == bindparam("model_id"), column.id.in_(bindparam("ids", expanding=True))
+)
+
+
 def add(connection: Connection, model: ModelRow, rows: Sequence[PendingRow], now: float) -> int:
-    """Keep the rows whose id is new, and return the number of the model's newest row."""
-    taken = set(find(connection, model.id, [row.id for row in rows]))
-    number, fresh = model.asked, []
-    for row in rows:
-        if row.id not in taken:
-            taken.add(row.id)
-            number += 1
-            fresh.append(
-                row._asdict() | {"model_id": model.id, "number": number, "created_at": now}
-            )
-    if fresh:
-        connection.execute(insert(pending), fresh)
-        models.change(connection, model.id, asked=number)
-    return number
+    """Keep rows whose ids are not held, and return the number of the model's newest row."""
+    if rows:
+        place = {"model_id": model.id, "created_at": now}
+        numbered = (row._replace(number=n) for n, row in enumerate(rows, model.asked + 1))
+        connection.execute(_INSERT, [place | _values(row) for row in numbered])
+        models.change(connection, model.id, asked=model.asked + len(rows))
+    return model.asked + len(rows)
 
 
 def find(connection: Connection, model_id: int, ids: Sequence[str]) -> dict[str, PendingRow]:
-    query = select(*(column[name] for name in PendingRow._fields)).where(
-        column.model_id == model_id
-    )
-    return {
-        row.id: PendingRow(*row)
-        for part in chunks(ids)
-        for row in connection.execute(query.where(column.id.in_(part)))
-    }
+    found = {}
+    for part in chunks(ids):
+        for *values, stored in connection.execute(_FIND, {"model_id": model_id, "ids": part}):
+            row = PendingRow._make(values)
+            found[row.id] = row if is_intact(row, stored) else row._replace(form=DAMAGED)
+    return found
 
 
-def label(connection: Connection, model_id: int, labels_by_id: Mapping[str, str]) -> None:
+def count(connection: Connection, model_id: int, form: str) -> int:
+    query = select(func.count()).where(column.model_id == model_id, column.form == form)
+    return connection.execute(query).scalar_one()
+
+
+def label(connection: Connection, model_id: int, rows: Iterable[PendingRow]) -> None:
+    """Write the `labels` of rows that were found."""
     statement = update(pending).where(column.model_id == model_id, column.id == bindparam("which"))
     connection.execute(
-        statement, [{"which": id, "labels": text} for id, text in labels_by_id.items()]
+        statement,
+        [{"which": row.id, "labels": row.labels, "checksum": checksum(row)} for row in rows],
     )
 
 
-def erase_all(connection: Connection, model_id: int) -> None:
-    connection.execute(delete(pending).where(column.model_id == model_id))
-
-
-def erase(connection: Connection, model_id: int, id: str) -> bool:
-    match = (column.model_id == model_id, column.id == id)
-    return connection.execute(delete(pending).where(*match)).rowcount > 0
+def erase(connection: Connection, model_id: int, ids: Sequence[str]) -> set[str]:
+    """Returns the ids that were held."""
+    erased: set[str] = set()
+    for part in chunks(ids):
+        deleting = delete(pending).where(column.model_id == model_id, column.id.in_(part))
+        erased.update(connection.scalars(deleting.returning(column.id)))
+    return erased
 
 
 def expire(connection: Connection, model_id: int, up_to_number: int, before: float) -> None:
     for too_old in (column.number <= up_to_number, column.created_at < before):
         connection.execute(delete(pending).where(column.model_id == model_id, too_old))
+
+
+def _values(row: PendingRow) -> dict[str, Any]:
+    return row._asdict() | {"checksum": checksum(row)}

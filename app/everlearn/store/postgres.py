@@ -1,42 +1,64 @@
 """A PostgreSQL database, which any number of replicas may share."""
 
+import os
 import uuid
+import zlib
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
 
-from sqlalchemy import Connection, Engine, create_engine, func, make_url, select
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from sqlalchemy import Connection, Engine, create_engine, exc, func, inspect, select, text
 
-from everlearn.store.database import Database, T, migrate
+from everlearn.store import models
+from everlearn.store.database import Database, T, Unavailable, migrate
 
 MIGRATION_LOCK = 0x6576_6572
+VERSION_TABLE = "everlearn_version"  # Alembic's usual one may be another program's
 WRITERS = 4
 # Without these, a request to a database that is cut off would hang for a quarter of an hour.
 TIMEOUTS = {"connect_timeout": 3, "tcp_user_timeout": 10_000, "keepalives_idle": 5}
+
+_SCHEMA = (
+    f"SELECT relnamespace::regnamespace::text FROM pg_class WHERE oid = '{VERSION_TABLE}'::regclass"
+)
+# Release 0.1.0 put no installation in the names of its connections.
+_OLD_REPLICAS = """
+    SELECT count(*) FROM pg_stat_activity
+    WHERE datname = current_database() AND application_name ~ '^everlearn (claims|work) [^ ]+$'
+"""
 
 
 class Postgres(Database):
     shared = True
 
     def __init__(self, url: str) -> None:
-        self.url = make_url(url).set(drivername="postgresql+psycopg")
-        self.replica = uuid.uuid4().hex
-        """Names this replica's connections, so that the others can end them if it freezes."""
+        self._settings = _settings(url)
+        self.installation = zlib.crc32(self._upgrade().encode()) >> 1
+        """Stands for its schema in locks, channels and names, which all span the database."""
+        self.channel = f"everlearn_{self.installation}"
+        self._replica = uuid.uuid4().hex
         # Repeatable, so that a checkpoint and its memory are read as of one moment.
-        super().__init__(self._engine(f"everlearn work {self.replica}", "REPEATABLE READ"))
-        self._writers = self._engine(f"everlearn work {self.replica}", "READ COMMITTED")
+        super().__init__(_engine(self.settings("work"), "REPEATABLE READ"))
+        self._writers = _engine(self.settings("work"), "READ COMMITTED")
+        self._writers.update_execution_options(channel=self.channel)
         self._write_pool = ThreadPoolExecutor(WRITERS, "write")
-        starting = self._engine("everlearn starting", "READ COMMITTED")
-        with self.noting_faults(), starting.begin() as connection:
-            connection.execute(select(func.pg_advisory_xact_lock(MIGRATION_LOCK)))
-            migrate(connection)
-        starting.dispose()
 
-    def submit(self, work: Callable[[Connection], T]) -> Future[T]:
+    def settings(self, purpose: str) -> dict[str, Any]:
+        """For a connection. By its name, the other replicas can end it if this one freezes."""
+        name = f"everlearn {purpose} {self._replica} {self.installation}"
+        return self._settings | {"application_name": name}
+
+    def submit(self, work: Callable[[Connection], T], *, frees: bool = False) -> Future[T]:
         def run() -> T:
             with self.noting_faults(), self._writers.begin() as connection:
                 return work(connection)
 
         return self._write_pool.submit(run)
+
+    async def delete_model(self, model_id: int) -> None:
+        await self.write_async(models.remove, model_id)
 
     async def scrub_if_due(self) -> None:
         """Dead rows and the write-ahead log are PostgreSQL's to clear, in its own time."""
@@ -55,11 +77,61 @@ class Postgres(Database):
         self._write_pool.shutdown()
         self._writers.dispose()
 
-    def _engine(self, name: str, isolation: str) -> Engine:
-        return create_engine(
-            self.url,
-            connect_args={"application_name": name, **TIMEOUTS},
-            isolation_level=isolation,
-            hide_parameters=True,
-            max_overflow=-1,  # the threads that use it are bounded
-        )
+    def _upgrade(self) -> str:
+        """Create or migrate the tables, and return the name of their schema."""
+        engine = _engine(self._settings | {"application_name": "everlearn starting"})
+        try:
+            with self.noting_faults(), engine.begin() as connection:
+                if (encoding := connection.scalar(text("SHOW server_encoding"))) != "UTF8":
+                    raise Unavailable(
+                        f"its encoding is {encoding}, and ids and labels need UTF8. Create one "
+                        "with `createdb --encoding UTF8 --template template0`"
+                    )
+                connection.execute(select(func.pg_advisory_xact_lock(MIGRATION_LOCK)))
+                _adopt_old_version(connection)
+                migrate(connection, version_table=VERSION_TABLE)
+                return connection.execute(text(_SCHEMA)).scalar_one()
+        except exc.ProgrammingError as error:
+            raise Unavailable(
+                f"{self.note_fault(error.orig)}. Give Everlearn a schema of its own in which it "
+                "may create tables, and add ?options=-csearch_path%3DSCHEMA to the URL"
+            ) from error
+        finally:
+            engine.dispose()
+
+
+def _settings(url: str) -> dict[str, Any]:
+    try:
+        chosen = conninfo_to_dict(url)
+    except psycopg.Error as error:
+        cause = str(error).partition('"')[0].strip(": \n")  # what is quoted may be the password
+        raise Unavailable(f"its URL cannot be read ({cause})") from None
+    usual = TIMEOUTS | {
+        "connect_timeout": os.getenv("PGCONNECT_TIMEOUT", TIMEOUTS["connect_timeout"])
+    }
+    return {**usual, **chosen, "client_encoding": "UTF8"}
+
+
+def _engine(settings: dict[str, Any], isolation: str = "READ COMMITTED") -> Engine:
+    return create_engine(
+        "postgresql+psycopg://",
+        connect_args=settings,
+        isolation_level=isolation,
+        hide_parameters=True,
+        max_overflow=-1,  # the threads that use it are bounded
+    )
+
+
+def _adopt_old_version(connection: Connection) -> None:
+    """Release 0.1.0 kept its version in Alembic's usual table."""
+    has = inspect(connection).has_table
+    if has(VERSION_TABLE) or not all(map(has, ("alembic_version", "exemplars", "set_aside"))):
+        return
+    if connection.scalar(text(_OLD_REPLICAS)):  # one would go on writing format 1
+        raise Unavailable("an older Everlearn is using it. Stop every replica before upgrading")
+    connection.exec_driver_sql(
+        f"ALTER TABLE alembic_version RENAME TO {VERSION_TABLE};"
+        f"ALTER INDEX IF EXISTS alembic_version_pkc RENAME TO {VERSION_TABLE}_pkc;"
+        # A version that the old release does not know, so that it refuses to start.
+        f"CREATE TABLE alembic_version AS SELECT 'see {VERSION_TABLE}' AS version_num"
+    )

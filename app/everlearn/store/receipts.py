@@ -1,5 +1,6 @@
 """The first answer to each request that carried an Idempotency-Key."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -22,6 +23,11 @@ _FIND = select(receipts.c.key, *(receipts.c[name] for name in Receipt._fields)).
     receipts.c.model_id == bindparam("model_id"),
     receipts.c.key.in_(bindparam("keys", expanding=True)),
 )
+
+
+def hashed(key: str) -> str:
+    """The form in which the functions here take a key. A key may be an id that is later erased."""
+    return hashlib.blake2b(key.encode(), digest_size=16).hexdigest()
 
 
 def find(connection: Connection, model_id: int, keys: Sequence[str]) -> dict[str, Receipt]:

@@ -5,7 +5,11 @@ from sqlalchemy import Connection, delete, insert, select
 from everlearn.store.tables import server
 
 API_KEY = "api_key"
+CLOCK = "clock"
+PROBE = "probe"
 SCRUB_DUE = "scrub_due"
+DELETED = "deleted"
+"""Followed by the id of a model whose rows are still to be purged."""
 SHOWN = "shown"
 """Left by a clean stop: for each model, any entry after its checkpoint that readers have seen."""
 
@@ -21,6 +25,12 @@ def set_default(connection: Connection, name: str, value: str) -> str:
         return kept
     connection.execute(insert(server).values(name=name, value=value))
     return value
+
+
+def put(connection: Connection, name: str, value: str) -> None:
+    lock(connection)
+    take(connection, name)
+    connection.execute(insert(server).values(name=name, value=value))
 
 
 def take(connection: Connection, name: str) -> str | None:

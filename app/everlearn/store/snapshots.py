@@ -1,9 +1,9 @@
 """Past checkpoints kept for restoring. A snapshot's id is the journal entry it ends at."""
 
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import Connection, delete, func, insert, select, update
 
 from everlearn.store import exemplars, parts
 from everlearn.store.records import Saved
@@ -19,11 +19,31 @@ class SnapshotRow(NamedTuple):
     predates_erasure: bool
 
 
-def keep(connection: Connection, model_id: int, snapshot: SnapshotRow, saved: Saved) -> None:
-    """Keep the checkpoint that this transaction has saved, unless it already is a snapshot."""
-    if all(kept.entry != snapshot.entry for kept in every(connection, model_id)):
-        row = {"state": saved.state, "first_part": saved.first_part, "last_part": saved.last_part}
-        connection.execute(insert(snapshots), {"model_id": model_id, **row, **snapshot._asdict()})
+class Kept(NamedTuple):
+    saved: Saved
+    """Its parts are not read; `parts.filled` does that."""
+    size: int
+    predates_erasure: bool
+
+
+def keep(
+    connection: Connection,
+    model_id: int,
+    snapshot: SnapshotRow,
+    saved: Saved,
+    size: int,
+    exact_state: bytes | None,
+) -> None:
+    """Keep the checkpoint that this transaction has saved. If it already is a snapshot, that one
+    keeps its kind and note. `get` gives any `exact_state` until the next erasure."""
+    state, first_part, last_part, _ = saved
+    values: dict[str, Any] = {"state": state, "exact_state": exact_state, "size": size}
+    values |= {"first_part": first_part, "last_part": last_part}
+    its = snapshots.c.model_id == model_id, snapshots.c.entry == snapshot.entry
+    if not connection.execute(update(snapshots).where(*its).values(values)).rowcount:
+        connection.execute(
+            insert(snapshots), {"model_id": model_id, **values, **snapshot._asdict()}
+        )
 
 
 def every(connection: Connection, model_id: int) -> list[SnapshotRow]:
@@ -33,18 +53,20 @@ def every(connection: Connection, model_id: int) -> list[SnapshotRow]:
     return [SnapshotRow(*row) for row in connection.execute(query)]
 
 
-def get(connection: Connection, model_id: int, entry: int) -> tuple[SnapshotRow, Saved] | None:
-    """Its parts are not read; `parts.filled` does that."""
-    names = *SnapshotRow._fields, "state", "first_part", "last_part"
-    query = select(*(snapshots.c[name] for name in names))
-    query = query.where(snapshots.c.model_id == model_id, snapshots.c.entry == entry)
-    row = connection.execute(query).first()
-    return (SnapshotRow(*row[:-3]), Saved(*row[-3:])) if row else None
+def get(connection: Connection, model_id: int, entry: int) -> Kept | None:
+    column = snapshots.c
+    state = func.coalesce(column.exact_state, column.state)
+    query = select(state, column.first_part, column.last_part, column.size, column.predates_erasure)
+    row = connection.execute(
+        query.where(column.model_id == model_id, column.entry == entry)
+    ).first()
+    return Kept(Saved(*row[:3]), *row[3:]) if row else None
 
 
 def mark_erasure(connection: Connection, model_id: int) -> None:
-    unmarked = (snapshots.c.model_id == model_id, ~snapshots.c.predates_erasure)
-    connection.execute(update(snapshots).where(*unmarked).values(predates_erasure=True))
+    unmarked = ~snapshots.c.predates_erasure | snapshots.c.exact_state.is_not(None)
+    marking = update(snapshots).where(snapshots.c.model_id == model_id, unmarked)
+    connection.execute(marking.values(predates_erasure=True, exact_state=None))
 
 
 def remove(connection: Connection, model_id: int, entries: Collection[int]) -> int:

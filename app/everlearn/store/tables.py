@@ -98,6 +98,7 @@ exemplars = model_table(
     required("marks", LargeBinary),
     required("y", LargeBinary),
     required("x", LargeBinary),
+    Column("checksum", BigInteger),  # null in rows that format 1 wrote
 )
 
 snapshots = model_table(
@@ -110,11 +111,13 @@ snapshots = model_table(
     required("predates_erasure", Boolean),
     required("state", LargeBinary),
     *run_of_parts(),
+    required("size", BigInteger, server_default="0"),  # how many exemplars it has
+    Column("exact_state", LargeBinary),  # with traces of the newest rows, until an erasure
 )
 
 receipts = model_table(
     "receipts",
-    required("key", Text, primary_key=True),
+    required("key", Text, primary_key=True),  # hashed, because it may be an id that is erased
     required("digest", LargeBinary),
     required("created_at", Double),
     required("accepted", Integer),
@@ -132,6 +135,8 @@ pending = model_table(
     required("labels", Text),  # the last few, each with the position at which it was taught
     required("answer", LargeBinary),
     required("x", LargeBinary),
+    required("form", Text, server_default=""),  # of the model's rows, when it was predicted
+    Column("checksum", BigInteger),
     Index("ix_pending_number", "model_id", "number"),
     Index("ix_pending_created_at", "model_id", "created_at"),
 )

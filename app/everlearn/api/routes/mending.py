@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request, Response
 from msgspec import Struct
 from pydantic import Field
 
-from everlearn.api.bodies import Y
+from everlearn.api.bodies import Erasures, Y, read_ids
 from everlearn.api.routing import (
     MODEL,
     Patience,
@@ -37,12 +37,13 @@ class Paging(Query):
 
 
 class Addressing(Query):
-    by: mending.By = None
+    by: mending.By | None = None
     """Without it, digits are a position unless the model has been sent ids of digits."""
 
 
-class Mending(Addressing, Patience):
-    pass
+class Mending(Patience):
+    by: mending.By = "id"
+    """An exemplar without an id is addressed by its position."""
 
 
 class NewY(Strict):
@@ -80,7 +81,14 @@ async def correct_exemplar(request: Request) -> Response:
 async def erase_exemplar(request: Request) -> Response:
     """Erase it from the memory, the journal, the pending rows and every snapshot."""
     query, model, where = Mending.of(request), await model_of(request), request.path_params["id"]
-    return await unless_late(model, mending.erase(model, where, query.by, query.timeout))
+    return await unless_late(model, mending.erase_one(model, where, query.by, query.timeout))
+
+
+@router.post(f"{MODEL}/erasures", **described(mending.Erased, query=Patience, body=Erasures))
+async def erase_exemplars(request: Request) -> Response:
+    """Erase many ids at the cost of one."""
+    query, model = Patience.of(request), await model_of(request)
+    return await unless_late(model, mending.erase(model, await read_ids(request), query.timeout))
 
 
 @router.patch(CLASS, **described(query=Patience, body=NewY, path=("name", "label")))
@@ -129,7 +137,9 @@ async def take_snapshot(request: Request) -> Response:
     return await unless_late(model, snapshots.take(model, note, query.timeout), 201)
 
 
-@router.post(f"{SNAPSHOT}/restore", **described(query=Patience, path=("name", "id")))
+@router.post(
+    f"{SNAPSHOT}/restore", **described(snapshots.Restored, query=Patience, path=("name", "id"))
+)
 async def restore_snapshot(request: Request) -> Response:
     """Bring back weights and memory together. Restoring the snapshot `undo` reverses it."""
     query, model, id = Patience.of(request), await model_of(request), request.path_params["id"]

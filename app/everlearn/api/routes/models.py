@@ -23,7 +23,7 @@ from everlearn.api.routing import (
 from everlearn.service.errors import OutOfTime
 from everlearn.service.live import Goal
 from everlearn.service.model.spec import Spec, SpecChange
-from everlearn.service.requests import archive, mending, reports
+from everlearn.service.requests import archive, commands, mending, reports
 from everlearn.service.requests.reports import Status
 from everlearn.service.worker import quality
 
@@ -67,7 +67,8 @@ async def change_model(request: Request) -> Response:
 
     async def changed() -> Status:
         await mending.reconfigure(model, change, query.timeout)
-        return await reports.status(model)
+        with commands.once_queued():
+            return await reports.status(model)
 
     return await unless_late(model, changed())
 

@@ -19,6 +19,7 @@ from everlearn.service.live import LiveModel
 from everlearn.service.model.lesson import Lesson
 from everlearn.service.model.spec import Task
 from everlearn.service.requests import labels, predicting, teaching
+from everlearn.store import receipts
 
 router = APIRouter(tags=["Teaching and predicting"])
 OTHER_FORMATS = (NDJSON, npz.MEDIA_TYPE)
@@ -107,7 +108,7 @@ async def _store(request: Request, query: Teaching) -> tuple[LiveModel, teaching
         key = sent.decode("latin-1")
         if not (0 < len(key) <= limits.NAME_LENGTH and key.isprintable()):
             raise Invalid(f"An Idempotency-Key is 1 to {limits.NAME_LENGTH} printable characters.")
-        is_large = len(body.data) > INLINE_BYTES
+        key, is_large = receipts.hashed(key), len(body.data) > INLINE_BYTES
         digest = (await off_loop_if(is_large, hashlib.sha256, body.data)).digest()
     delivery = Delivery(Lesson(rows.inputs, rows.y, rows.ids), key, digest, query.wait != "stored")
     name = request.path_params["name"]

@@ -108,8 +108,11 @@ class Correct(Command, tag="Correct"):
 
 
 class Erase(Command, tag="Erase"):
-    address: Address = field(name="address")
-    was_pending: bool = field(name="was_pending")
+    address: Address | list[Address] = field(name="address")
+
+    @property
+    def addresses(self) -> list[Address]:
+        return self.address if isinstance(self.address, list) else [self.address]
 
 
 class Rename(Command, tag="Rename"):
@@ -142,8 +145,18 @@ class Restore(Command, tag="Restore"):
 
 
 class Recover(Restore, tag="Recover"):
-    """A restore of a damaged model: nothing before it, checkpoint or journal, is read."""
+    """What format 1 called the restore of a damaged model."""
 
+
+RESTORES = {Restore.kind(), Recover.kind()}
+TALLIED = {
+    Correct.kind(): "corrections",
+    Rename.kind(): "renames",
+    Merge.kind(): "merges",
+    Retire.kind(): "retirements",
+    Rebuild.kind(): "rebuilds",
+}
+"""The commands that a restore reverses, each with its name in checkpoints and in answers."""
 
 _DECODER = decoder_for(
     Teach

@@ -1,5 +1,6 @@
 """What a model's exemplars look like. It is learned from the stream, never declared."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
@@ -17,8 +18,10 @@ from everlearn.service.model.spec import Spec
 
 T = TypeVar("T")
 Label = str | int | bool
+Key = tuple[type, Label]
 LARGEST_NUMBER = float(np.finfo(np.float32).max)
 DECIMALS = 8
+RETIRED = object()
 LABEL_KINDS = {str: "strings", int: "whole numbers", bool: "booleans"}
 STORED = {
     "width": "width",
@@ -30,6 +33,7 @@ STORED = {
     "outputs": "outputs",
     "y_is_list": "y_is_list",
     "numeric_ids": "numeric_ids",
+    "former": "former",
 }
 """Each stored key, and the attribute that it holds. Files keep the keys, so never edit one."""
 
@@ -50,10 +54,20 @@ class Schema:
     y_is_list: bool = False
     numeric_ids: bool = False
     """Whether an id of digits was ever sent, which makes a position ambiguous as an address."""
+    former: tuple[tuple[Label, int], ...] = ()
+    """Names that were renamed, merged or retired away, each with the serial of its class."""
 
     @cached_property
     def numbers(self) -> dict[Label, int]:
         return {label: number for number, label in enumerate(self.labels) if label is not None}
+
+    @cached_property
+    def _numbers_by_key(self) -> dict[Key, int]:
+        return {_key(label): number for label, number in reversed(self.numbers.items())}
+
+    @cached_property
+    def _former_serials(self) -> dict[Key, int]:
+        return {_key(label): serial for label, serial in self.former}
 
     @cached_property
     def live_numbers(self) -> Array:
@@ -78,13 +92,25 @@ class Schema:
         return self.width is None
 
     @property
-    def form(self) -> tuple[object, ...]:
+    def form(self) -> str:
         """What two schemas must share for a row of one to be readable under the other."""
-        return self.width, bool(self.fields.names), self.outputs
+        return f"{self.width or 0} {bool(self.fields.names):d} {self.outputs or 0}"
 
     def after(self, later: "Schema") -> "Schema":
-        """This schema restored over a later one, keeping what must never go back."""
-        return replace(self, last_serial=later.last_serial, numeric_ids=later.numeric_ids)
+        """This schema restored over a later one, keeping what must never go back.
+
+        Names that its classes were given later become their former names.
+        """
+        names = *later.former, *((name, later.serials[n]) for name, n in later.numbers.items())
+        given = [
+            (name, serial)
+            for name, serial in names
+            if serial in self.numbers_by_serial and self.number_of(name) is None
+        ]
+        former = tuple(dict.fromkeys((*given, *self.former)))[-limits.CLASSES :]
+        return replace(
+            self, last_serial=later.last_serial, numeric_ids=later.numeric_ids, former=former
+        )
 
     def admit(self, lesson: Lesson, spec: Spec) -> tuple["Schema", Array]:
         """Check a lesson, and return the schema that includes it with the lesson's targets."""
@@ -120,7 +146,12 @@ class Schema:
         return self._with_labels(y) if spec.task == "classification" else self._with_numbers(y)
 
     def with_label(self, number: int, label: Label | None) -> "Schema":
-        return replace(self, labels=_with_item(self.labels, number, label))
+        """With None, the class is no more."""
+        former = self.former
+        if number < len(self.labels) and (old := self.labels[number]) is not None:
+            others = (each for each in former if _key(each[0]) != _key(old))
+            former = (*others, (old, self.serials[number]))[-limits.CLASSES :]
+        return replace(self, labels=_with_item(self.labels, number, label), former=former)
 
     def with_merge(self, number: int, into: int) -> "Schema":
         merged = (*self.merged, (self.serials[number], self.serials[into]))[-limits.CLASSES :]
@@ -165,10 +196,27 @@ class Schema:
             raise Invalid("y is beyond 64 bits. Send such labels as strings.", row)
         return y
 
+    def number_of(self, label: Label) -> int | None:
+        """The class with this label, whatever its Unicode form and outer spaces."""
+        exact = self.numbers.get(label) if isinstance(label, str) else None  # format 1 had twins
+        return self._numbers_by_key.get(_key(label)) if exact is None else exact
+
+    def follow(self, y: Any) -> Any:
+        """What a late label means today: its class's present name, or RETIRED."""
+        label = int(y) if isinstance(y, float) and y.is_integer() else y
+        if not self.former or type(label) not in LABEL_KINDS or self.number_of(label) is not None:
+            return y
+        if (serial := self._former_serials.get(_key(label))) is None:
+            return y
+        number = self.numbers_by_serial.get(serial)
+        return RETIRED if number is None else self.labels[number]
+
     def class_number(self, spelled: str) -> int:
         """The class that a path or a query names."""
+        if (number := self.number_of(spelled)) is not None:
+            return number
         for label, number in self.numbers.items():
-            if spelled == (label if isinstance(label, str) else shown(label)):
+            if not isinstance(label, str) and spelled == shown(label):
                 return number
         raise NotFound(
             f"There is no class {shown(spelled)}. The classes are {shown(list(self.numbers))}."
@@ -211,7 +259,7 @@ class Schema:
             number = schema.numbers.get(value) if type(value) is kind else None
             if number is None:
                 label = schema.label(value, row)
-                kind, number = type(label), schema.numbers.get(label)
+                kind, number = type(label), schema.number_of(label)
                 if number is None:
                     number = (*schema.labels, None).index(None)
                     if number == limits.CLASSES:
@@ -249,6 +297,11 @@ class Schema:
             problem = f"y needs at least one number, and each within ±{LARGEST_NUMBER:.2g}."
             raise Invalid(problem, int(fine.argmin()))
         return schema, targets
+
+
+def _key(label: Label) -> Key:
+    plain = unicodedata.normalize("NFC", label.strip()) if isinstance(label, str) else label
+    return type(label), plain
 
 
 def _with_item(items: tuple[T, ...], index: int, item: T) -> tuple[T, ...]:

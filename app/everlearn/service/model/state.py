@@ -20,10 +20,10 @@ from everlearn.service.model.packing import decoder_for, pack, unpack
 from everlearn.service.model.rows import held_from, in_batches, rows_from
 from everlearn.service.model.schema import Schema, read_schema
 from everlearn.service.model.spec import Spec, read_spec
+from everlearn.service.model.tally import Runs, Tally
 from everlearn.store.records import Checkpoint, ExemplarRow, Saved
 
 FORMAT = 2
-UNDONE_RUNS = 200
 
 
 class Failure(Struct):
@@ -40,8 +40,8 @@ class Progress(Struct):
 
     entry: int = field(name="entry", default=0)
     learned: int = field(name="learned", default=0)
-    undone: list[tuple[int, int]] = field(name="undone", default_factory=list)
-    """Runs of positions, as (after, up to), whose learning a restore has undone."""
+    undone: Runs = field(name="undone", default_factory=list)
+    """The positions whose learning a restore has undone."""
     erased_since_rebuild: bool = field(name="erased_since_rebuild", default=False)
     set_aside: list[Failure] = field(name="set_aside", default_factory=list)
     rehearsal_failed: bool = field(name="rehearsal_failed", default=False)
@@ -52,10 +52,15 @@ class Progress(Struct):
     """The number of the newest pending row to have been labelled."""
     disordered_until: int = field(name="disordered_until", default=0)
     """The position up to which late labels are taken to come out of order."""
+    tallies: dict[str, Tally] = field(name="tallies", default_factory=dict)
+    """Of the commands that a restore reverses; see `TALLIED`."""
 
-    def undone_up_to(self, position: int) -> list[tuple[int, int]]:
-        """The runs that are undone once a model at `position` is restored to this point."""
-        return [*self.undone, (self.learned, position)][-UNDONE_RUNS:]
+    @property
+    def rows(self) -> Tally:
+        return Tally(self.learned, self.undone)
+
+    def count(self, name: str) -> None:
+        self.tallies = self.tallies | {name: self.tallies.get(name, Tally()).plus_one()}
 
 
 class Summary(Struct, frozen=True):
@@ -68,6 +73,9 @@ class Summary(Struct, frozen=True):
     erased_since_rebuild: bool = field(name="erased_since_rebuild", default=False)
     set_aside: list[Failure] = field(name="set_aside", default_factory=list)
     quality: dict[str, Any] | None = field(name="quality", default=None)
+    undone: Runs = field(name="undone", default_factory=list)
+    tallies: dict[str, Tally] = field(name="tallies", default_factory=dict)
+    """These two outlive a damaged checkpoint, so that its restore can say what it reversed."""
 
 
 class Header(Struct):
@@ -172,6 +180,8 @@ class State:
             erased_since_rebuild=self.progress.erased_since_rebuild,
             set_aside=self.progress.set_aside,
             quality=next(iter(self.quality.points(last=1)), None),
+            undone=self.progress.undone,
+            tallies=self.progress.tallies,
         )
 
     def view(self) -> View:

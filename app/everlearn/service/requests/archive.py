@@ -19,8 +19,9 @@ from everlearn.service.model.parts import joined
 from everlearn.service.model.rows import columns_of
 from everlearn.service.model.state import FORMAT, Header, State, Stored
 from everlearn.service.service import Service
+from everlearn.service.trainer import loading
 from everlearn.service.worker import quality
-from everlearn.store import checkpoints, exemplars, models
+from everlearn.store import checkpoints, models
 from everlearn.store.records import ExemplarRow
 
 BYTE_COLUMNS = ("id", "marks", "y", "x")
@@ -36,8 +37,8 @@ async def export(model: LiveModel) -> dict[str, Array]:
     await model.reach(Goal(row.entries, checkpointed=True), limits.WAIT_SECONDS)
 
     def read(connection: Connection) -> dict[str, Array]:
-        _, saved = checkpoints.load(connection, model.id)
-        return _arrays(joined(saved), list(exemplars.live(connection, model.id)))
+        current, saved = checkpoints.load(connection, model.id)
+        return _arrays(joined(saved), list(loading.memory(connection, current)))
 
     arrays = await model.read(read)
     if sum(array.nbytes for array in arrays.values()) > limits.ARCHIVE_BYTES - limits.MIB:

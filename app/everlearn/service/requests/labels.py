@@ -1,7 +1,7 @@
 """Late labels: keep each row predicted under an id, and teach it when its label comes."""
 
-import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import msgspec
@@ -12,13 +12,14 @@ from sqlalchemy import Connection
 from everlearn.learning.batch import Array, Forecast
 from everlearn.learning.evidence.scores import CHANCE, IS_FIRST_LABEL, SAID, SURENESS, TRUTH, score
 from everlearn.service import limits
+from everlearn.service.clock import clock
 from everlearn.service.errors import Invalid
 from everlearn.service.intake import append_teaching, check_room
 from everlearn.service.live import LiveModel
 from everlearn.service.model.entries import Scores, Teach
 from everlearn.service.model.lesson import Inputs, Lesson
-from everlearn.service.model.schema import Schema, read_schema
-from everlearn.service.model.spec import read_spec
+from everlearn.service.model.schema import RETIRED, Schema, read_schema
+from everlearn.service.model.spec import Spec, read_spec
 from everlearn.service.requests.teaching import Position
 from everlearn.store import models, pending
 from everlearn.store.models import ModelRow
@@ -33,7 +34,9 @@ class Labelled(Struct):
     corrected: int
     unchanged: int
     missing: list[str]
-    """Ids that are not held: never predicted, expired or erased."""
+    """Ids that are not held: never predicted, expired, erased or damaged."""
+    retired: list[str]
+    """Ids whose label names a retired class, and so was not taught."""
     position: Position
 
 
@@ -53,65 +56,106 @@ async def keep(
     def write(connection: Connection) -> None:
         schema.with_inputs(inputs, model.spec)  # refuse now what could never be taught
         triples = zip(ids, answers, inputs.stored(), strict=True)
-        rows = [PendingRow(id, answer, x) for id, answer, x in triples if id is not None]
-        kept, now = model.spec.late_labels, time.time()
-        row = models.get(connection, model.id, lock=True)
+        form = schema.form
+        rows = [PendingRow(id, answer, x, form) for id, answer, x in triples if id is not None]
+        row, kept = model.lock(connection), model.spec.late_labels
         if (with_ids := read_schema(row.schema).with_ids(ids).text) != row.schema:
             models.change(connection, model.id, schema=with_ids)
-        newest = pending.add(connection, row, rows, now)
-        pending.expire(connection, model.id, newest - kept.rows, now - kept.days * limits.DAY)
+        held = pending.find(connection, model.id, [each.id for each in rows])
+        fresh = _with_new_inputs(rows, held, schema.takes_records)
+        pending.erase(connection, model.id, [id for id in fresh if id in held])
+        newest = pending.add(connection, row, list(fresh.values()), clock.latest())
+        too_old = clock.earliest() - kept.days * limits.DAY
+        pending.expire(connection, model.id, newest - kept.rows, too_old)
 
     await model.database.write_async(write)
 
 
+def _with_new_inputs(
+    rows: list[PendingRow], held: dict[str, PendingRow], are_records: bool
+) -> dict[str, PendingRow]:
+    """A label belongs to an id's newest input, and is scored on the first answer to that input."""
+
+    def sent(row: PendingRow) -> bytes:
+        # After a record's newline comes its embedding, which rounding may change.
+        return row.x.partition(b"\n")[0] if are_records else row.x
+
+    fresh: dict[str, PendingRow] = {}
+    for row in rows:
+        earlier = fresh.get(row.id) or held.get(row.id)
+        if earlier is None or earlier.form != row.form or sent(earlier) != sent(row):
+            fresh[row.id] = row
+    return fresh
+
+
 async def label(model: LiveModel, ids: Sequence[str], y: Sequence[Any]) -> Labelled:
     learned = (await model.current()).summary.learned
-    entry, answer = await model.database.write_async(_label, model.id, ids, y)
+    entry, answer = await model.database.write_async(_label, model, ids, y)
     model.wake(entry)
     answer.position.learned = learned
     return answer
 
 
 def _label(
-    connection: Connection, model_id: int, ids: Sequence[str], y: Sequence[Any]
+    connection: Connection, live: LiveModel, ids: Sequence[str], y: Sequence[Any]
 ) -> tuple[int, Labelled]:
-    model = models.get(connection, model_id, lock=True)
+    model = live.lock(connection)
     spec, schema = read_spec(model.spec), read_schema(model.schema)
-    _, sent = schema.with_answers(y, spec)
-    held = pending.find(connection, model_id, ids)
+    y = list(map(schema.follow, y))
+    sent = _targets(y, schema, spec)
+    found, form = pending.find(connection, model.id, ids), schema.form
+    held = {id: row for id, row in found.items() if row.form == form}
     earlier = {id: _standing_target(row, model, schema) for id, row in held.items()}
     last_row = {id: row for row, id in enumerate(ids)}  # within a request, the last label counts
     missing = [id for id in last_row if id not in held]
+    retired = [id for id, row in last_row.items() if id in held and row not in sent]
     changed = [
-        row for id, row in last_row.items() if id in held and not _same(earlier[id], sent[row])
+        row
+        for id, row in last_row.items()
+        if id in held and row in sent and not _same(earlier[id], sent[row])
     ]
     rows = [held[ids[row]] for row in changed]
     corrected = [row for row in rows if earlier[row.id] is not None]
     position = Position(model.stored + len(rows), 0)
-    unchanged = len(last_row) - len(rows) - len(missing)
-    answer = Labelled(len(rows), len(corrected), unchanged, missing, position)
+    unchanged = len(last_row) - len(rows) - len(missing) - len(retired)
+    answer = Labelled(len(rows), len(corrected), unchanged, missing, retired, position)
     if not rows:
         return model.entries, answer
 
     check_room(model)
     inputs = Inputs.from_stored([row.x for row in rows], schema.takes_records)
     lesson = Lesson(inputs, [y[row] for row in changed], [row.id for row in rows])
-    try:
+    with _naming(changed):  # a field may since have been taught with another type
         schema, targets = schema.admit(lesson, spec)
-    except Invalid as error:  # a field has since been taught with another type
-        raise Invalid(error.reason, changed[(error.row or 1) - 1]) from None
     teach = Teach.of(inputs, targets, lesson.ids)
     teach.served = _scores(rows, targets, schema)
     teach.served.scored[:, 0, IS_FIRST_LABEL] = [earlier[row.id] is None for row in rows]
     if corrected:
         teach.withdrawn = _scores(corrected, np.array([earlier[r.id] for r in corrected]), schema)
     kept = (targets if schema.outputs else np.array(schema.serials)[targets]).tolist()
-    histories = {
-        row.id: _with_label(row.labels, label, position.stored)
+    labelled = (
+        row._replace(labels=_with_label(row.labels, label, position.stored))
         for row, label in zip(rows, kept, strict=True)
-    }
-    pending.label(connection, model_id, histories)
+    )
+    pending.label(connection, model.id, labelled)
     return append_teaching(connection, model, teach, schema), answer
+
+
+def _targets(y: Sequence[Any], schema: Schema, spec: Spec) -> dict[int, Any]:
+    """Check the labels, and give each row's target unless its class is retired."""
+    rows = [row for row, label in enumerate(y) if label is not RETIRED]
+    with _naming(rows):
+        targets = schema.with_answers([y[row] for row in rows], spec)[1] if rows else ()
+    return dict(zip(rows, targets, strict=True))
+
+
+@contextmanager
+def _naming(rows: list[int]) -> Iterator[None]:
+    """Have an error among some of a request's rows give its row in the whole request."""
+    try:
+        yield
+    except Invalid as error:
+        raise Invalid(error.reason, rows[(error.row or 1) - 1]) from None
 
 
 def _with_label(history: str, label: Any, position: int) -> str:

@@ -1,22 +1,14 @@
 """Commands that change a live model. Each is checked and journalled, then applied in its turn."""
 
 import re
-import time
-from collections.abc import Callable
+from collections.abc import Sequence
+from itertools import compress
 from typing import Any, Literal
 
-import msgspec
+from msgspec import Struct
 from sqlalchemy import Connection
 
-from everlearn.service.errors import (
-    Conflict,
-    Invalid,
-    ModelFault,
-    NotFound,
-    OutOfTime,
-    ServerFault,
-    SetAside,
-)
+from everlearn.service.errors import Conflict, Invalid, NotFound, OutOfTime, ServerFault
 from everlearn.service.live import Goal, LiveModel
 from everlearn.service.model.entries import (
     Address,
@@ -26,21 +18,20 @@ from everlearn.service.model.entries import (
     Merge,
     Rebuild,
     Reconfigure,
-    Recover,
     Rename,
     Retire,
 )
 from everlearn.service.model.rows import Exemplar
 from everlearn.service.model.schema import Schema, read_schema, shown
 from everlearn.service.model.spec import SpecChange, read_spec
+from everlearn.service.requests.commands import run
+from everlearn.service.service import scrub
 from everlearn.service.worker import looks
 from everlearn.service.worker.applying import Outcome
-from everlearn.store import journal, models, outcomes, pending
+from everlearn.store import models, pending
 from everlearn.store.models import ModelRow
 
-By = Literal["id", "position"] | None
-Prepare = Callable[[Connection, ModelRow, Schema], tuple[Command, Schema]]
-"""Checks a command in the transaction that appends it, and gives the schema that follows it."""
+By = Literal["id", "position"]
 
 NUMBER = re.compile("[0-9]{1,18}")
 INFLUENCE = (
@@ -49,9 +40,18 @@ INFLUENCE = (
 )
 
 
-async def look_up(model: LiveModel, where: str, by: By, timeout: float = 60) -> Exemplar:
+class Erased(Struct):
+    erased: list[Address]
+    missing: list[Address]
+    """Nothing was held under these. No file holds anything of them either."""
+    note: str
+
+
+async def look_up(model: LiveModel, where: str, by: By | None, timeout: float = 60) -> Exemplar:
+    """Only looking may guess whether digits are an id or a position."""
     row = await model.database.read_async(models.get, model.id)
-    address = _address(where, by, read_schema(row.schema))
+    is_position = NUMBER.fullmatch(where) and not read_schema(row.schema).numeric_ids
+    address = _address(where, by or ("position" if is_position else "id"))
     try:
         await model.reach(Goal(row.entries), timeout)
     except OutOfTime:  # not 202, which would promise a correction that is not journalled yet
@@ -68,27 +68,35 @@ async def correct(model: LiveModel, where: str, by: By, y: Any, timeout: float) 
     address = held.id or held.position
 
     def prepare(connection: Connection, row: ModelRow, schema: Schema) -> tuple[Command, Schema]:
+        nonlocal y
         schema, targets = schema.with_answers([y], model.spec)
+        y = y if schema.outputs else schema.answers(targets)[0]  # as its class spells it
         return Correct(address, targets), schema
 
-    if not (await run(model, prepare, timeout))["found"]:
+    if not (await run(model, prepare, timeout))["applied"]:
         raise NotFound(_not_held(address))
     return {"corrected": address, "y": y}
 
 
-async def erase(model: LiveModel, where: str, by: By, timeout: float) -> Outcome:
-    address: Address = where
+async def erase(model: LiveModel, addresses: Sequence[Address], timeout: float) -> Erased:
+    addresses, found = list(dict.fromkeys(addresses)), set[Address]()
 
     def prepare(connection: Connection, row: ModelRow, schema: Schema) -> tuple[Command, Schema]:
-        nonlocal address
-        address = _address(where, by, schema)
-        # Here and not in the trainer, or a label could still put it back in the journal.
-        was_pending = isinstance(address, str) and pending.erase(connection, row.id, address)
-        return Erase(address, was_pending), schema
+        # Here and not in the trainer, or a label could still put one back in the journal.
+        ids = [address for address in addresses if isinstance(address, str)]
+        found.update(pending.erase(connection, row.id, ids))
+        return Erase(list(addresses)), schema
 
-    outcome = await run(model, prepare, timeout)
-    await model.database.scrub_if_due()  # erasures that overlap share one
-    if not outcome["found"]:
+    outcome = await run(model, prepare, timeout, frees=True)
+    found.update(compress(addresses, outcome["found"]))
+    await scrub(model.database, "The erasure is applied")
+    erased = [address for address in addresses if address in found]
+    return Erased(erased, [address for address in addresses if address not in found], INFLUENCE)
+
+
+async def erase_one(model: LiveModel, where: str, by: By, timeout: float) -> Outcome:
+    address = _address(where, by)
+    if (await erase(model, [address], timeout)).missing:
         raise NotFound(f"{_not_held(address)} {INFLUENCE}")
     return {"erased": address, "note": INFLUENCE}
 
@@ -97,10 +105,11 @@ async def rename(model: LiveModel, spelled: str, y: Any, timeout: float) -> Outc
     merged = False
 
     def prepare(connection: Connection, row: ModelRow, schema: Schema) -> tuple[Command, Schema]:
-        nonlocal merged
+        nonlocal merged, y
         number, label = schema.class_number(spelled), schema.label(y)
-        into = schema.numbers.get(label, number)
-        if merged := into != number:
+        into = schema.number_of(label)
+        if into is not None and into != number:
+            merged, y = True, schema.labels[into]
             return Merge(number, into), schema.with_merge(number, into)
         return Rename(), schema.with_label(number, label)
 
@@ -128,39 +137,17 @@ async def reconfigure(model: LiveModel, change: SpecChange, timeout: float) -> N
 
 async def rebuild(model: LiveModel, timeout: float) -> Outcome:
     outcome = await run(model, lambda _, row, schema: (Rebuild(), schema), timeout)
-    if not outcome["held"]:
+    if not outcome["applied"]:
         raise Conflict("The memory is empty, so there is nothing to rebuild from. Nothing changed.")
     return {"rebuilt_from": outcome["held"]}
 
 
-async def run(model: LiveModel, prepare: Prepare, timeout: float) -> Outcome:
-    """Journal a command, and wait until it is applied and checkpointed."""
-
-    def append(connection: Connection) -> ModelRow:
-        row = models.get(connection, model.id, lock=True)
-        command, schema = prepare(connection, row, read_schema(row.schema))
-        if row.fault and not isinstance(command, Recover):
-            raise ModelFault(row.fault)
-        journal.append(connection, row, [command.draft()], schema.text, time.time())
-        return models.get(connection, model.id)
-
-    row = await model.database.write_async(append)
-    model.hear(row)
-    await model.reach(Goal(row.entries, checkpointed=True), timeout)
-    outcome = await model.database.read_async(outcomes.get, model.id, row.entries)
-    if outcome is None:
-        raise SetAside(f"The change could not be applied. The status of {model.name} says why.")
-    return msgspec.json.decode(outcome) | {"entry": row.entries}
-
-
-def _address(where: str, by: By, schema: Schema) -> Address:
-    is_number = NUMBER.fullmatch(where)
-    if by == "position" and not is_number:
+def _address(where: str, by: By) -> Address:
+    if by == "position" and not NUMBER.fullmatch(where):
         raise Invalid(f"{shown(where)} is not a position.")
     if not where.isprintable():
         raise Invalid("An id has no control characters.")
-    is_position = by == "position" or (by is None and is_number and not schema.numeric_ids)
-    return int(where) if is_position else where
+    return int(where) if by == "position" else where
 
 
 def _not_held(address: Address) -> str:

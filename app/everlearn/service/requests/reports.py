@@ -13,6 +13,7 @@ from everlearn.service.model.state import Failure, View, read_summary
 from everlearn.service.requests.teaching import Position
 from everlearn.service.service import Service
 from everlearn.store import models, snapshots
+from everlearn.store.database import Unavailable
 from everlearn.store.models import ModelRow
 
 
@@ -68,9 +69,20 @@ async def status(model: LiveModel, timeout: float = 60) -> Status:
     return answer
 
 
+async def position(model: LiveModel) -> Position:
+    """As far as it is known, even without the database."""
+    learned = model.view.summary.learned if model.view else 0
+    try:
+        row = await model.database.read_async(models.get, model.id)
+    except Unavailable:
+        return Position(learned, learned)
+    return Position(row.stored, max(learned, read_summary(row.summary).learned))
+
+
 async def statuses(service: Service) -> list[Status]:
     """Of every model, loading none."""
-    seen = {model.id: (model, model.view) for model in service.models}
+    is_ahead = not service.database.shared  # a replica's view is at best the newest checkpoint
+    seen = {model.id: (model, model.view if is_ahead else None) for model in service.models}
     rows = await service.database.read_async(models.every)
     return [_status(row, *seen.get(row.id, (None, None))) for row in rows]
 

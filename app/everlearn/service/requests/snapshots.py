@@ -1,31 +1,40 @@
 """Taking, restoring and deleting snapshots."""
 
 from contextlib import suppress
-from typing import cast
 
 import msgspec
+from msgspec import Struct
 from sqlalchemy import Connection
 
 from everlearn.service import limits
 from everlearn.service.errors import Conflict, Damaged, NotFound
 from everlearn.service.live import LiveModel
-from everlearn.service.model.entries import (
-    Command,
-    Erase,
-    Recover,
-    Restore,
-    TakeSnapshot,
-    read_entry,
-)
+from everlearn.service.model.entries import Command, Restore, TakeSnapshot
 from everlearn.service.model.parts import joined
 from everlearn.service.model.schema import Schema, read_schema, shown
-from everlearn.service.model.state import FORMAT, read_stored
-from everlearn.service.requests.mending import NUMBER, run
+from everlearn.service.model.state import Header
+from everlearn.service.requests.commands import run
+from everlearn.service.requests.mending import NUMBER
 from everlearn.service.trainer import saving
 from everlearn.service.worker.applying import Outcome
 from everlearn.service.worker.messages import REQUESTED
-from everlearn.store import checkpoints, journal, models, pending, snapshots
+from everlearn.store import journal, models, parts, pending, snapshots
+from everlearn.store.database import Unavailable
 from everlearn.store.models import ModelRow
+
+
+class Restored(Struct):
+    restored: int
+    undo: int | None
+    """The snapshot whose restoring reverses this; null if the model was too damaged to open."""
+    undone: int
+    brought_back: int
+    reversed: dict[str, int]
+    """How many rows, corrections, renames, merges, retirements, rebuilds and pending_rows."""
+    reinstated: dict[str, int]
+    """The same, of what an earlier restore had reversed."""
+    left_out: int
+    """The snapshot's exemplars that are damaged."""
 
 
 async def take(model: LiveModel, note: str, timeout: float) -> Outcome:
@@ -39,53 +48,55 @@ async def take(model: LiveModel, note: str, timeout: float) -> Outcome:
     return {"id": (await run(model, prepare, timeout))["entry"]}
 
 
-async def restore(model: LiveModel, id: str, timeout: float) -> Outcome:
-    snapshot = _number(id)
+async def restore(model: LiveModel, id: str, timeout: float) -> Restored:
+    snapshot, shelved, unshelved = _number(id), 0, 0
+    header = await model.database.read_at_length(_checked_header, model.id, id)
 
     def prepare(connection: Connection, row: ModelRow, now: Schema) -> tuple[Command, Schema]:
-        if (found := snapshots.get(connection, row.id, snapshot)) is None:
+        nonlocal shelved, unshelved
+        if all(each.entry != snapshot for each in snapshots.every(connection, row.id)):
             raise _missing(id)
-        try:
-            header = read_stored(found[1].state).header
-        except Damaged as error:
-            raise Conflict(f"Snapshot {id} is damaged ({error}). Restore another.") from None
         schema = read_schema(header.schema).after(now)
         if schema.form != now.form:
-            pending.erase_all(connection, row.id)  # they could never be taught
-        undone = msgspec.json.encode(header.progress.undone_up_to(row.stored)).decode()
+            shelved, unshelved = (pending.count(connection, row.id, s.form) for s in (now, schema))
+        undone = msgspec.json.encode(header.progress.rows.restored_at(row.stored).undone).decode()
         models.change(connection, row.id, fault=None, undone=undone)
-        if not (row.fault or model.fault or _is_damaged(connection, row.id)):
-            return Restore(snapshot), schema
-        # Recovery skips the journal, but an erasure in it has been promised.
-        for payload in journal.of_kind(connection, row.id, Erase.kind()).values():
-            with suppress(Damaged):
-                saving.erase(connection, row.id, cast(Erase, read_entry(payload)).address)
-        return Recover(snapshot), schema
+        return Restore(snapshot), schema
 
     outcome = await run(model, prepare, timeout)
-    await model.database.scrub_if_due()
-    return {"restored": snapshot} | {
-        key: outcome[key] for key in ("undone", "brought_back", "undo")
-    }
+    with suppress(Unavailable):  # a recovery may have done erasures, but the restore is done anyway
+        await model.database.scrub_if_due()
+    return Restored(
+        restored=snapshot,
+        undo=outcome["undo"],
+        undone=outcome["reversed"]["rows"],
+        brought_back=outcome["reinstated"]["rows"],
+        reversed=outcome["reversed"] | {"pending_rows": shelved},
+        reinstated=outcome["reinstated"] | {"pending_rows": unshelved},
+        left_out=outcome["left_out"],
+    )
 
 
 async def delete(model: LiveModel, id: str) -> Outcome:
     def write(connection: Connection) -> None:
-        models.get(connection, model.id, lock=True)
-        if saving.restore_is_queued(connection, model.id):
+        model.lock(connection)
+        if saving.last_queued_restore(connection, model.id):
             raise Conflict("A snapshot is being restored. Try again when that has finished.")
         if not snapshots.remove(connection, model.id, [_number(id)]):
             raise _missing(id)
 
-    await model.database.write_async(write)
+    await model.database.write_to_free(write)
     return {"deleted": _number(id)}
 
 
-def _is_damaged(connection: Connection, model_id: int) -> bool:
+def _checked_header(connection: Connection, model_id: int, id: str) -> Header:
+    """A restore cannot be skipped once it is queued, so its weights must be known to be whole."""
+    if (kept := snapshots.get(connection, model_id, _number(id))) is None:
+        raise _missing(id)
     try:
-        return joined(checkpoints.load(connection, model_id)[1]).header.format != FORMAT
-    except Damaged:
-        return True
+        return joined(parts.filled(connection, model_id, kept.saved)).header
+    except Damaged as error:
+        raise Conflict(f"Snapshot {id} is damaged ({error}). Restore another.") from None
 
 
 def _number(id: str) -> int:

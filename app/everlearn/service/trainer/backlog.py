@@ -2,22 +2,25 @@
 
 from collections import deque
 
+from everlearn.service.errors import Damaged
 from everlearn.service.live import LiveModel
 from everlearn.service.model.entries import (
     ENTRY_BYTES,
     ENTRY_ROWS,
     EndTrickle,
+    Erase,
     Rehearse,
     Teach,
     Trickle,
 )
 from everlearn.service.worker.messages import Unit
-from everlearn.store import journal
+from everlearn.store import journal, models
 from everlearn.store.models import NotOwner
 from everlearn.store.records import JournalRow
 
 READ_AHEAD, SMALL_READ_AHEAD = 8, 64  # entries
 LEARNING = {each.kind() for each in (Teach, Trickle, EndTrickle, Rehearse)}
+ERASING = {Erase.kind()}
 
 
 class Backlog:
@@ -33,13 +36,17 @@ class Backlog:
         return bool(self._trickle)
 
     async def next(self) -> list[Unit]:
-        """One command, or about an entry's worth of learning. They stay until they are `done`."""
+        """One command, a run of erasures, or about an entry's worth of learning.
+
+        They stay until they are `done`.
+        """
         while not self._units and await self._read_more():
             pass
         units: list[Unit] = []
         rows = size = 0
+        alike = ERASING if self._units and self._units[0].kind in ERASING else LEARNING
         for unit in self._units:
-            if unit.kind not in LEARNING:
+            if unit.kind not in alike:
                 return units or [unit]
             units.append(unit)
             rows, size = rows + unit.rows, size + unit.bytes
@@ -58,14 +65,17 @@ class Backlog:
         rows = await model.database.read_async(
             journal.after, model.id, self._last_read, self._limit
         )
-        if rows and rows[0].entry != self._last_read + 1:
-            raise NotOwner  # only another replica's checkpoint leaves a gap
+        if not rows or rows[-1].entry != self._last_read + len(rows):
+            now = await model.database.read_async(models.get, model.id)
+            if now.checkpointed > self._last_read:  # by another replica
+                raise NotOwner
+            raise Damaged("an entry of its journal is missing")
         self._last_read += len(rows)
         is_small = sum(len(row.payload) for row in rows) < ENTRY_BYTES / SMALL_READ_AHEAD
         self._limit = SMALL_READ_AHEAD if is_small else READ_AHEAD
         for row in rows:
             self._take(row)
-        return bool(rows)
+        return True
 
     def _take(self, row: JournalRow) -> None:
         if row.kind != Trickle.kind():

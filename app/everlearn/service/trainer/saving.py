@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import msgspec
@@ -10,7 +10,8 @@ from sqlalchemy import Connection
 
 from everlearn.service import limits
 from everlearn.service.allocator import release_free_memory
-from everlearn.service.model.entries import Address, Recover, Restore
+from everlearn.service.clock import clock
+from everlearn.service.model.entries import RESTORES, Address
 from everlearn.service.model.state import read_summary
 from everlearn.service.worker.messages import AUTOMATIC, BEFORE_RESTORE, Extras
 from everlearn.store import (
@@ -26,6 +27,7 @@ from everlearn.store import (
     snapshots,
 )
 from everlearn.store.database import Database
+from everlearn.store.models import ModelRow
 from everlearn.store.records import Checkpoint
 from everlearn.store.snapshots import SnapshotRow
 
@@ -34,26 +36,28 @@ KEPT_BEFORE_RESTORE = 5
 KEPT_AUTOMATIC = {1: 3, 3600: 12, limits.DAY: 7}
 """The first automatic snapshot in each of the last so many periods of so many seconds."""
 
+Lock = Callable[[Connection], ModelRow]
+"""Locks the model's row, or raises if the checkpoint may no longer be written."""
+
 
 async def save(
     database: Database,
-    model_id: int,
-    epoch: int,
+    lock: Lock,
     checkpoint: Checkpoint,
     extras: Extras,
     snapshot: bytes | None,
 ) -> None:
     """Large weights are written ahead, a part at a time, so that other writers get their turns."""
     saved = checkpoint.saved
+    write = database.write_to_free if extras.erasures else database.write_async
 
     def write_ahead(connection: Connection, number: int, part: bytes) -> None:
-        models.lock_as_owner(connection, model_id, epoch)
-        parts.add(connection, model_id, number, [part])
+        parts.add(connection, lock(connection).id, number, [part])
 
     for number, part in enumerate(saved.parts[:-1], saved.last_part + 1 - len(saved.parts)):
-        await database.write_async(write_ahead, number, part)
+        await write(write_ahead, number, part)
     rest = checkpoint._replace(saved=saved._replace(parts=saved.parts[-1:]))
-    await database.write_async(_commit, model_id, epoch, rest, extras, snapshot)
+    await write(_commit, lock, rest, extras, snapshot)
 
 
 async def tidy(database: Database) -> None:
@@ -65,40 +69,49 @@ async def tidy(database: Database) -> None:
 def next_snapshot_time(connection: Connection, model_id: int) -> float:
     kept = snapshots.every(connection, model_id)
     times = [row.created_at + SNAPSHOT_SECONDS for row in kept if row.kind == AUTOMATIC]
-    return max(times, default=models.get(connection, model_id).created_at + FIRST_SNAPSHOT_SECONDS)
+    first = models.get(connection, model_id).created_at + FIRST_SNAPSHOT_SECONDS
+    return times[-1] if times else first
+
+
+def is_snapshot_due(due: float, stored_at: float) -> bool:
+    """Before learning rows that were stored then. A clock that was ahead may have set either."""
+    now = time.time()
+    return min(stored_at, now) >= due or due > now + 2 * SNAPSHOT_SECONDS
 
 
 def _commit(
     connection: Connection,
-    model_id: int,
-    epoch: int,
+    lock: Lock,
     checkpoint: Checkpoint,
     extras: Extras,
     snapshot: bytes | None,
 ) -> None:
-    model, now = models.lock_as_owner(connection, model_id, epoch), time.time()
+    model, entry, saved = lock(connection), checkpoint.entry, checkpoint.saved
     checkpoints.save(connection, model, checkpoint)
-    receipts.keep_newest(connection, model_id, limits.RECEIPTS)
-    summary, outcome = read_summary(checkpoint.summary), extras.outcome
+    receipts.keep_newest(connection, model.id, limits.RECEIPTS)
+    summary = read_summary(checkpoint.summary)
     if extras.snapshot and snapshot:
         marked = summary.erased_since_rebuild
-        row = SnapshotRow(checkpoint.entry, *extras.snapshot, now, summary.learned, marked)
-        snapshots.keep(connection, model_id, row, checkpoint.saved._replace(state=snapshot))
-    if (extras.snapshot or extras.whole_memory) and not restore_is_queued(connection, model_id):
-        snapshots.remove(connection, model_id, list(expired(snapshots.every(connection, model_id))))
-    if extras.erase is not None and erase(connection, model_id, extras.erase):
-        outcome = {"found": True}
+        row = SnapshotRow(entry, *extras.snapshot, time.time(), summary.learned, marked)
+        exact = saved.state if row.kind == BEFORE_RESTORE else None
+        snapshots.keep(
+            connection, model.id, row, saved._replace(state=snapshot), summary.size, exact
+        )
+    if (extras.snapshot or extras.whole_memory) and not last_queued_restore(connection, model.id):
+        snapshots.remove(connection, model.id, list(expired(snapshots.every(connection, model.id))))
+    if extras.erasures:
+        erase(connection, model.id, extras.erasures)
     if extras.set_aside is not None:
-        set_aside.put(connection, model_id, checkpoint.entry, _json(extras.set_aside))
-        set_aside.drop_before(connection, model_id, summary.set_aside[0].entry)
-    if outcome is not None:
-        outcomes.add(connection, model_id, checkpoint.entry, _json(outcome), now)
+        set_aside.put(connection, model.id, entry, _json(extras.set_aside))
+        set_aside.drop_before(connection, model.id, summary.set_aside[0].entry)
+    if extras.outcome is not None:
+        outcomes.add(connection, model.id, entry, _json(extras.outcome), clock.latest())
 
 
-def restore_is_queued(connection: Connection, model_id: int) -> bool:
-    """No snapshot may go while one is about to be restored."""
-    kinds = Restore.kind(), Recover.kind()
-    return any(journal.of_kind(connection, model_id, kind) for kind in kinds)
+def last_queued_restore(connection: Connection, model_id: int) -> int:
+    """Its entry, or 0. No snapshot may go while one is about to be restored."""
+    kinds = journal.kinds(connection, model_id)
+    return max((entry for entry, kind in kinds.items() if kind in RESTORES), default=0)
 
 
 def expired(kept: list[SnapshotRow]) -> Iterator[int]:
@@ -111,17 +124,23 @@ def expired(kept: list[SnapshotRow]) -> Iterator[int]:
     yield from unwanted
 
 
-def erase(connection: Connection, model_id: int, address: Address) -> bool:
-    found = exemplars.erase(connection, model_id, address)
+def erase(
+    connection: Connection, model_id: int, erasures: Mapping[int, Mapping[Address, bool]]
+) -> None:
+    """See `Extras.erasures`. Each outcome says which were found, by their order and not by name."""
+    addresses = {address for erasure in erasures.values() for address in erasure}
+    found = exemplars.erase(connection, model_id, list(addresses))
     for entry, text in set_aside.every(connection, model_id).items():
-        rows = msgspec.json.decode(text)
-        others = [row for row in rows if (row["id"] or row["position"]) != address]
-        if len(others) < len(rows):
-            found = True
+        rows = [(row["id"] or row["position"], row) for row in msgspec.json.decode(text)]
+        if among := addresses.intersection(address for address, _ in rows):
+            found |= among
+            others = [row for address, row in rows if address not in among]
             set_aside.put(connection, model_id, entry, _json(others))
     snapshots.mark_erasure(connection, model_id)
     server.ask_for_scrub(connection)
-    return found
+    for entry, erasure in erasures.items():
+        outcome = {"found": [held or address in found for address, held in erasure.items()]}
+        outcomes.add(connection, model_id, entry, _json(outcome), clock.latest())
 
 
 def _json(value: Any) -> str:

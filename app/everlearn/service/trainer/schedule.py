@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, cast
 
 from sqlalchemy import Connection
@@ -12,7 +13,7 @@ from sqlalchemy import Connection
 from everlearn.learning.batch import Array
 from everlearn.service import limits
 from everlearn.service.live import LiveModel
-from everlearn.service.model.entries import EndTrickle, Entry, Recover, Rehearse, Restore
+from everlearn.service.model.entries import RESTORES, EndTrickle, Entry, Rehearse, Restore
 from everlearn.service.trainer import loading, saving
 from everlearn.service.trainer.backlog import Backlog
 from everlearn.service.trainer.pool import Copy
@@ -57,7 +58,8 @@ class Schedule:
     def __init__(
         self, model: LiveModel, epoch: int, run: Run, opened: Report, snapshot_due: float
     ) -> None:
-        self.reached, self._model, self._epoch, self._run = opened, model, epoch, run
+        self.reached, self._model, self._run = opened, model, run
+        self._lock = partial(model.lock_as_owner, epoch=epoch)
         self._backlog, self._unsaved = Backlog(model, opened.entry), Unsaved()
         self._snapshot_due = snapshot_due
         self._published, self._published_at, self._publishing_took = -1, 0.0, 0.0
@@ -88,17 +90,18 @@ class Schedule:
 
     async def finish(self) -> None:
         """Checkpoint, so that the next copy has nothing to learn again."""
-        if self.reached.entry > self._model.checkpointed:
+        if self.reached.entry > self._model.checkpointed and not self.reached.is_blank:
             await self._save(Extras())
 
     async def _apply(self, units: list[Unit], failures: dict[int, str]) -> None:
         model, first, snapshot = self._model, units[0], None
-        if first.rows and self.reached.learned and first.created_at >= self._snapshot_due:
+        is_due = saving.is_snapshot_due(self._snapshot_due, first.created_at)
+        if is_due and first.rows and self.reached.learned:
             await self._save(Extras(snapshot=NewSnapshot(AUTOMATIC)))
             self._snapshot_due = time.time() + saving.SNAPSHOT_SECONDS
-        if first.kind == Restore.kind():
-            await self._save(Extras(snapshot=NewSnapshot(BEFORE_RESTORE)))
-        if first.kind in (Restore.kind(), Recover.kind()):
+        if first.kind in RESTORES:
+            if not self.reached.is_blank:
+                await self._save(Extras(snapshot=NewSnapshot(BEFORE_RESTORE)))
             wanted = cast(Restore, first.read()).snapshot
             snapshot = await model.database.read_at_length(loading.snapshot, model.id, wanted)
         publish = self._should_publish(units[-1].entry)
@@ -179,7 +182,7 @@ class Schedule:
     async def _save(self, extras: Extras) -> None:
         model, started = self._model, time.monotonic()
         checkpoint, snapshot = await self._run(WorkingCopy.checkpoint, extras)
-        await saving.save(model.database, model.id, self._epoch, checkpoint, extras, snapshot)
+        await saving.save(model.database, self._lock, checkpoint, extras, snapshot)
         self._unsaved, self._saving_took = Unsaved(), time.monotonic() - started
         if checkpoint.entry >= model.entries and checkpoint.settled:
             await saving.tidy(model.database)
@@ -199,7 +202,7 @@ class Schedule:
         self._published, self._published_at = view.entry, time.monotonic()
         self._publishing_took = 3 * (self._published_at - started)  # to make and to send it too
         if model.fault and view.entry >= model.entries:
-            await model.database.write_async(models.clear_fault, model.id, self._epoch)
+            await model.database.write_async(self._clear_fault)
             model.note_fault(None)
         model.show(view)
         if not self._unsaved.rows:  # once a checkpoint is often enough
@@ -207,11 +210,14 @@ class Schedule:
             if before is not None and (newly := self._retired - before) > 0:
                 log.info("Model %s retired %d exemplars that are no longer true", model.name, newly)
 
+    def _clear_fault(self, connection: Connection) -> None:
+        models.change(connection, self._lock(connection).id, fault=None)
+
     async def _append(self, entry: Entry) -> None:
         """What the clock decides is journalled before it is done, so that it can be done again."""
 
         def write(connection: Connection) -> int:
-            row = models.lock_as_owner(connection, self._model.id, self._epoch)
+            row = self._lock(connection)
             return journal.append(connection, row, [entry.draft()], row.schema, time.time())
 
         self._model.wake(await self._model.database.write_async(write))

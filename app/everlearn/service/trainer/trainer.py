@@ -6,19 +6,19 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from sqlalchemy import Connection
 
-from everlearn.service.errors import ModelFault, ServerFault
+from everlearn.service.errors import Damaged, ModelFault, Rewound, ServerFault
 from everlearn.service.live import LiveModel
-from everlearn.service.model.entries import Recover
-from everlearn.service.trainer import loading, saving
+from everlearn.service.trainer import loading, recovery, saving
 from everlearn.service.trainer.pool import Copy, Pool, Worker, WorkerLost
 from everlearn.service.trainer.schedule import Schedule
 from everlearn.service.worker.messages import EntryFailed, Report, Unfinished
 from everlearn.service.worker.working import WorkingCopy
-from everlearn.store import journal, models, parts
+from everlearn.store import models, parts
 from everlearn.store.database import Unavailable
 from everlearn.store.models import Gone, NotOwner
 
@@ -26,7 +26,7 @@ log = logging.getLogger("everlearn")
 
 UNLOAD_SECONDS = 900.0
 RETRY_SECONDS, LONGEST_RETRY_SECONDS = 2.0, 60.0
-QUIET_LOSSES = 2  # of its worker in a row, before requests are told
+QUIET_SETBACKS = 2  # in a row, before requests are told
 FINISH_SECONDS = 1.0  # for the entry in hand, at a clean stop
 
 
@@ -43,9 +43,9 @@ class Trainer:
         self._epoch: int | None = None
         self._loaded: Report | None = None
         self._loading_took = 0.0
-        self._opened_at = 0  # the newest entry known when the copy was made
+        self._recovery = 0  # a queued restore that the model has proved too damaged to reach
         self._failures: dict[int, str] = {}
-        self._losses = 0
+        self._setbacks = 0
 
     def wake(self) -> None:
         self._is_woken = True
@@ -95,8 +95,8 @@ class Trainer:
         assert self._copy
         await self._answer_read()
         pause = await self._schedule.turn(self._copy, self._failures) if self._schedule else None
-        if pause != 0 and self._losses:
-            self._losses = 0
+        if pause != 0 and (self._setbacks or model.trouble):
+            self._setbacks = 0
             model.note_trouble(None)
         unused_in = model.used_at + UNLOAD_SECONDS - time.monotonic()
         better = self._pool.better_for(self._copy, self._loading_took)
@@ -117,15 +117,17 @@ class Trainer:
 
     def _can_answer(self) -> bool:
         copy = self._schedule.reached if self._schedule else self._loaded
-        return copy is not None and self._model.reads[0].entry <= copy.entry
+        return copy is not None and not copy.is_blank and self._model.reads[0].entry <= copy.entry
 
     async def _open(self, worker: Worker) -> None:
         model, started = self._model, time.monotonic()
         self._copy = Copy(worker, self.wake)
-        self._epoch, self._opened_at = model.epoch, model.entries
-        recovery, last_part, snapshot_due = await model.database.read_async(_survey, model.id)
-        if recovery and self._epoch is not None:
-            loaded = await self._run(WorkingCopy.start_blank, model.spec, recovery - 1, last_part)
+        self._epoch = model.epoch
+        checkpointed, last_part, snapshot_due = await model.database.read_async(_survey, model.id)
+        if self._recovery > checkpointed and self._epoch is not None:
+            lock = partial(model.lock_as_owner, epoch=self._epoch)
+            progress = await model.database.write_async(recovery.skip_to, lock, self._recovery)
+            loaded = await self._run(WorkingCopy.start_blank, model.spec, progress, last_part)
         else:
             whole = await model.database.read_at_length(loading.checkpoint, model.id)
             loaded = await self._run(WorkingCopy.load, whole)
@@ -173,7 +175,7 @@ class Trainer:
                 log.error("Model %s sets aside entry %d", model.name, entry, exc_info=error)
                 self._failures[entry] = cause
                 return 0
-            case Gone():
+            case Gone() | Rewound():
                 model.assign(None)
                 model.interrupt(error)
                 return None
@@ -183,46 +185,50 @@ class Trainer:
                 return 0
             case Unavailable():
                 log.error("Model %s cannot use the database: %s", model.name, error)
+                model.note_trouble(f"Model {model.name} cannot use the database: {error}.")
                 model.interrupt(error)
                 return RETRY_SECONDS
-            case WorkerLost() | MemoryError():
-                self._losses += 1
-                if self._losses <= QUIET_LOSSES:
-                    return 0
-                trouble = (
-                    f"Model {model.name} keeps losing its worker process, most likely for lack of "
-                    "memory. Nothing is lost, and it is tried again. Give the server more memory."
-                )
-                log.error("%s", trouble)
-                model.note_trouble(trouble)
-                model.interrupt(ServerFault(trouble))
-                return min(RETRY_SECONDS ** (self._losses - QUIET_LOSSES), LONGEST_RETRY_SECONDS)
+        # Only what was read and found wrong is damage at first sight.
+        self._setbacks += 1
+        if self._setbacks <= QUIET_SETBACKS and not isinstance(error, Damaged):
+            return 0
+        if isinstance(error, WorkerLost | MemoryError | OSError):
+            trouble = (
+                f"Model {model.name} keeps losing its worker process, most likely for lack of "
+                "memory. Nothing is lost, and it is tried again. Give the server more memory."
+            )
+            log.error("%s The cause was %r.", trouble, error)
+            model.note_trouble(trouble)
+            model.interrupt(ServerFault(trouble))
+            doublings = min(self._setbacks - QUIET_SETBACKS, 16)
+            return min(RETRY_SECONDS**doublings, LONGEST_RETRY_SECONDS)
         log.error("Model %s has a fault", model.name, exc_info=error)
         return await self._report(model.describe_fault(error))
 
     async def _report(self, fault: str) -> float | None:
-        """Show a fault and end the waits, unless a recovery has been asked for meanwhile."""
+        """Show a fault and end the waits, unless a queued restore offers a way past it."""
         model, epoch = self._model, self._model.epoch
 
         def write(connection: Connection) -> int:
-            models.lock_as_owner(connection, model.id, epoch)
-            if (recovery := _last_recovery(connection, model.id)) <= self._opened_at:
+            model.lock_as_owner(connection, epoch)
+            if (restore := saving.last_queued_restore(connection, model.id)) <= self._recovery:
                 models.change(connection, model.id, fault=fault)
-            return recovery
+            return restore
 
-        with suppress(Gone, NotOwner, Unavailable):
-            if (recovery := await model.database.write_async(write)) > self._opened_at:
-                model.wake(recovery)
+        try:
+            if (restore := await model.database.write_async(write)) > self._recovery:
+                self._recovery = restore
+                model.wake(restore)
                 return 0
+        except (Gone, Rewound, Unavailable) as error:
+            return await self._get_over(error)
+        except NotOwner:
+            pass
         model.note_fault(fault)
         model.interrupt(ModelFault(fault))
         return None
 
 
-def _last_recovery(connection: Connection, model_id: int) -> int:
-    return max(journal.of_kind(connection, model_id, Recover.kind()), default=0)
-
-
 def _survey(connection: Connection, model_id: int) -> tuple[int, int, float]:
     due = saving.next_snapshot_time(connection, model_id)
-    return _last_recovery(connection, model_id), parts.last(connection, model_id), due
+    return models.get(connection, model_id).checkpointed, parts.last(connection, model_id), due

@@ -12,6 +12,7 @@ from everlearn.learning.evidence.scores import IS_FIRST_LABEL, score
 from everlearn.learning.learner import CHUNK, Answered
 from everlearn.learning.steps import Steps
 from everlearn.service.model.entries import (
+    TALLIED,
     Address,
     Command,
     Correct,
@@ -24,6 +25,7 @@ from everlearn.service.model.entries import (
 )
 from everlearn.service.model.spec import read_spec
 from everlearn.service.model.state import Progress, State
+from everlearn.service.model.tally import Tally
 
 Outcome = dict[str, Any]
 
@@ -53,7 +55,7 @@ def teach(state: State, entry: Teach, time: float) -> Steps[None]:
     last_position, last_time = quality.history[-1, :2] if len(quality.history) else (0, 0)
     if (
         position - last_position >= min(HISTORY_ROWS, last_position)
-        or time - last_time >= HISTORY_SECONDS
+        or abs(time - last_time) >= HISTORY_SECONDS
     ):
         quality.mark_history(position, time)
     if position - progress.audited >= AUDIT_ROWS:
@@ -67,18 +69,23 @@ def rehearse(state: State) -> Steps[None]:
             _audit(state, state.progress.learned)
 
 
+def erase(state: State, command: Erase) -> dict[Address, bool]:
+    """Whether the memory held each address."""
+    slots = {address: find(state, address) for address in command.addresses}
+    held = [slot for slot in slots.values() if slot is not None]
+    mending.erase(state.learner, np.array(held) if held else None)
+    state.quality = state.quality.without_amounts()
+    state.progress.erased_since_rebuild = True  # an evicted row has left its mark too
+    return {address: slot is not None for address, slot in slots.items()}
+
+
 def mend(state: State, command: Command) -> Steps[Outcome]:
     learner, size = state.learner, state.learner.size
     match command:
         case Correct(address, target):
-            if (slot := find(state, address)) is not None:
-                mending.correct(learner, slot, target[0])
-            return {"found": slot is not None}
-        case Erase(address, was_pending):
-            mending.erase(learner, slot := find(state, address))
-            state.quality = state.quality.without_amounts()
-            state.progress.erased_since_rebuild = True  # an evicted row has left its mark too
-            return {"found": slot is not None or was_pending}
+            if (slot := find(state, address)) is None:
+                return {"applied": False}
+            mending.correct(learner, slot, target[0])
         case Merge(source, into):
             mending.merge(learner, source, into)
             state.quality.move_class(source, into)
@@ -88,24 +95,31 @@ def mend(state: State, command: Command) -> Steps[Outcome]:
         case Reconfigure(spec):
             state.spec = read_spec(spec)
             mending.reconfigure(learner, state.spec.settings())
-        case Rebuild() if size:
+        case Rebuild():
+            if not size:
+                return {"applied": False}
             yield from mending.rebuild(learner)
             state.progress.erased_since_rebuild = False
-    return {"held": learner.size, "dropped": size - learner.size}
+    if name := TALLIED.get(command.kind()):
+        state.progress.count(name)
+    return {"applied": True, "held": learner.size, "dropped": size - learner.size}
 
 
 def restore(now: State, then: State, position: int) -> Outcome:
     """Make the snapshot `then` the successor of `now`. Positions, spec and history carry on."""
-    undone = then.progress.undone_up_to(position)
-    in_both = sum(max(0, min(b, d) - max(a, c)) for a, b in undone for c, d in now.progress.undone)
-    then.progress.undone, then.progress.set_aside = undone, now.progress.set_aside
+    before = {"rows": Tally(position, now.progress.undone)}
+    before |= {name: now.progress.tallies.get(name, Tally()) for name in TALLIED.values()}
+    kept = then.progress.tallies | {"rows": then.progress.rows}
+    after = {name: kept.get(name, Tally()).restored_at(before[name].total) for name in before}
+    then.progress.tallies = {name: after[name] for name in TALLIED.values()}
+    then.progress.undone, then.progress.set_aside = after["rows"].undone, now.progress.set_aside
     then.spec = now.spec
     mending.reconfigure(then.learner, now.spec.settings())
     if len(now.quality.history):
         then.quality.history = now.quality.history
     return {
-        "undone": sum(end - start for start, end in undone) - in_both,
-        "brought_back": sum(end - start for start, end in now.progress.undone) - in_both,
+        "reversed": {name: after[name].undone_beyond(before[name]) for name in before},
+        "reinstated": {name: before[name].undone_beyond(after[name]) for name in before},
     }
 
 

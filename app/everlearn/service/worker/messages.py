@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, cast
 
 import msgspec
@@ -65,6 +65,8 @@ class Whole(NamedTuple):
     saved: Saved
     memory: list[bytes]
     predates_erasure: bool = False
+    left_out: int = 0
+    """Rows of a snapshot that are damaged or lost."""
 
     def rows(self) -> Iterator[ExemplarRow]:
         for batch in self.memory:
@@ -113,7 +115,8 @@ class Extras:
     whole_weights: bool = False
     """Whether nothing of the earlier weights may be left."""
     snapshot: NewSnapshot | None = None
-    erase: Address | None = None
+    erasures: dict[int, dict[Address, bool]] = field(default_factory=dict)
+    """By entry: its addresses, and whether the memory held each."""
     set_aside: list[dict[str, Any]] | None = None
     outcome: dict[str, Any] | None = None
 
@@ -124,6 +127,8 @@ class Report(NamedTuple):
     entry: int
     learned: int
     settled: bool
+    is_blank: bool
+    """Whether it only stands in for a damaged model until its restore, and must not be saved."""
     seconds: float = 0
     """Of work, since the last report."""
     extras: Extras | None = None

@@ -12,13 +12,12 @@ from everlearn.service.errors import Damaged
 from everlearn.service.migrations import format_1
 from everlearn.service.model import parts
 from everlearn.service.model.entries import (
+    RESTORES,
     Command,
     Erase,
     Merge,
     Rebuild,
-    Recover,
     Rehearse,
-    Restore,
     Retire,
     TakeSnapshot,
     Teach,
@@ -26,7 +25,7 @@ from everlearn.service.model.entries import (
 from everlearn.service.model.patches import Patcher
 from everlearn.service.model.rows import described
 from everlearn.service.model.spec import Spec
-from everlearn.service.model.state import Failure, State, Stored
+from everlearn.service.model.state import Failure, Progress, State, Stored
 from everlearn.service.worker import applying
 from everlearn.service.worker.messages import (
     REQUESTED,
@@ -45,7 +44,7 @@ T = TypeVar("T")
 
 TURN_SECONDS = 0.05
 SLACK, SNAPSHOT_SLACK = 1.0, 0.25  # see `Run.extend`; a snapshot keeps its run for days
-CANNOT_BE_SKIPPED = {each.kind() for each in (Merge, Retire, Restore, Recover)}
+CANNOT_BE_SKIPPED = {Merge.kind(), Retire.kind(), *RESTORES}
 """Later entries number their classes as if these had been applied."""
 
 
@@ -54,7 +53,7 @@ class WorkingCopy:
     _run: parts.Run
 
     def __init__(self) -> None:
-        self._published = Patcher()
+        self._published, self._is_blank = Patcher(), False
 
     def load(self, whole: Whole) -> Steps[Report]:
         stored = parts.joined(whole.saved)
@@ -62,10 +61,10 @@ class WorkingCopy:
         self.state = yield from _loaded(stored, whole.memory)
         return self._report()
 
-    def start_blank(self, spec: Spec, entry: int, last_part: int) -> Report:
+    def start_blank(self, spec: Spec, progress: Progress, last_part: int) -> Report:
         """For a recovery, which reads nothing that comes before it."""
         self.state, self._run = State.blank(spec), parts.Run(Saved(b"", last_part + 1, last_part))
-        self.state.progress.entry = entry
+        self.state.progress, self._is_blank = progress, True
         return self._report()
 
     def apply(
@@ -75,12 +74,15 @@ class WorkingCopy:
         aside, and a restore comes with its `snapshot`."""
         started, extras = time.monotonic(), None
         for unit in units:
+            earlier: Extras | None = extras
             if unit.entry in failures:
                 extras = self._set_aside(unit, failures[unit.entry])
             else:
                 extras = yield from self._try(unit, snapshot)
+            if earlier and extras:  # a run of erasures shares one checkpoint
+                extras.erasures |= earlier.erasures
             self.state.progress.entry, self.state.progress.learned = unit.entry, unit.stored
-            if extras or time.monotonic() - started >= TURN_SECONDS:
+            if (extras and not extras.erasures) or time.monotonic() - started >= TURN_SECONDS:
                 break
         report = self._report()._replace(seconds=time.monotonic() - started, extras=extras)
         return report._replace(publication=self.publish()) if publish and not extras else report
@@ -101,7 +103,7 @@ class WorkingCopy:
 
     def _report(self) -> Report:
         progress = self.state.progress
-        return Report(progress.entry, progress.learned, self.state.is_settled)
+        return Report(progress.entry, progress.learned, self.state.is_settled, self._is_blank)
 
     def _try(self, unit: Unit, snapshot: Whole | None) -> Steps[Extras | None]:
         try:
@@ -109,6 +111,8 @@ class WorkingCopy:
             if snapshot:
                 return (yield from self._restore(unit, snapshot))
             self.state.use(unit.schema)
+            if isinstance(entry, Erase):
+                return Extras(erasures={unit.entry: applying.erase(self.state, entry)})
             if isinstance(entry, Command):
                 return (yield from self._mend(entry))
             if isinstance(entry, Teach):
@@ -123,11 +127,9 @@ class WorkingCopy:
 
     def _mend(self, command: Command) -> Steps[Extras]:
         extras = Extras(outcome=(yield from applying.mend(self.state, command)))
-        extras.whole_weights = isinstance(command, Erase | Rebuild)
+        extras.whole_weights = isinstance(command, Rebuild)
         if isinstance(command, TakeSnapshot):
             extras.snapshot = NewSnapshot(REQUESTED, command.note)
-        if isinstance(command, Erase):
-            extras.erase = command.address
         return extras
 
     def _restore(self, unit: Unit, snapshot: Whole) -> Steps[Extras]:
@@ -135,9 +137,11 @@ class WorkingCopy:
         then = yield from _loaded(stored, snapshot.memory)
         then.progress.erased_since_rebuild = snapshot.predates_erasure
         then.use(unit.schema)
-        undo = None if unit.kind == Recover.kind() else self.state.progress.entry
-        outcome, self.state = applying.restore(self.state, then, unit.stored), then
-        return Extras(whole_memory=True, whole_weights=True, outcome=outcome | {"undo": undo})
+        outcome = applying.restore(self.state, then, unit.stored)
+        outcome["undo"] = None if self._is_blank else self.state.progress.entry
+        outcome["left_out"] = snapshot.left_out
+        self.state, self._is_blank = then, False
+        return Extras(whole_memory=True, whole_weights=True, outcome=outcome)
 
     def _set_aside(self, unit: Unit, cause: str) -> Extras:
         state, first = self.state, unit.stored - unit.rows + 1

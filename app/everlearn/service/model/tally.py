@@ -1,0 +1,28 @@
+"""Counting what restores undo and bring back."""
+
+from msgspec import Struct, field
+
+UNDONE_RUNS = 200
+
+Runs = list[tuple[int, int]]
+"""Each as (after, up to)."""
+
+
+class Tally(Struct, frozen=True):
+    """Events of one kind are numbered from 1, and the numbers never go back."""
+
+    total: int = field(name="total", default=0)
+    undone: Runs = field(name="undone", default_factory=list)
+
+    def plus_one(self) -> "Tally":
+        return Tally(self.total + 1, self.undone)
+
+    def restored_at(self, total: int) -> "Tally":
+        """What this becomes if it is restored when there have been `total` events."""
+        since = [(self.total, total)] if total > self.total else []
+        return Tally(max(total, self.total), [*self.undone, *since][-UNDONE_RUNS:])
+
+    def undone_beyond(self, other: "Tally") -> int:
+        """How many events are undone here and not in the other."""
+        both = sum(max(0, min(b, d) - max(a, c)) for a, b in self.undone for c, d in other.undone)
+        return sum(end - start for start, end in self.undone) - both

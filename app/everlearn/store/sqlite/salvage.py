@@ -1,0 +1,127 @@
+"""Copying a database, and all that can still be read of one that has damaged pages."""
+
+import logging
+import sqlite3
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from everlearn.store.database import Corrupt, Unavailable, is_corruption
+from everlearn.store.server import SCRUB_DUE
+from everlearn.store.sqlite import files
+from everlearn.store.sqlite.freeing import TABLES
+from everlearn.store.sqlite.room import lack_for_rewriting
+
+log = logging.getLogger("everlearn")
+
+
+def back_up(path: Path, copy: Path) -> list[str]:
+    """Returns a sentence for each loss to damage."""
+    with closing(files.open_reader(path)) as source:
+        copy.touch(mode=0o600, exist_ok=False)
+        try:
+            losses = _copy(source, copy)
+            files.sync(copy)
+        except BaseException as error:
+            copy.unlink()
+            if isinstance(error, sqlite3.Error):
+                raise Unavailable(str(error)) from error
+            raise
+    return losses
+
+
+def repair(driver: sqlite3.Connection, path: Path) -> None:
+    """Replace the file's pages with a salvaged copy's, in one transaction.
+
+    SQLite cannot delete from a damaged page, nor at times write beside one. Afterwards the damage
+    is only some missing rows, which each model finds by its own counts.
+    """
+    if lack := lack_for_rewriting(path):
+        raise Corrupt(f"a page is damaged, and mending the file needs {lack}")
+    draft = files.draft_of(path)
+    try:
+        with closing(files.open_reader(path)) as source:
+            losses = _salvage(source, draft)
+        with closing(sqlite3.connect(draft, isolation_level=None)) as copy:
+            copy.execute("INSERT OR IGNORE INTO server VALUES (?, 'yes')", (SCRUB_DUE,))
+            copy.backup(driver)
+    finally:
+        draft.unlink(missing_ok=True)
+    log.error("The database had damaged pages, and was rebuilt. %s", " ".join(losses))
+
+
+def _copy(source: sqlite3.Connection, copy: Path) -> list[str]:
+    with _until_damage():
+        source.execute("VACUUM INTO ?", (str(copy),))
+        return []
+    copy.write_bytes(b"")
+    return _salvage(source, copy)
+
+
+def _salvage(source: sqlite3.Connection, path: Path) -> list[str]:
+    source.execute("BEGIN")
+    with closing(files.create(path, files.pragma(source, "page_size"))) as copy, copy:
+        try:
+            schema = "SELECT type, name, sql FROM sqlite_master WHERE name NOT LIKE 'sqlite%'"
+            parts = source.execute(f"{schema} ORDER BY type DESC").fetchall()  # tables first
+            for _, _, sql in parts:
+                copy.execute(sql)
+            tables = [name for kind, name, _ in parts if kind == "table"]
+            for table in "sqlite_sequence", *set(tables).difference(TABLES):
+                _insert(copy, table, source.execute(f"SELECT * FROM {table} NOT INDEXED"))
+        except sqlite3.Error as error:
+            if is_corruption(error):
+                raise sqlite3.OperationalError("its list of models is damaged") from error
+            raise
+        names = dict(copy.execute("SELECT id, name FROM models").fetchall())
+        losses = []
+        for table in filter(tables.__contains__, TABLES):
+            lost: Counter[int] = Counter()
+            _insert(copy, table, _readable(source, table, list(names), lost))
+            losses += [
+                f"Model {names[id]} lost {lost[id]:,} of its rows in {table}." for id in lost
+            ]
+    return losses
+
+
+def _readable(
+    source: sqlite3.Connection, table: str, model_ids: list[int], lost: Counter[int]
+) -> Iterator[Any]:
+    """Some rows may come twice. Those that the index names but the table lacks are `lost`."""
+    with _until_damage():
+        yield from source.execute(f"SELECT * FROM {table} NOT INDEXED")
+        return
+    # A scan stops at a bad page, so come at it from both ends, and through the index.
+    owners: dict[int, int | None] = {}
+    for way in "ASC", "DESC":
+        with _until_damage():
+            for (rowid,) in source.execute(f"SELECT rowid FROM {table} ORDER BY rowid {way}"):
+                owners.setdefault(rowid, None)
+    for model_id in model_ids:
+        with _until_damage():
+            query = f"SELECT rowid FROM {table} WHERE model_id = ?"
+            owners.update((rowid, model_id) for (rowid,) in source.execute(query, (model_id,)))
+    for rowid, owner in sorted(owners.items()):
+        row = None
+        with _until_damage():
+            row = source.execute(f"SELECT * FROM {table} WHERE rowid = ?", (rowid,)).fetchone()
+        if row:
+            yield row
+        elif owner:
+            lost[owner] += 1
+
+
+def _insert(copy: sqlite3.Connection, table: str, rows: Iterator[Any]) -> None:
+    marks = ", ".join("?" for _ in copy.execute(f"PRAGMA table_info({table})"))
+    copy.executemany(f"INSERT OR IGNORE INTO {table} VALUES ({marks})", rows)
+
+
+@contextmanager
+def _until_damage() -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        if not is_corruption(error):
+            raise

@@ -1,0 +1,103 @@
+"""Damage to one model's rows is noticed, and is that model's fault alone."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from servers import Server, ok, refused
+
+SMALL = {"rehearsal": {"idle": False}, "network": {"hidden": [8]}}
+PAGE, ROWS = 4096, 300
+NAMES = "restored", "deleted", "altered", "healthy"
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    """The file of a stopped server. Each model has a snapshot and some pending rows."""
+    with closing(Server(tmp_path_factory.mktemp("damage")).start()) as server:
+        for name in NAMES:
+            model = server.model(name=name, **SMALL)
+            texts = [f"{name} row {n:03} " + "word " * 20 for n in range(ROWS)]
+            model.teach(texts, ["a", "b"] * (ROWS // 2), [f"r{n}" for n in range(ROWS)])
+            model.call("POST", "snapshots")
+            asked = [f"{name} asked {n:03} " + "word " * 20 for n in range(ROWS)]
+            model.answers(asked, ids=[f"p{n}" for n in range(ROWS)])
+        server.stop()
+    return server.data / "everlearn.db"
+
+
+def with_pages_zeroed(data, *marks):
+    for mark in marks:
+        start = data.rindex(mark) // PAGE * PAGE
+        data = data[:start] + bytes(PAGE) + data[start + PAGE :]
+    return data
+
+
+def on_file(folder, data):
+    (server := Server(folder)).data.mkdir()
+    (server.data / "everlearn.db").write_bytes(data)
+    return server
+
+
+def restore(model):
+    return model.call(
+        "POST", f"snapshots/{model.call('GET', 'snapshots')['snapshots'][-1]['id']}/restore"
+    )
+
+
+def test_bad_pages_and_changed_digits_stop_only_their_own_models(stored, tmp_path):
+    data = with_pages_zeroed(stored.read_bytes(), b"restored row 150", b"deleted row 150")
+    data = data.replace(b"altered row 150", b"altered row 151")
+    data = data.replace(b"healthy asked 150", b"healthy asked 151")
+    with closing(on_file(tmp_path, data)) as server:
+        backup = server.command("backup", copy := tmp_path / "copy.db")
+        assert backup.returncode == 0 and "Model restored lost" in backup.stderr
+        assert "healthy" not in backup.stderr
+        with closing(sqlite3.connect(copy)) as copied:
+            assert copied.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+            sizes = copied.execute("SELECT count(*) FROM exemplars GROUP BY model_id").fetchall()
+        assert [ROWS - 30 < size < ROWS for (size,) in sizes] == [True, True, False, False]
+
+        server.start()
+        restored, deleted, altered, healthy = (server.model(None, name) for name in NAMES)
+        for model in restored, deleted, altered:
+            refused(model.request("GET", "exemplars"), 503, "damaged .* of its 300 exemplars")
+            refused(model.request("GET", "archive"), 503, "damaged")
+            assert "damaged" in model.status()["fault"]
+        ok(server.http.get("/health"))
+        healthy.call("DELETE", "exemplars/r7")
+        assert len(healthy.memory()) == ROWS - 1 and b"healthy row 007" not in server.files()
+        labels = [{"id": id, "y": "a"} for id in ("p149", "p150")]
+        assert healthy.call("POST", "labels", labels)["missing"] == ["p150"]
+
+        deleted.call("DELETE")
+        assert b"deleted row" not in server.files()
+        assert restore(altered)["left_out"] == 1
+        assert restore(restored)["left_out"] == ROWS - sizes[0][0] == ROWS - len(restored.memory())
+        assert restored.teach(["new"], ["a"]) and restored.status()["fault"] is None
+
+
+def test_a_model_is_deleted_though_nothing_has_met_its_bad_pages(stored, tmp_path):
+    data = with_pages_zeroed(stored.read_bytes(), b"deleted row 150", b"deleted asked 150")
+    with closing(on_file(tmp_path, data).start()) as server:
+        server.model(None, "deleted").call("DELETE")
+        assert b"deleted row" not in server.files() and b"deleted asked" not in server.files()
+        assert server.sql("PRAGMA integrity_check") == [("ok",)]
+        assert len(server.model(None, "healthy").memory()) == ROWS
+        assert server.model(name="new") and server.sql("SELECT max(id) FROM models") == [(5,)]
+
+
+def test_a_lost_journal_entry_or_exemplar_is_noticed(start_server, database):
+    server = start_server(database())
+    journal, memory = (server.model(**SMALL) for _ in range(2))
+    for model in journal, memory:
+        model.teach(["one", "two"], ["a", "b"], ["1", "2"])
+        model.call("POST", "snapshots")
+    server.kill()
+    server.sql("UPDATE models SET entries = entries + 1, stored = stored + 1 WHERE id = 1")
+    server.sql("DELETE FROM exemplars WHERE model_id = 2 AND id = '2'")
+    server.start()
+    refused(journal.request("GET", wait="learned"), 503, "journal is missing")
+    refused(memory.request("GET", "exemplars"), 503, "1 of its 2")
+    assert (restore(journal)["undone"], restore(memory)["left_out"]) == (1, 1)
