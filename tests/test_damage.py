@@ -1,14 +1,21 @@
 """Damage to one model's rows is noticed, and is that model's fault alone."""
 
+import asyncio
+import random
+import re
 import sqlite3
 from contextlib import closing
 
 import pytest
 
+from everlearn.store import exemplars, models
+from everlearn.store.sqlite import Sqlite
 from servers import Server, ok, refused
 
 SMALL = {"rehearsal": {"idle": False}, "network": {"hidden": [8]}}
 PAGE, ROWS = 4096, 300
+
+VITAL = "models", "server", "sqlite_sequence", "alembic_version"
 NAMES = "restored", "deleted", "altered", "healthy"
 
 
@@ -66,6 +73,7 @@ def test_bad_pages_and_changed_digits_stop_only_their_own_models(stored, tmp_pat
             refused(model.request("GET", "archive"), 503, "damaged")
             assert "damaged" in model.status()["fault"]
         ok(server.http.get("/health"))
+        assert b"deleted row 299" in (server.data / "everlearn.db.damaged").read_bytes()
         healthy.call("DELETE", "exemplars/r7")
         assert len(healthy.memory()) == ROWS - 1 and b"healthy row 007" not in server.files()
         labels = [{"id": id, "y": "a"} for id in ("p149", "p150")]
@@ -78,14 +86,29 @@ def test_bad_pages_and_changed_digits_stop_only_their_own_models(stored, tmp_pat
         assert restored.teach(["new"], ["a"]) and restored.status()["fault"] is None
 
 
-def test_a_model_is_deleted_though_nothing_has_met_its_bad_pages(stored, tmp_path):
-    data = with_pages_zeroed(stored.read_bytes(), b"deleted row 150", b"deleted asked 150")
-    with closing(on_file(tmp_path, data).start()) as server:
-        server.model(None, "deleted").call("DELETE")
-        assert b"deleted row" not in server.files() and b"deleted asked" not in server.files()
-        assert server.sql("PRAGMA integrity_check") == [("ok",)]
-        assert len(server.model(None, "healthy").memory()) == ROWS
-        assert server.model(name="new") and server.sql("SELECT max(id) FROM models") == [(5,)]
+def test_a_model_can_be_deleted_whichever_page_is_bad(stored, tmp_path):
+    """Each seeded choice is of a table, an index, an overflow chain or the pointer map."""
+    data = stored.read_bytes()
+    with closing(sqlite3.connect(stored)) as reader:
+        roots = dict(reader.execute("SELECT rootpage, tbl_name FROM sqlite_master"))
+    vital = {page for page, table in roots.items() if table in VITAL}
+    vital |= {found.start() // PAGE + 1 for found in re.finditer(b"CREATE ", data)}
+    others = sorted(set(range(3, len(data) // PAGE + 1)) - roots.keys() - vital)
+    chosen = [2, *(roots.keys() - vital), *random.Random(0).sample(others, 10)]
+    for page in chosen:
+        (path := tmp_path / "everlearn.db").write_bytes(
+            data[: (page - 1) * PAGE] + bytes(PAGE) + data[page * PAGE :]
+        )
+        with closing(Sqlite(path)) as database:
+            asyncio.run(database.delete_model(2))
+            asyncio.run(database.scrub_if_due())
+            assert database.fault is None
+            assert database.write(models.create, "new", "", "", 0).id == len(NAMES) + 1
+            assert (
+                len(database.read(lambda c: list(exemplars.live(c, 4)))) > ROWS - 30
+                or page in roots
+            )
+        assert not re.search(b"deleted (row|asked)", path.read_bytes()), page
 
 
 def test_a_lost_journal_entry_or_exemplar_is_noticed(start_server, database):

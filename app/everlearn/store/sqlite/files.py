@@ -35,6 +35,11 @@ def draft_of(path: Path) -> Path:
     return beside(path, ".new")
 
 
+def damaged_copy_of(path: Path) -> Path:
+    """Where a repair leaves the file as it was, until the next scrub."""
+    return beside(path, ".damaged")
+
+
 def prepare(path: Path) -> None:
     """Make sure that there is a database. One that a server made is never empty."""
     (draft := draft_of(path)).unlink(missing_ok=True)

@@ -61,8 +61,8 @@ class Room:
                 file.write(bytes(min(size - file.tell(), MIB)))
 
 
-def lack_for_rewriting(path: Path) -> str | None:
-    """What is lacking, if anything. A rewrite makes a copy, and passes it through the log."""
-    disk, needed = shutil.disk_usage(path.parent), 2 * path.stat().st_size
+def lack_for_copies(path: Path, copies: int) -> str | None:
+    """What is lacking, if anything, to have so many more copies of the file."""
+    disk, needed = shutil.disk_usage(path.parent), copies * path.stat().st_size
     is_short = disk.total and disk.free < needed
     return f"{math.ceil(needed / MIB):,} MiB of free space in {path.parent}" if is_short else None

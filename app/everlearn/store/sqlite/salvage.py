@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from everlearn.store.database import Corrupt, Unavailable, is_corruption
-from everlearn.store.server import SCRUB_DUE
 from everlearn.store.sqlite import files
 from everlearn.store.sqlite.freeing import TABLES
-from everlearn.store.sqlite.room import lack_for_rewriting
+from everlearn.store.sqlite.room import lack_for_copies
 
 log = logging.getLogger("everlearn")
 
@@ -38,14 +37,19 @@ def repair(driver: sqlite3.Connection, path: Path) -> None:
     SQLite cannot delete from a damaged page, nor at times write beside one. Afterwards the damage
     is only some missing rows, which each model finds by its own counts.
     """
-    if lack := lack_for_rewriting(path):
+    if lack := lack_for_copies(path, 3):  # the old, the new, and the new in the log
         raise Corrupt(f"a page is damaged, and mending the file needs {lack}")
     draft = files.draft_of(path)
     try:
         with closing(files.open_reader(path)) as source:
             losses = _salvage(source, draft)
-        with closing(sqlite3.connect(draft, isolation_level=None)) as copy:
-            copy.execute("INSERT OR IGNORE INTO server VALUES (?, 'yes')", (SCRUB_DUE,))
+            if losses:  # a bad page can hide good ones, which a recovery tool may find
+                (kept := files.damaged_copy_of(path)).unlink(missing_ok=True)
+                with closing(files.create(kept)) as old:
+                    source.backup(old)
+                files.sync(kept)
+                losses.append(f"Until the next erasure or deletion, {kept} is the file as it was.")
+        with closing(sqlite3.connect(draft)) as copy:
             copy.backup(driver)
     finally:
         draft.unlink(missing_ok=True)

@@ -17,10 +17,10 @@ from pathlib import Path
 from everlearn.store.database import Corrupt, Unavailable
 from everlearn.store.server import SCRUB_DUE
 from everlearn.store.sqlite import files, freeing
-from everlearn.store.sqlite.room import lack_for_rewriting
+from everlearn.store.sqlite.room import lack_for_copies
 
 HEADER_BYTES = {2: 12, 5: 12, 10: 8, 13: 8}  # by a b-tree page's first byte
-IN_A_TREE = 1, 5  # as the pointer map has it: a root, or any other page
+IN_A_TREE, ELSEWHERE = {1, 5}, {2, 3, 4}  # as the pointer map has it: else free, or overflow
 MAP_ENTRY_BYTES, LOCK_BYTE = 5, 2**30
 LOG_HEADER_BYTES, FRAME_HEADER_BYTES = 32, 24
 READER_MILLISECONDS = 50  # for which other writes are held up, at each try
@@ -37,6 +37,7 @@ class Scrub:
 
     def __init__(self, path: Path, file: FileIO) -> None:
         self._file, self._log = file, files.beside(path, "-wal")
+        self._damaged_copy = files.damaged_copy_of(path)
         self._reader = files.open_reader(path)
         self._page_size = files.pragma(self._reader, "page_size")
         self._changed: set[int] = set()
@@ -59,6 +60,7 @@ class Scrub:
         pages = range(3, self._page_count() + 1)
         self._zero_gaps(sorted(filter(pages.__contains__, self._changed)))
         driver.execute("PRAGMA shrink_memory")  # or its cache would write old gaps back
+        self._damaged_copy.unlink(missing_ok=True)
         if not freeing.detached(driver):
             driver.execute("DELETE FROM server WHERE name = ?", (SCRUB_DUE,))
         return True
@@ -82,8 +84,11 @@ class Scrub:
         for number, group in groupby(pages, lambda page: (page - 2) // span):
             map_page = number * span + 2
             map_page += map_page == lock_page
-            kinds = self._read(map_page, map_page)[::MAP_ENTRY_BYTES]
-            trees = [p for p in group if p > map_page and kinds[p - map_page - 1] in IN_A_TREE]
+            entries = self._read(map_page, map_page)[::MAP_ENTRY_BYTES]
+            uses = {p: entries[p - map_page - 1] for p in group if map_page < p != lock_page}
+            if set(uses.values()) - IN_A_TREE - ELSEWHERE:
+                raise Corrupt(f"page {map_page} is damaged")
+            trees = [page for page, use in uses.items() if use in IN_A_TREE]
             data = self._read(trees[0], trees[-1]) if trees else b""
             for page in trees:
                 at = (page - trees[0]) * size
@@ -113,7 +118,7 @@ def rewrite_if_old(driver: sqlite3.Connection, path: Path) -> None:
         driver, "auto_vacuum"
     ):
         return
-    if lack := lack_for_rewriting(path):
+    if lack := lack_for_copies(path, 2):  # a temporary one, and one in the log
         raise Unavailable(
             f"a file from an older release must be rewritten once, which needs {lack}"
         )
