@@ -60,7 +60,7 @@ def undo(pupil, case, rng, late):
 
 
 def erase(pupil, case, rng, late):
-    mending.erase(pupil.learner, pupil.held and rng.choice(pupil.held.slots))
+    mending.erase(pupil.learner, rng.permutation(pupil.learner.table.slots())[:1])
 
 
 def merge(pupil, case, rng, late):

@@ -59,8 +59,7 @@ def test_a_rebuild_forgets_what_was_erased_and_the_old_weights_serve_meanwhile()
     blobs = Blobs(3)
     x, y = blobs.draw(600)
     pupil = Pupil().teach(x, y)
-    for slot in np.flatnonzero(y == 2):
-        mending.erase(pupil.learner, slot)
+    mending.erase(pupil.learner, np.flatnonzero(y == 2))
     assert pupil.accuracy(x, y) > 0.97
     before = pupil.fingerprint
     assert {pupil.fingerprint for _ in mending.rebuild(pupil.learner)} == {before}

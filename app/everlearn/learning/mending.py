@@ -22,11 +22,10 @@ def relabel(learner: Learner, slot: int, target: Array, position: int) -> Steps[
     yield from correct(learner, batch, slots)
 
 
-def erase(learner: Learner, slot: int | None) -> None:
-    """With no slot, the row is no longer in the memory, but may be among the newest."""
+def erase(learner: Learner, slots: Array) -> None:
+    """With no slots, the rows have left the memory, but may be among the newest."""
     learner.forget_newest()
-    if slot is not None:
-        learner.table.remove(np.array([slot]))
+    learner.table.remove(slots)
 
 
 def merge(learner: Learner, source: int, into: int) -> None:
