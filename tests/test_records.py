@@ -39,6 +39,19 @@ def test_a_field_never_taught_changes_no_answer(tickets):
     assert tickets.answers([extra]) == tickets.answers(["my invoice"])
 
 
+def test_nested_objects_are_fields_and_long_text_is_cut(server):
+    model, long = server.model(), "word " * 30_000
+    model.teach([{"to": {"town": "Leeds", "at": {"n": 1}}, "text": long}], ["a"])
+    model.teach([{"to.town": "York", "to": None}], ["b"], wait="settled")
+    assert [row["x"] for row in model.memory(y="a")] == [
+        {"to.town": "Leeds", "to.at.n": 1, "text": long[:100_000]}
+    ]
+    assert model.answers([{"to": {"town": "York"}}]) == model.answers([{"to.town": "York"}])
+    twice = {"to": {"town": "a"}, "to.town": "b"}
+    refused(model.send("predictions", ["a", twice]), 422, "Row 2: .*'to.town' is given both")
+    refused(model.send("predictions", [{"a" * 300: {"b": 1}}]), 422, "over 200 characters")
+
+
 def test_a_misspelt_field_and_a_changed_type_are_refused_by_name(tickets):
     refused(tickets.send("predictions", [{"txet": "hello"}]), 422, "'text'")
     before = tickets.status()["position"]

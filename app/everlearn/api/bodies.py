@@ -17,6 +17,7 @@ from msgspec.json import Decoder
 from everlearn.api import footprint, npz
 from everlearn.api.uploads import INLINE_BYTES, Body, body_in
 from everlearn.learning.batch import Array
+from everlearn.records import LONGEST_TEXT, flattened, shortened
 from everlearn.service import limits
 from everlearn.service.errors import Invalid, Malformed, TooLarge, UnsupportedType
 from everlearn.service.model.lesson import Inputs
@@ -128,8 +129,8 @@ def _from_json(body: Body, by_line: bool, needs: tuple[str, ...]) -> Rows:
     rows = decoded if isinstance(decoded, list) else [decoded]
     if not rows:
         raise Invalid("The body has no rows.")
-    if len(text) > INLINE_BYTES:
-        _reserve(body, _json_footprint(text, rows, needs))
+    size = _json_footprint(text, rows, needs) if len(text) > INLINE_BYTES else 0
+    _reserve(body, size)
     inputs, y, ids = Inputs(), [], None
     for name in ("x", "y", "id"):
         parts_sent = [getattr(row, name) for row in rows]
@@ -137,6 +138,7 @@ def _from_json(body: Body, by_line: bool, needs: tuple[str, ...]) -> Rows:
             values = _values(name, parts_sent, required=name in needs)
             if name == "x":
                 inputs = _inputs(values, len(rows))
+                inputs.records = list(_as_read(inputs.records, parts_sent, body, size))
             elif name == "y":
                 y = list(values)
             else:
@@ -177,6 +179,25 @@ def _inputs(values: Iterator[Any], rows: int) -> Inputs:
             raise Invalid(f"x has {len(x)} numbers, but the first row has {len(first)}.", row)
         numbers.fromlist(x)
     return Inputs(_finite(np.frombuffer(numbers, np.float32).reshape(rows, -1)))
+
+
+def _as_read(
+    records: Sequence[dict[str, Any]], sent: list[Raw], body: Body, size: int
+) -> Iterator[dict[str, Any]]:
+    """Records with no nested objects, and no more text than a model reads."""
+    unreserved = 0
+    for row, record in enumerate(records):
+        try:
+            flat = flattened(record)
+        except ValueError as error:
+            raise Invalid(f"{error}.", row) from None
+        if flat is not record:
+            # Each nested name repeats its parents', so records can far outgrow their JSON.
+            unreserved += footprint.of_names(flat)
+            if unreserved > limits.MIB:
+                size, unreserved = size + unreserved, 0
+                _reserve(body, size)
+        yield shortened(flat) if len(sent[row]) > LONGEST_TEXT else flat
 
 
 def _from_npz(body: Body, needs: tuple[str, ...]) -> Rows:

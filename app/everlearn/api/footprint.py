@@ -30,6 +30,12 @@ def of_json(text: bytes, are_stored: bool) -> int:
     return size + characters + (2 * len(text) if are_stored else 0)
 
 
+def of_names(record: Mapping[str, object]) -> int:
+    """For a flattened copy of a record, whose names are all new strings, and for storing them."""
+    names = "".join(record)
+    return 128 * len(record) + len(names) * (3 if names.isascii() else 12)
+
+
 def of_numbers(count: int, are_stored: bool) -> int:
     """For lists of numbers in `x`, which become float32 a row at a time."""
     return count * (10 if are_stored else 6)

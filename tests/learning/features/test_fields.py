@@ -24,7 +24,6 @@ FIELDS = Fields().extended([GOOD])
         ({"place": [1, 2, 3]}, "'place' is a list of 3 numbers, .* a list of 2"),
         ({"place": [1, None]}, "'place' is a list of something other than numbers"),
         ({"place": [1, float("nan")]}, "'place' .* not finite"),
-        ({"text": "a" * 100_001}, "'text' .* 100,000 characters"),
         ({"amount": None}, "at least one"),
     ],
 )

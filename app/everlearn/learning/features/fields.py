@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from everlearn.records import LONGEST_NAME
+
 Record = dict[str, Any]
 
 MAX_FIELDS = 1_000
 MAX_COLUMNS = 16_384
-MAX_NAME_LENGTH = 200
-MAX_TEXT_LENGTH = 100_000
 LARGEST_NUMBER = float(np.finfo(np.float32).max)
 
 # Categories, free text and dates are one kind, so no first value decides how later ones are read.
@@ -120,9 +120,9 @@ def _field_for(name: str, value: Any) -> Field:
 
 
 def _add(known: dict[str, Field], field: Field) -> None:
-    if len(field.name) > MAX_NAME_LENGTH:
+    if len(field.name) > LONGEST_NAME:
         raise ValueError(
-            f"the name of field {field.name[:40]!r}... is longer than {MAX_NAME_LENGTH} "
+            f"the name of field {field.name[:40]!r}... is longer than {LONGEST_NAME} "
             "characters: shorten it"
         )
     if len(known) >= MAX_FIELDS:
@@ -140,7 +140,7 @@ def _add(known: dict[str, Field], field: Field) -> None:
 
 def _check_known(known: dict[str, Field], record: Record) -> bool:
     """Check the values of known fields, and say whether there were any."""
-    found, characters = False, 0
+    found = False
     for name, value in record.items():
         field = known.get(name)
         if field is None or value is None:
@@ -151,16 +151,9 @@ def _check_known(known: dict[str, Field], record: Record) -> bool:
                 f"field {name!r} is {_field_for(name, value).describe()}, but was first taught "
                 f"as {field.describe()}: send that, or null, or use another name"
             )
-        if kind == "string":
-            characters += len(value)
-            if characters > MAX_TEXT_LENGTH:
-                raise ValueError(
-                    f"field {name!r} takes the record past {MAX_TEXT_LENGTH:,} characters of "
-                    "text: shorten it"
-                )
-        elif kind == "list":
+        if kind == "list":
             _check_list(name, value)
-        elif not abs(value) <= LARGEST_NUMBER:  # NaN fails every comparison
+        elif kind != "string" and not abs(value) <= LARGEST_NUMBER:  # NaN fails any comparison
             raise _out_of_range(name)
     return found
 
