@@ -7,10 +7,10 @@ RUN /opt/everlearn/bin/pip install --no-cache-dir -r /src/image.txt
 COPY pyproject.toml README.md /src/
 COPY app /src/app
 COPY migrations /src/migrations
-# EXTRAS=text adds pretrained sentence encoders. DuckDB goes, as the server reads no Parquet.
+# EXTRAS=text adds pretrained sentence encoders. arro3 goes, as the server reads no Parquet.
 ARG EXTRAS=postgres
 RUN /opt/everlearn/bin/pip install --no-cache-dir "/src[${EXTRAS}]" \
-    && /opt/everlearn/bin/pip uninstall --yes duckdb pip setuptools \
+    && /opt/everlearn/bin/pip uninstall --yes arro3-core arro3-io pip setuptools \
     && find /opt/everlearn -type d -name tests -prune -exec rm -r {} +
 
 FROM ${BASE}

@@ -49,9 +49,9 @@ def held(model):
 @pytest.mark.parametrize(
     ("program", "unwanted"),
     [
-        ("from everlearn import Client", "fastapi sqlalchemy numpy pandas polars duckdb"),
-        ("import everlearn.cli", "httpx numpy duckdb rich fastapi"),
-        ("import everlearn.cli.teaching, everlearn.cli.predicting", "numpy duckdb fastapi"),
+        ("from everlearn import Client", "fastapi sqlalchemy numpy pandas polars narwhals"),
+        ("import everlearn.cli", "httpx numpy chardet rich fastapi"),
+        ("import everlearn.cli.teaching, everlearn.cli.predicting", "numpy arro3 openpyxl fastapi"),
     ],
 )
 def test_imports_are_light(program, unwanted):
@@ -176,8 +176,9 @@ RECORDS = [
         pd.DataFrame(COLUMNS).convert_dtypes().iloc[:, ::-1],
         pd.DataFrame(COLUMNS).astype({"word": "category", "at": "M8[ns]"}).to_dict("records"),
         pl.DataFrame(COLUMNS),
+        pl.DataFrame(COLUMNS).to_dicts(),
     ],
-    ids=["pandas", "nullable and reversed", "pandas records", "polars"],
+    ids=["pandas", "nullable and reversed", "pandas records", "polars", "plain records"],
 )
 def test_frames_become_the_same_records(model, frame):
     model.teach(frame, pd.Series(["a", "b"], index=[1, 0]), ids=pl.Series([10, 11]))
@@ -206,6 +207,7 @@ def test_numpy_values_in_records_are_plain(model):
         (["a", "b"], None, "y is missing"),
         (["a", "b"], ["a", float("nan")], "Row 2: y is missing"),
         ([{"a": 1}, {"a": float("inf"), "b": 1}], ["a", "b"], "Row 2: a number is infinite"),
+        ([{"a": {"b": [np.float32("inf")]}}], ["a"], "Row 1: a number is infinite"),
         ([{"a": 1}, {"a": object()}], ["a", "b"], "Row 2: a value of type object"),
         (["a", "\ud800"], ["a", "b"], "Row 2: .*surrogates"),
         (np.ones((500, 6)), [1] * 499 + ["a"], "Row 500: y is"),

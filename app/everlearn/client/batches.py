@@ -1,25 +1,18 @@
 """Cuts rows into request bodies within the server's limits, in the format that it reads fastest."""
 
 import io
-import re
 from collections.abc import Iterator
-from itertools import starmap
 from typing import Any, NamedTuple
 
-import msgspec
 from msgspec import Struct
 
 from everlearn.client.connection import JSON, NPZ
 from everlearn.client.errors import Invalid
-from everlearn.client.rows import Rows, encode, has_infinity, is_array, plain
+from everlearn.client.rows import Rows, encode, is_array, plain
 
 ROWS = 10_000
 BYTES = 16 * 2**20
 FEWEST_FOR_NPZ = 2000  # numbers; below this, making and opening a zip costs more than JSON
-
-# MessagePack keeps infinity, so searching it is far quicker than looking at each value.
-_pack = msgspec.msgpack.Encoder(enc_hook=plain).encode
-INFINITY = re.compile(rb"\xcb[\x7f\xff]\xf0\0{6}")
 
 
 class Batch(NamedTuple):
@@ -51,30 +44,16 @@ def batches(rows: Rows, most: int = ROWS) -> Iterator[Batch]:
 
 
 def _json(parts: dict[str, Any], start: int, count: int) -> bytes:
-    columns = [parts.get(name, [None] * count) for name in _Row.__struct_fields__]
-    rows = list(
-        starmap(_Row, zip(*(c.tolist() if is_array(c) else c for c in columns), strict=True))
-    )
-    try:
-        body = encode(rows)
-        # JSON has no infinity, and the null written in its place would pass for a missing value.
-        may_be_infinite = b"null" in body and INFINITY.search(_pack(rows))
-    except (TypeError, ValueError, OverflowError):
-        for number, row in enumerate(rows, start + 1):
-            try:
-                encode(row), _pack(row)
-            except (TypeError, ValueError, OverflowError) as error:
-                raise Invalid(f"{error}.", number) from None
-        raise
-    if may_be_infinite:
-        for number, row in enumerate(rows, start + 1):
-            if has_infinity([row.x, row.y]):
-                raise Invalid("a number is infinite. Use None for a missing value.", number)
-    if "y" in parts and b'"y":null' in body:
-        for number, row in enumerate(rows, start + 1):
-            if encode(row.y) == b"null":
-                raise Invalid("y is missing. Leave out rows that have no answer.", number)
-    return body
+    given = [parts.get(name, [None] * count) for name in _Row.__struct_fields__]
+    columns, rows = [part.tolist() if is_array(part) else part for part in given], []
+    for number, (x, y, id) in enumerate(zip(*columns, strict=True), start + 1):
+        try:
+            rows.append(encode(_Row(plain(x), y := plain(y), id)))
+        except (TypeError, ValueError, OverflowError, RecursionError) as error:
+            raise Invalid(f"{error}.", number) from None
+        if "y" in parts and encode(y) == b"null":
+            raise Invalid("y is missing. Leave out rows that have no answer.", number)
+    return b"[%b]" % b",".join(rows)
 
 
 def _as_arrays(parts: dict[str, Any]) -> dict[str, Any] | None:

@@ -4,6 +4,7 @@ import io
 import os
 import uuid
 from collections.abc import Iterator
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -128,6 +129,7 @@ class Model:
     ) -> Outcome:
         """Give a remembered exemplar another answer."""
         route, by = paths.exemplar(id, position)
+        y = y.total_seconds() if isinstance(y, timedelta) else y
         return self._call(Outcome, "PATCH", route, {"y": y}, by=by, waits=True)
 
     def erase(self, id: str | int | None = None, *, position: int | None = None) -> Outcome:

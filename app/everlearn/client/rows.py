@@ -1,9 +1,11 @@
 """Takes lists, arrays and data frames as rows, without importing the libraries behind them."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+import sys
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date, time, timedelta
+from decimal import Decimal
 from numbers import Number
 from typing import Any
 
@@ -11,10 +13,13 @@ import msgspec
 
 from everlearn.client.errors import Invalid
 
+SCALARS = frozenset({str, int, float, bool, type(None)})
+INFINITIES = frozenset({math.inf, -math.inf})
+
 
 @dataclass
 class Frame:
-    """A pandas or Polars frame, turned into records a slice at a time."""
+    """A Narwhals frame, turned into records a slice at a time."""
 
     frame: Any
 
@@ -22,9 +27,9 @@ class Frame:
         return len(self.frame)
 
     def __getitem__(self, rows: slice) -> list[dict[str, Any]]:
-        part = getattr(self.frame, "iloc", self.frame)[rows]
+        part = self.frame[rows]
         names = [str(name) for name in part.columns]
-        columns = [_cells(part[name]) for name in part.columns]
+        columns = [column.to_list() for column in part.iter_columns()]
         return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
@@ -70,55 +75,58 @@ def labels(ids: Any, y: Any) -> Rows:
 
 
 def is_array(values: Any) -> bool:
-    return type(values).__name__ == "ndarray"
+    """A masked array is not one, since sending its buffer would send what is masked."""
+    return "numpy" in sys.modules and type(values) is sys.modules["numpy"].ndarray
 
 
 def plain(value: Any) -> Any:
-    """What JSON should hold for a value of NumPy's or pandas'."""
-    if type(value).__name__ in ("NAType", "NaTType", "MaskedConstant"):
+    """A value as the server takes it: times in ISO's spelling and durations in seconds."""
+    if type(value) in SCALARS and value not in INFINITIES:
+        return value
+    if type(value) in (dict, list):
+        values = value.values() if isinstance(value, dict) else value
+        if SCALARS.issuperset(map(type, values)) and INFINITIES.isdisjoint(values):
+            return value
+    if isinstance(value, float | Decimal) and math.isinf(value):
+        # JSON has no infinity, and the null written in its place would pass for a missing value.
+        raise ValueError("a number is infinite. Use None for a missing value")
+    if isinstance(value, Mapping):
+        return {name: plain(each) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(each) for each in value]
+    if (pandas := sys.modules.get("pandas")) and (value is pandas.NA or value is pandas.NaT):
         return None
     if isinstance(value, date | time):
         return value.isoformat()
     if isinstance(value, timedelta):
         return value.total_seconds()
-    if isinstance(value, Mapping):
-        return dict(value)
-    if (kind := getattr(getattr(value, "dtype", None), "kind", "")) and kind in "mM":
-        # NumPy would give nanoseconds as a bare whole number.
-        coarser = value.astype(f"{kind}8[us]") if "ns" in value.dtype.name else value
-        return _seconds(coarser.tolist())
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    raise TypeError(f"a value of type {type(value).__name__} cannot be sent")
+    if isinstance(value, Decimal):
+        return None if value.is_nan() else value
+    return plain(_listed(value)) if hasattr(value, "tolist") else value
 
 
-encode = msgspec.json.Encoder(enc_hook=plain, decimal_format="number").encode
+def _builtin(value: Any) -> Any:
+    if (converted := plain(value)) is value:
+        raise TypeError(f"a value of type {type(value).__name__} cannot be sent")
+    return converted
 
 
-def has_infinity(value: Any) -> bool:
-    if isinstance(value, Mapping):
-        value = list(value.values())
-    elif hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, list | tuple):
-        return any(map(has_infinity, value))
-    return isinstance(value, float) and math.isinf(value)
+encode = msgspec.json.Encoder(enc_hook=_builtin, decimal_format="number").encode
 
 
 def _inputs(x: Any) -> tuple[Any, bool]:
     if isinstance(x, str | Mapping):
         return [x], True
-    if hasattr(x, "collect"):
-        raise Invalid("x is a lazy frame. Call its collect() first.")
+    table = _recognised(x)
+    if isinstance(table, Frame):
+        return table, False
     if not _is_many(x):
         raise Invalid("x must be a text, a record, a list of numbers, or many of those.")
-    if hasattr(x, "columns"):
-        return _table(x), False
     if getattr(getattr(x, "dtype", None), "names", None):  # a structured array
         return [{name: row[name] for name in x.dtype.names} for row in x], False
-    rows = _column(x)
+    rows: Any = _column(x) if table is None else table
     is_flat = rows.ndim == 1 if is_array(rows) else len(rows) and isinstance(rows[0], Number)
-    if is_flat and hasattr(x, "to_frame"):
+    if is_flat and table is not None:
         raise Invalid(
             "x is a series of numbers, which could be one row or one column. "
             "Give a frame, or for one row its to_dict()."
@@ -132,44 +140,49 @@ def _inputs(x: Any) -> tuple[Any, bool]:
     return rows, False
 
 
-def _table(frame: Any) -> Any:
-    names = [str(name) for name in frame.columns]
-    if not names:
-        raise Invalid("The frame has no columns.")
-    if len(set(names)) < len(names):
-        twice = next(name for name in names if names.count(name) > 1)
-        raise Invalid(f"The frame has two columns named {twice!r}. Rename or drop one.")
-    return Frame(frame)
+def _recognised(values: Any) -> Frame | list[Any] | None:
+    """A frame of any library that Narwhals knows, or the cells of a series."""
+    if type(values).__module__ in ("builtins", "numpy"):  # which need not wait for its import
+        return None
+    import narwhals
+
+    try:
+        found = narwhals.from_native(values, pass_through=True, allow_series=True)
+    except narwhals.exceptions.DuplicateError:
+        twice = next(name for name in values.columns if list(values.columns).count(name) > 1)
+        raise Invalid(f"The frame has two columns named {twice!r}. Rename or drop one.") from None
+    if isinstance(found, narwhals.LazyFrame):
+        raise Invalid("The frame is lazy. Call its collect() first.")
+    if isinstance(found, narwhals.DataFrame):
+        if not found.columns:
+            raise Invalid("The frame has no columns.")
+        return Frame(found)
+    return found.to_list() if isinstance(found, narwhals.Series) else None
 
 
 def _column(values: Any) -> Any:
     """A list, or an array if it holds only numbers."""
+    table = _recognised(values)
+    if isinstance(table, Frame):  # several outputs, or one column selected as a frame
+        rows = [list(record.values()) for record in table[:]]
+        return [row[0] if len(row) == 1 else row for row in rows]
+    if table is not None:
+        return table
     if not _is_many(values):
         return [values]
-    if hasattr(values, "columns"):  # several outputs, or one column selected as a frame
-        rows = [list(record.values()) for record in _table(values)[:]]
-        return [row[0] for row in rows] if len(values.columns) == 1 else rows
-    if hasattr(values, "to_frame"):
-        return _cells(values)
     if is_array(values) and values.dtype.kind in "biuf":
         return values
     if hasattr(values, "tolist"):
-        return plain(values)
+        return _listed(values)
     if isinstance(values, set | frozenset | Mapping):
         raise Invalid(f"Rows must come in order, so give a list and not a {type(values).__name__}.")
     return values if isinstance(values, list) else list(values)
 
 
-def _cells(series: Any) -> list[Any]:
-    cells = series.to_list()
-    return _seconds(cells) if str(series.dtype).startswith("Duration") else cells
-
-
-def _seconds(value: Any) -> Any:
-    """Durations as numbers, which JSON would otherwise spell as text."""
-    if isinstance(value, Sequence):
-        return [_seconds(each) for each in value]
-    return value.total_seconds() if isinstance(value, timedelta) else value
+def _listed(array: Any) -> Any:
+    """NumPy would give nanoseconds as bare whole numbers."""
+    kind = str(getattr(array, "dtype", ""))
+    return (array.astype(kind.replace("[ns]", "[us]")) if kind.endswith("[ns]") else array).tolist()
 
 
 def _is_many(values: Any) -> bool:
