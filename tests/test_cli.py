@@ -8,11 +8,15 @@ import re
 import subprocess
 import sys
 from contextlib import suppress
+from datetime import date, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
+import openpyxl
+import polars as pl
 import pytest
 
+from everlearn import Client
 from everlearn.cli import app
 from everlearn.cli.reading import table
 from servers import blobs, clean_environment, free_port
@@ -242,6 +246,97 @@ def test_dates_binary_files_and_the_version_are_named(server, run):
     with pytest.raises(Failed, match="is binary"):
         run("teach", name, "picture", "--target", "y")
     assert re.fullmatch(r"everlearn \d+\.\d+\S*\n", run("--version").out)
+
+
+def test_one_table_gives_the_same_model_and_answers_however_it_is_saved(server, run):
+    names = ["day", "town", "price", "share", "paid", "y"]
+    rows = [
+        [date(2024, 3, 1 + n), ["Köln", "São Paulo"][n % 2], 900.5 * n, n / 40, n % 3 == 0, y]
+        for n, y in enumerate("abb" * 8)
+    ]
+    book = openpyxl.Workbook()
+    for row in [names, *rows]:
+        book.active.append(row)
+    for cell in book.active["D"]:
+        cell.number_format = "0.0%"
+    book.save("rows.xlsx")
+    shown = [[*row[:3], f"{row[3]:.1%}", *row[4:]] for row in rows]
+    frame = pl.DataFrame(shown, names, orient="row")
+    frame.write_csv("rows.csv")
+    frame.write_ndjson("rows.jsonl")
+    frame.write_json("rows.json")
+    frame.write_parquet("rows.parquet")
+    german = frame.write_csv(separator=";", decimal_comma=True, date_format="%d.%m.%Y")
+    Path("german.csv").write_bytes(re.sub(r"\.(\d%)", r",\1", german).encode("cp1252"))
+    files, first, results = sorted(Path().iterdir()), None, []
+    for file in files:
+        model = server.model(**SMALL, rehearsal={"idle": False})
+        run("teach", model.name, file, "--target", "y")
+        first = first or model
+        run("predict", first.name, file, "-o", "out.xlsx")
+        answers = [row[-2:] for row in openpyxl.load_workbook("out.xlsx").active.values]
+        results.append(([(row["x"], row["y"]) for row in model.memory()], answers))
+    assert len(results) == 6 and all(result == results[0] for result in results)
+    assert len(results[0][0]) == 24 and len(set(results[0][1])) > 2
+
+
+def test_a_workbook_comes_back_with_its_values_and_no_formula(server, run):
+    model, book = server.model(**SMALL), openpyxl.Workbook()
+    model.teach([{"note": "hi"}], ["=cmd()"])
+    book.active.append(["note", "day", "share", "code"])
+    book.active.append(["=1+1", datetime(2024, 1, 31, 9), 0.25, "12"])
+    book.active["A2"].data_type, book.active["C2"].number_format = "s", "0%"
+    book.save("in.xlsx")
+    run("predict", model.name, "in.xlsx", "-o", "out.xlsx")
+    row = openpyxl.load_workbook("out.xlsx").active[2]
+    assert [c.value for c in row] == ["=1+1", datetime(2024, 1, 31, 9), 0.25, "12", "=cmd()", 1]
+    assert [c.data_type for c in row] == list("sdnssn") and row[2].number_format == "0%"
+    run("predict", model.name, saved("note\nbell\a,\n"), "-o", "out.xlsx")
+    assert rows_of(run("predict", model.name, "out.xlsx").out)[0]["note"] == "bell\a,"
+
+
+def test_parquet_means_what_the_client_sends(server, run):
+    frame = pl.DataFrame(
+        {
+            "at": pl.Series([datetime(2024, 1, 31, 1), None]).dt.replace_time_zone("Asia/Tokyo"),
+            "took": [timedelta(seconds=90.5), timedelta(days=1)],
+            "to": [{"town": "Leeds", "floor": 2}, None],
+            "y": ["a", "b"],
+        }
+    )
+    frame.write_parquet("rows.parquet")
+    by_file, by_client = server.model(**SMALL), server.model(**SMALL)
+    run("teach", by_file.name, "rows.parquet", "--target", "y")
+    with Client(server.url) as client:
+        client.model(by_client.name).teach(frame.drop("y"), frame["y"])
+    x = {"at": "2024-01-31T01:00:00+09:00", "took": 90.5, "to.town": "Leeds", "to.floor": 2}
+    for model in (by_file, by_client):
+        assert [model.memory(y=y)[0]["x"] for y in "ab"] == [x, {"took": 86_400}]
+
+
+def test_later_commands_read_columns_as_the_first_did(server, run):
+    model = server.model(task="regression", **SMALL)
+    names = "t;day;mass;code;leak;y\n"
+    file = saved(names + "-999;01/02/2024;1.250 kg;20240101;x;$1M\n5;03/02/2024;2 kg;7;x;$2K\n")
+    options = "--missing=-999 --dates day-first --decimal comma --number mass --text code"
+    run("teach", model.name, file, "--target", "y", "--ignore", "leak", *options.split())
+    file = saved(names + "-999,0;05/04/2024;3.500 kg;20240102;x;3K\n")
+    run("teach", model.name, file, "--target", "y")
+    run("correct", model.name, "t=-999", "day=06/04/2024", "--to", "4K")
+    held = {row["y"]: row["x"] for row in model.memory()}
+    assert held[3000] == {"day": "2024-04-05", "mass": 3500, "code": "20240102"}
+    assert held[4000] == {"day": "2024-04-06"}
+    word, gap = rows_of(run("predict", model.name, saved("t,mass,code\n-999,2,7\n,2,7\n")).out)
+    assert word["prediction"] == gap["prediction"]
+    with pytest.raises(Failed, match="the model was taught kg"):
+        run("predict", model.name, saved("t,mass,code\n1,2 lb,7\n"))
+
+
+def test_a_model_that_knows_dates_as_text_goes_on_getting_text(server, run):
+    model, mail = server.model(**SMALL), "Tue, 19 Mar 2024 10:00:00 +0000"
+    model.teach([{"sent": mail, "seen": "2024-03-01"}], ["a"])
+    run("teach", model.name, saved(f'sent,seen,y\n"{mail}","{mail}",b\n'), "--target", "y")
+    assert model.memory(y="b")[0]["x"] == {"sent": mail, "seen": "2024-03-19T10:00:00"}
 
 
 def test_slips_get_a_sentence(server, run):

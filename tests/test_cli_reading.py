@@ -3,19 +3,24 @@
 import csv
 import gzip
 import io
-from datetime import date
+import json
+import zipfile
+from collections import Counter
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from types import SimpleNamespace
 
+import openpyxl
 import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from everlearn.cli.reading import files, spellings
+from everlearn.cli.reading import dates, plan, spellings
 from everlearn.cli.reading import table as tables
 from everlearn.cli.reading.choices import Choices
-from everlearn.cli.reading.plan import Plan, expected_names
+from everlearn.cli.reading.known import Known
+from everlearn.cli.reading.survey import Survey
 from everlearn.cli.reading.table import BadInput
 from everlearn.client.answers import Field
 
@@ -26,20 +31,19 @@ def small_chunks(monkeypatch):
     monkeypatch.setattr(tables, "CHUNK_ROWS", 2)
 
 
-def model(classes=(), width=None, task="classification", **kinds):
-    fields = [Field(name, kind, 1) for name, kind in kinds.items()]
-    return SimpleNamespace(fields=fields, classes=list(classes), width=width, task=task)
+def model(classes=(), width=None, task="classification", reading=None, **kinds):
+    fields, spec = (
+        [Field(name, kind, 1) for name, kind in kinds.items()],
+        {"reading": reading or {}},
+    )
+    return SimpleNamespace(
+        fields=fields, classes=list(classes), width=width, task=task, outputs=None, spec=spec
+    )
 
 
 def exemplars(path, status=None, task=None, targets=("y",), **options):
-    choices = Choices(targets, **options)
-    with files.opened(path, expected_names(choices, status), choices) as table:
-        plan = Plan(table, choices, status, task)
-        return [
-            pair
-            for chunk in table.chunks()
-            for pair in zip(plan.inputs(chunk), plan.answers(chunk), strict=True)
-        ]
+    with plan.read(path, Choices(targets, **options), Known(None, status), task) as planned:
+        return [pair for each in planned.batches() for pair in zip(each.x, each.y, strict=True)]
 
 
 @pytest.fixture
@@ -84,6 +88,19 @@ SAVED = {
     ),
     "index": ",id,n,when,note,y\n"
     '0,5,1234.5,31 Jan 2024,"Cafe\u0301, ""hot""",a\n1,6,\u22127,"Feb 1, 2024","two\nlines",b\n',
+    "excel's csv": CLEAN.encode("cp1252"),
+    "unicode text": 'n\twhen\tnote\ty\r\n1234.5\t20240131\t"Café, ""hot"""\ta\r\n'
+    '-7\t20240201\t"two\nlines"\tb\r\n'.encode("utf-16"),
+    "comments": "# made by hand, twice, in a, hurry\n#n, y\n"
+    + CLEAN.replace(",a\n", ",a\n# so far, so good, b, b\n"),
+    "a remark as wide as a row": CLEAN.replace(",a\n", ",a\n# so far, so good, b, b\n"),
+    "numpy's header": "# " + CLEAN,
+    "short rows": CLEAN.replace(",y\n", ",y,remark\n").replace(",a\n", ",a,\n"),
+    "stray cell": CLEAN.replace(",a\n", ",a,,checked\n"),
+    "unnamed columns": CLEAN.replace(",y\n", ",y,\n").replace(",a\n", ",a,checked\n"),
+    "footnotes": CLEAN + "Total,1227.5,,\n\nSource: the till,,,\nAll in euros\n",
+    "json array": json.dumps([x | {"y": y} for x, y in ROWS], indent=2),
+    "json in an envelope": json.dumps({"count": 2, "data": [x | {"y": y} for x, y in ROWS]}),
     "json lines": '{"n": 1234.5, "when": "2024-01-31", "note": "Café, \\"hot\\"", "y": "a"}\n\n'
     '{"x": {"note": "two\\nlines", "when": "2024-02-01", "n": -7, "gap": NaN}, "y": "b"}',
 }
@@ -128,8 +145,26 @@ def test_parquet_keeps_its_types(tmp_path):
         (["01/02/2024", "", "13/02/2024"], ["2024-02-01", None, "2024-02-13"]),
         (["1/13/2024 1:05 PM", "soon"], ["2024-01-13T13:05:00", "soon"]),
         (["2024-01-13T10:00:00+02:00"], ["2024-01-13T10:00:00+02:00"]),
+        (["$56.7M", "$537K", "-", "$900"], [56_700_000, 537_000, None, 900]),
+        (["1.2M", "537k", "12"], [1_200_000, 537_000, 12]),
+        (["1,5 bn €", "(2 €)"], [1_500_000_000, -2]),
+        (["USD 5", "6.50 USD"], [5, 6.5]),
+        (["36.66%", "-2 %", "0"], [36.66, -2, 0]),
+        (["20240319", "", "20241101"], ["2024-03-19", None, "2024-11-01"]),
+        (["20240319.0", ""], ["2024-03-19", None]),
+        (["20240319", "20241399"], [20240319, 20241399]),
+        (["2024/03/04 3:16:00 PM GMT+1", "NA"], ["2024-03-04T15:16:00", None]),
+        (["Tue, 19 Mar 2024 22:10:00 -0800 (PST)"], ["2024-03-19T22:10:00"]),
+        (["Tue Mar 19 10:00:00 EST 2024"], ["2024-03-19T10:00:00"]),
+        (["19/Mar/2024:10:00:00 +0100"], ["2024-03-19T10:00:00"]),
+        (["March 1st, 2024 at 3pm", "2024年3月2日"], ["2024-03-01T15:00:00", "2024-03-02"]),
+        (["2024-03-19 10:00:00 UTC", "2024-03-19 10:00"], ["2024-03-19T10:00:00"] * 2),
+        (["3:16 PM", "9:05"], ["15:16:00", "09:05:00"]),
+        (["March 2024", "Mar-24", "3 may do"], ["March 2024", "Mar-24", "3 may do"]),
+        (["x" * 2_000_000], ["x" * 100_000]),
         (["'=1+1", "'tis"], ["=1+1", "'tis"]),
     ],
+    ids=lambda value: str(value)[:24],
 )
 def test_a_new_column_goes_by_all_its_cells(column, cells, values):
     assert repr(column(cells)) == repr(values)
@@ -185,7 +220,20 @@ def test_a_model_taught_lists_takes_the_numbers_in_order(read):
         ("v,v,y\n1,2,a\n", {}, "Line 1: two columns are named 'v'"),
         ('v,y\n"a\nb",a\n\nc, d,a\n', {}, "Line 5: the header has 2 cells.*Put quotes"),
         ("v,y\na,a\nhello, there,\n", {}, "Line 3: the header has 2 cells"),
-        ("v,w,y\n1,2,a\n3,b\n", {}, "Line 3: the header has 3 cells"),
+        ("v,w,y\n1,2,a\n3,b\n", {}, "Line 3: 'w' is 'b'"),
+        ("v,w,y\n1,2,a\n1,234,5,a\n", {}, "Line 3: the header has 3 cells"),
+        ("y,v\na,5\nb,1,234\n", {}, "Line 3: the header has 2 cells"),
+        ('v,y\n"why,a\nhi,b\n12",a\n', {}, "Line 2: a quote .* closes on line 4.*--no-quotes"),
+        ('v\ty\tw\n"why\ta\tx\nhi\tb\n12"\ta\tx\n', {}, "Line 2: a quote .* line 4"),
+        ("v,y\n5%,a\n", {"status": model(v="number")}, "a number with a unit. Pass --number v"),
+        ("v,y\n5%,a\n0.07,a\n", {}, "Line 3: .*percentages"),
+        ("v,y\n300K,a\n", {}, "a number with a unit"),
+        ("v,y\n" + "".join(f"a,{n}h 5m\n" for n in range(1, 40)), {}, "look like amounts"),
+        ("v,y\n1,a\n", {"sheet": "one"}, "--sheet is for workbooks"),
+        ("v,y\n1,a\n", {"encoding": "klingon"}, "no encoding"),
+        ("v,y\n1,a\n", {"status": model(v="number", reading={"missing": 3})}, "bad 'missing'"),
+        ('{"a":' * 300 + "1" + "}" * 300, {}, "over 200 characters"),
+        ("[" * 100_000, {"name": "deep.json"}, "not JSON"),
         ('v,y\na,a\n"open,a\nb,b\n', {}, "Line 3: a cell opens with a quote.*--no-quotes"),
         ("v,y\n1,a\n2,a\n3,a\n#DIV/0!,a\n", {}, "Line 5: 'v' is '#DIV/0!'.*--missing.*--text v"),
         ("v,y\n1,a\n1e39,a\n", {}, "Line 3: 'v' is '1e39'"),
@@ -208,12 +256,12 @@ def test_a_model_taught_lists_takes_the_numbers_in_order(read):
         ("v,y\nx,a\n", {"status": model(text="string")}, "fields are 'text'"),
         ("a,b,y\n1,,a\n", {"status": model(width=2)}, "Line 2: 'b' has no value"),
         ("a,b,y\n1,2,a\n", {"status": model(width=3)}, "takes 3 numbers"),
-        ("v,y\né,a\n".encode("cp1252"), {}, "--encoding cp1252"),
+        ("v,y\né,a\n".encode("cp1252"), {"encoding": "utf-8"}, "not all utf-8 text"),
         (b"PK\x03\x04", {}, "workbook"),
         (gzip.compress(CLEAN.encode())[:-12], {}, "damaged"),
         ('{"v": 1, "y": "a"}\n{"v": 2,}\n', {}, "Line 2: each line must be one JSON object"),
         ('{"v": "12", "y": "a"}', {}, "stored as text. Pass --number v or --text v"),
-        ('[{"v": 1, "y": "a"}]', {}, "JSON array"),
+        ('[{"v": 1, "y": "a"}, 2]', {}, "Row 2: each row must be one JSON object"),
         (b"PAR1 and no more", {}, "not usable Parquet"),
     ],
     ids=lambda value: str(value)[:24],
@@ -230,10 +278,122 @@ def test_fractions_stored_as_text_are_numbers(read):
     ]
 
 
-def test_other_encodings_and_bare_quotes_take_an_option(read):
-    assert read('v\ty\n"é" too\ta\n'.encode("utf-16"), encoding="utf-16", quotes=False) == [
-        ({"v": '"é" too'}, "a")
-    ]
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("£5 £7 x", "cp1252"),
+        ("Łódź i Gdańsk", "cp1250"),
+        ("Москва", "cp1251"),
+        ("東京の天気", "cp932"),
+    ],
+)
+def test_the_encoding_is_found_however_late_it_shows(read, text, encoding):
+    content = "v,y\n" + f"{'a' * 40_000},a\n" * 3 + f"{text},b\n"
+    assert read(content.encode(encoding))[-1] == ({"v": text}, "b")
+
+
+def test_a_stray_quote_between_tabs_is_text(read):
+    rows = read('v\ty\n"why\ta\n"say ""hi"""\tb\n"é" too\ta\n12"\tb\n')
+    assert [x["v"] for x, _ in rows] == ['"why', 'say "hi"', '"é" too', '12"']
+
+
+def test_the_separator_is_the_headers_whatever_the_cells_hold(read):
+    assert read("v;y\n" + "a,b,c,d;e,f\n" * 20)[0] == ({"v": "a,b,c,d"}, "e,f")
+    assert read("1,5;2;a\n2,5;3;b\n", targets=["column3"])[0] == (
+        {"column1": 1.5, "column2": 2},
+        "a",
+    )
+
+
+def test_what_only_looks_like_a_slip_is_kept(read):
+    texts = ["Hi,\nplease, a refund", "#fff", "# 1 fan", "unlabelled"]
+    content = f'v,y\n"{texts[0]}",a\n#fff,b\n# 1 fan,a\n\nunlabelled\n'
+    assert [x["v"] for x, _ in read(content)] == texts
+    assert read("v,y\nhi,a\nho,a,checked\n")[1] == ({"v": "ho"}, "a")
+    assert read('v,y\n"a,b\nc",a\n', quotes=True) == [({"v": "a,b\nc"}, "a")]
+    assert read('v,y\n"a",a\n', quotes=False) == [({"v": '"a"'}, "a")]
+
+
+def test_one_message_names_every_doubtful_column(read):
+    with pytest.raises(BadInput, match=r"(?s)'a'.*--number a.*'b'.*--dates.*--decimal.*--task"):
+        read('a,b,c,y\n5 kg,01/02/2024,"1,234",1\n')
+
+
+def workbook(**sheets):
+    """A cell may be a value and its number format."""
+    book = openpyxl.Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row, cells in enumerate(rows, 1):
+            for column, cell in enumerate(cells, 1):
+                value, form = cell if isinstance(cell, tuple) else (cell, None)
+                made = sheet.cell(row, column, value)
+                made.number_format = form or made.number_format
+    book.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+def zipped(parts):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in parts.items():
+            archive.writestr(name, content)
+    return file.getvalue()
+
+
+def test_a_workbooks_cells_mean_what_they_show(read):
+    names = ["share", "code", "n", "day", "at", "took", "y"]
+    at, took = datetime(2024, 1, 31), timedelta(hours=36)
+    row = [(0.07, "0%"), (501, "00000"), 1.234, at.date(), at, took, "a", None, "stray"]
+    x = {"share": 7, "code": "00501", "n": 1.234, "day": "2024-01-31"}
+    x |= {"at": "2024-01-31T00:00:00", "took": 129_600}
+    assert read(workbook(data=[["Sales"], [], names, row])) == [(x, "a")]
+
+
+def test_a_sheet_is_found_by_its_columns_or_chosen(read):
+    one, two = [["v", "y"], ["one", "a"]], [["v", "y"], ["two", "a"]]
+    assert read(workbook(about=[["Read me"]], one=one)) == [({"v": "one"}, "a")]
+    assert read(workbook(one=one, two=two), sheet="Two") == [({"v": "two"}, "a")]
+    with pytest.raises(BadInput, match="'one', 'two' with --sheet"):
+        read(workbook(one=one, two=two))
+    with pytest.raises(BadInput, match="no sheet 'three'"):
+        read(workbook(one=one), sheet="three")
+
+
+def test_a_sheet_that_understates_its_size_loses_no_rows(read):
+    archive = zipfile.ZipFile(io.BytesIO(workbook(one=[["v", "y"], ["p", "a"], ["q", "b"]])))
+    parts = {name: archive.read(name) for name in archive.namelist()}
+    assert b"A1:B3" in parts["xl/worksheets/sheet2.xml"]
+    assert (
+        len(read(zipped({n: part.replace(b"A1:B3", b"A1:B2") for n, part in parts.items()}))) == 2
+    )
+
+
+def test_an_opendocument_sheet_is_read(read):
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    rows = "".join(
+        f"<table:table-row>{(cell * 2).format(*r)}</table:table-row>" for r in ("vy", "pa")
+    )
+    parts = {
+        "mimetype": "application/vnd.oasis.opendocument.spreadsheet",
+        "META-INF/manifest.xml": "<manifest:manifest/>",
+        "content.xml": f'<table:table table:name="one">{rows}</table:table>',
+    }
+    assert read(zipped(parts)) == [({"v": "p"}, "a")]
+
+
+def test_what_unpacks_to_far_more_than_a_table_would_is_refused(read, monkeypatch):
+    monkeypatch.setattr(tables, "FREE_BYTES", 1000)
+    for bomb in (gzip.compress(bytes(10**6)), zipped({"xl/workbook.xml": bytes(10**6)})):
+        with pytest.raises(BadInput, match="over 200 times its size"):
+            read(bomb)
+
+
+@given(
+    st.lists(st.from_regex(r"[-$(]?[0-9.,]{1,9}(e-?[0-9]{1,2}|%|K)?", fullmatch=True), min_size=1)
+)
+def test_the_quick_survey_finds_what_a_look_at_each_cell_would(cells):
+    (survey := Survey()).add(range(len(cells)), cells)
+    assert survey.counts == Counter(map(spellings.shape_of, cells))
 
 
 @given(st.decimals(-(10**9), 10**9, places=2), st.sampled_from([",.", ".,", " ,", "'."]))
@@ -247,7 +407,7 @@ def test_numbers_survive_any_marks(number, marks):
     st.sampled_from(["%d/%m/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d-%b-%y", "%B %d, %Y", "%d/%m/%y"]),
 )
 def test_dates_survive_any_spelling(day, spelling):
-    assert spellings.date(day.strftime(spelling), day_first=True) == day.isoformat()
+    assert dates.iso(day.strftime(spelling), day_first=True) == day.isoformat()
 
 
 @given(
@@ -258,4 +418,4 @@ def test_text_survives_any_separator(tmp_path_factory, texts, separator):
     csv.writer(content := io.StringIO(), delimiter=separator).writerows([("v", "y"), *rows])
     path = tmp_path_factory.getbasetemp() / "any-separator.csv"
     path.write_bytes(content.getvalue().encode())
-    assert exemplars(path) == [({"v": text}, y) for text, y in rows]
+    assert exemplars(path, quotes=True) == [({"v": text}, y) for text, y in rows]

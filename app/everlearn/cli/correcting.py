@@ -10,9 +10,8 @@ from typing import Any
 
 from everlearn.cli.reading import targets
 from everlearn.cli.reading.choices import Choices
-from everlearn.cli.reading.columns import Columns
-from everlearn.cli.reading.plan import Plan
-from everlearn.cli.reading.survey import Survey
+from everlearn.cli.reading.known import Known
+from everlearn.cli.reading.plan import Plan, answer_column
 from everlearn.cli.reading.table import BadInput, Row, Table, listed, match, shown
 from everlearn.cli.terminal import tell
 from everlearn.client.answers import Exemplar, Prediction, Status
@@ -29,8 +28,7 @@ class Typed(Table):
     """One row from the command line."""
 
     cells: Sequence[str] = field(default_factory=list)
-    separator: str | None = ";"
-    """As in a file with semicolons, 450.000 is in doubt: one row says too little to assume."""
+    is_typed: bool = True
 
     def rows(self) -> Iterator[Row]:
         yield 1, self.cells
@@ -43,11 +41,12 @@ def correct(model: Model, values: Sequence[str], answer: str, choices: Choices) 
     status, id = model.status("learned"), choices.id
     if bool(values) == (id is not None):
         raise BadInput("Give either the input, as FIELD=VALUE, or its --id.")
-    y = _answer(answer, status, choices)
+    known = Known(model, status)
+    y = _answer(answer, status, known, choices)
     if status.classes and y not in status.classes:
         tell([f"{shown(y)} is a new class. The others are {listed(status.classes)}."])
     if id is None:
-        x = _input(values, status, choices)
+        x = _input(values, status, known, choices)
         before: Prediction | None = _ask(model, x)
     else:
         x, before = _label(model, id, y)
@@ -151,20 +150,19 @@ def _advice(name: str, y: Any, after: Prediction, is_held: bool) -> str:
     )
 
 
-def _answer(text: str, status: Status, choices: Choices) -> Any:
-    survey = Survey(keeps_values=True)
-    survey.add([1], [text])
-    columns = Columns(Typed(["--to"]), replace(choices, text=(), number=()), {0: survey})
+def _answer(text: str, status: Status, known: Known, choices: Choices) -> Any:
+    column = answer_column(Typed(["--to"]), replace(choices, text=(), number=()), known, 0, 1)
+    column.survey.add([1], [text := text.strip()])
     if status.task == "regression":
-        (y,) = targets.amounts(columns, 0)([text])
+        (y,) = targets.amounts(column)([text])
     else:
-        (y,) = targets.labels(columns, 0, status.classes)([text])
+        (y,) = targets.labels(column, status.classes)([text])
     if y is None:
         raise BadInput("--to needs a value.")
     return y
 
 
-def _input(values: Sequence[str], status: Status, choices: Choices) -> Any:
+def _input(values: Sequence[str], status: Status, known: Known, choices: Choices) -> Any:
     fields = [each.name for each in status.fields]
     if status.width:
         pairs = {f"number {n}": value for n, value in enumerate(values, 1)}
@@ -179,7 +177,7 @@ def _input(values: Sequence[str], status: Status, choices: Choices) -> Any:
                 )
             pairs[name] = value
     table = Typed(list(pairs), cells=list(pairs.values()))
-    (x,) = Plan(table, choices, status).inputs(next(table.chunks()))
+    (x,) = next(Plan(table, choices, known).batches()).x
     if x is None:
         raise BadInput("The input has no value.")
     return {name: v for name, v in x.items() if v is not None} if isinstance(x, dict) else list(x)

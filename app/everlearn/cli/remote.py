@@ -9,7 +9,7 @@ from everlearn.cli.reading.choices import Choices, Dates, Decimal
 
 Name = Annotated[str, Argument(metavar="MODEL", help="The model's name.")]
 File = Annotated[
-    Path, Argument(metavar="FILE", help="CSV, TSV, JSON Lines or Parquet; - for standard input.")
+    Path, Argument(metavar="FILE", help="CSV, JSON, a workbook or Parquet; - for standard input.")
 ]
 Url = Annotated[
     str | None,
@@ -22,8 +22,11 @@ Number = Annotated[Names, Option(metavar="COLUMN", help="Read a column as number
 Missing = Annotated[Names, Option(metavar="WORD", help="A word that stands for no value.")]
 DecimalMark = Annotated[Decimal | None, Option(help="Where the file leaves it in doubt.")]
 DateOrder = Annotated[Dates | None, Option(help="Where the file leaves it in doubt.")]
-Encoding = Annotated[str, Option(help="The file's encoding.")]
-Quotes = Annotated[bool, Option(help="Whether double quotes enclose cells, or are only text.")]
+Encoding = Annotated[str | None, Option(help="The file's encoding, if it is detected wrongly.")]
+Sheet = Annotated[str | None, Option(metavar="NAME", help="Which sheet of a workbook to read.")]
+Quotes = Annotated[
+    bool | None, Option(help="Whether double quotes enclose cells, or are only text.")
+]
 Exact = Annotated[bool, Option("--exact-labels", help="Let labels such as a and A be two classes.")]
 AnyColumns = Annotated[
     bool, Option("--any-columns", help="Go on although the columns do not suit the model.")
@@ -49,8 +52,9 @@ def teach(
     missing: Missing = None,
     decimal: DecimalMark = None,
     dates: DateOrder = None,
-    encoding: Encoding = "utf-8",
-    quotes: Quotes = True,
+    encoding: Encoding = None,
+    quotes: Quotes = None,
+    sheet: Sheet = None,
     exact_labels: Exact = False,
     any_columns: AnyColumns = False,
     from_line: Annotated[int, Option(min=1, help="Go on after an interruption.")] = 1,
@@ -64,7 +68,7 @@ def teach(
 
     lists = (ignore or (), text or (), number or (), missing or ())
     choices = Choices(
-        target, id, *lists, decimal, dates, encoding, quotes, exact_labels, any_columns
+        target, id, *lists, decimal, dates, encoding, quotes, sheet, exact_labels, any_columns
     )
     with terminal.connected(url) as client:
         teaching.teach(client, name, file, choices, task, from_line, wait)
@@ -74,7 +78,7 @@ def predict(
     name: Name,
     file: File,
     output: Annotated[
-        Path | None, Option("--output", "-o", help="Write a file, marked as UTF-8 for Excel.")
+        Path | None, Option("--output", "-o", help="Write CSV for Excel, or an .xlsx workbook.")
     ] = None,
     top: Annotated[int, Option(min=1, help="How many of the likeliest classes to give.")] = 1,
     id: Annotated[
@@ -89,16 +93,19 @@ def predict(
     missing: Missing = None,
     decimal: DecimalMark = None,
     dates: DateOrder = None,
-    encoding: Encoding = "utf-8",
-    quotes: Quotes = True,
+    encoding: Encoding = None,
+    quotes: Quotes = None,
+    sheet: Sheet = None,
     any_columns: AnyColumns = False,
     url: Url = None,
 ) -> None:
-    """Write a file's rows as CSV, each followed by the model's prediction."""
+    """Write a file's rows, each followed by the model's prediction."""
     from everlearn.cli import predicting, terminal
 
     lists = (ignore or (), text or (), number or (), missing or ())
-    choices = Choices((), id, *lists, decimal, dates, encoding, quotes, any_columns=any_columns)
+    choices = Choices(
+        (), id, *lists, decimal, dates, encoding, quotes, sheet, any_columns=any_columns
+    )
     with terminal.connected(url) as client:
         predicting.predict(client.model(name), file, choices, top, output, raw)
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from everlearn.cli import showing
-from everlearn.cli.reading import files
 from everlearn.cli.reading.choices import Choices
-from everlearn.cli.reading.plan import Plan, expected_names
-from everlearn.cli.reading.table import BadInput, Table
+from everlearn.cli.reading.known import Known
+from everlearn.cli.reading.plan import Plan, read
+from everlearn.cli.reading.table import BadInput
 from everlearn.cli.terminal import counted, progress, tell
-from everlearn.client.answers import Status, Task, Wait
+from everlearn.client.answers import Task, Wait
 from everlearn.client.errors import EverlearnError, NotFound
 from everlearn.client.model import Model, check_learned
 from everlearn.client.server import Client
@@ -41,17 +41,15 @@ def teach(
     start: int,
     wait: Wait,
 ) -> None:
-    began, status, tally = time.monotonic(), _status(client, name, task), Tally()
-    unit = "line"
+    began, known, tally = time.monotonic(), _known(client, name, task), Tally()
+    status, unit = known.status, "line"
     try:
-        with files.opened(path, expected_names(choices, status), choices) as table:
-            table.first_line, unit = start, table.unit
-            with progress("Checking") as advance:
-                plan = Plan(table, choices, status, task, advance)
-            model = client.model(name, plan.task)
-            tell([*table.notes.values(), *plan.notes])
+        with read(path, choices, known, task, start) as plan:
+            model, unit = client.model(name, plan.task), plan.table.unit
+            known.save(model)
+            tell(plan.notes)
             with progress("Sending", plan.rows) as advance:
-                _send(model, table, plan, tally, status.position.stored if status else 0, advance)
+                _send(model, plan, tally, status.position.stored if status else 0, advance)
     except (BadInput, EverlearnError, KeyboardInterrupt) as error:
         raise BadInput(_how_far(error, tally, unit)) from None
     if tally.left_out:
@@ -75,31 +73,22 @@ def teach(
     print(showing.summary(after, model.quality()))
 
 
-def _status(client: Client, name: str, task: Task | None) -> Status | None:
+def _known(client: Client, name: str, task: Task | None) -> Known:
     try:
-        status = client.model(name).status()
+        model = client.model(name)
+        status = model.status()
     except NotFound:
-        return None
+        return Known()
     if task not in (None, status.task):
         raise BadInput(f"The task of {name} is {status.task}, not {task}. Nothing was taught.")
-    return status
+    return Known(model, status)
 
 
 def _send(
-    model: Model,
-    table: Table,
-    plan: Plan,
-    tally: Tally,
-    earlier: int,
-    advance: Callable[[int], None],
+    model: Model, plan: Plan, tally: Tally, earlier: int, advance: Callable[[int], None]
 ) -> None:
-    for chunk in table.chunks():
-        lines, x, y, ids = (
-            list(chunk.lines),
-            plan.inputs(chunk),
-            plan.answers(chunk),
-            plan.ids(chunk),
-        )
+    for batch in plan.batches():
+        lines, x, y, ids = list(batch.lines), batch.x, batch.y, batch.ids
         if None in x or None in y:
             kept = [n for n in range(len(lines)) if x[n] is not None and y[n] is not None]
             tally.left_out += len(lines) - len(kept)
@@ -120,7 +109,7 @@ def _send(
             )
             tally.taught, tally.last_line, tally.sending = tally.taught + len(sent), sent[-1], []
             start += len(sent)
-        advance(len(chunk.lines))
+        advance(len(batch.lines))
 
 
 def _watch_learning(model: Model, taught: int) -> None:

@@ -1,5 +1,6 @@
-"""Reads people's files as a model's inputs and answers.
+"""Reads people's files as a model's inputs and answers. `plan.read` is the way in.
 
-`files` opens a file as a table of text cells. `survey` looks at every cell once, before anything
-is sent, and `columns` and `targets` decide from that, and from the model, how each column is read.
+`files` opens any kind of file as a table of text cells, so that all kinds are read alike. `survey`
+looks at every cell before anything is sent. From that, and from what is `known` of the model,
+`columns` and `targets` decide how each column is read.
 """

@@ -18,7 +18,8 @@ class Choices:
     missing: Sequence[str] = ()
     decimal: Decimal | None = None
     dates: Dates | None = None
-    encoding: str = "utf-8"
-    quotes: bool = True
+    encoding: str | None = None
+    quotes: bool | None = None
+    sheet: str | None = None
     exact_labels: bool = False
     any_columns: bool = False

@@ -4,16 +4,20 @@ import re
 import shlex
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any
 
 import msgspec
 
-from everlearn.cli.reading import spellings
+from everlearn.cli.reading import dates, spellings
 from everlearn.cli.reading.choices import Choices
-from everlearn.cli.reading.spellings import DATES, NUMBERS, Shape
+from everlearn.cli.reading.known import Habit, Known
+from everlearn.cli.reading.spellings import DATES, NUMBERS, SCALES, WHOLES, Shape
 from everlearn.cli.reading.survey import Cell, Survey
 from everlearn.cli.reading.table import BadInput, Table, folded, shown
+from everlearn.records import LONGEST_TEXT
 
 Reader = Callable[[Sequence[str]], list[Any]]
 
@@ -22,212 +26,243 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 POSTCODE = re.compile(r"\b(zip|post ?code|postal|zipcode|plz)\b")
 DATED = re.compile(r"\b(date|datetime|timestamp)\b|ed (at|on)$|^(created|updated|opened)$")
 SERIAL_DATE = re.compile(r"[2-6]\d{4}([.,]\d+)?")
+NO_FRACTION = re.compile(r"\.0+(?=,)")
 AMOUNTS = NUMBERS | {Shape.CODE}
+MARKS = {"point": Shape.POINT, "comma": Shape.COMMA}
+ORDERS = {"day-first": Shape.DAY_FIRST, "month-first": Shape.MONTH_FIRST}
 
 
 @dataclass
-class Columns:
-    """The surveyed columns of a table, by their place in it."""
-
+class Column:
     table: Table
     choices: Choices
-    surveys: dict[int, Survey]
+    known: Known
+    place: int
+    key: str
+    """Under which the model keeps its habit."""
+    survey: Survey
+    is_known: bool
+    """Whether the model has fixed its kind."""
+    evidence: set[Shape] = field(default_factory=set)
+    """The shapes of the whole file's numbers and dates."""
 
     def __post_init__(self) -> None:
-        self._chosen = {self.table.column(name): "string" for name in self.choices.text}
-        self._chosen |= {self.table.column(name): "number" for name in self.choices.number}
-        self._evidence = {
-            shape
-            for survey in self.surveys.values()
-            for family in (NUMBERS, DATES)
-            if survey.is_mostly(family)
-            for shape in family & survey.examples.keys()
-        }
+        self.name, self.habit = self.table.names[self.place], self.known.get(self.key, Habit)
+        given = {"string": self.choices.text, "number": self.choices.number}
+        kinds = {self.table.column(name): kind for kind in given for name in given[kind]}
+        self.chosen, self.is_numeric = kinds.get(self.place), False
 
-    def chosen(self, column: int) -> str | None:
-        return self._chosen.get(column)
-
-    def usual_decimal_mark(self) -> str:
-        """The file's as a whole, for writing numbers beside its own."""
-        if self.choices.decimal:
-            return "," if self.choices.decimal == "comma" else "."
-        if Shape.POINT in self._evidence:
-            return "."
-        return "," if Shape.COMMA in self._evidence or self.table.separator == ";" else "."
-
-    def kind(self, column: int) -> str | None:
-        """For a column that the model does not know; None while it has shown no value."""
-        survey, name = self.surveys[column], self.table.names[column]
-        if chosen := self.chosen(column):
-            return chosen
-        declared = self.table.kinds.get(name)
-        if survey.examples and POSTCODE.search(folded(name)):
+    def kind(self) -> str | None:
+        """By its cells; None while it has shown no value."""
+        survey, types = self.survey, self.table.types.get(self.name)
+        shapes, units = survey.examples.keys() - {Shape.NO_VALUE}, survey.units.keys() - {""}
+        if self.chosen or not shapes:
+            return self.chosen or ("string" if survey.examples and types == {str} else None)
+        if POSTCODE.search(folded(self.name)) or self._has_digit_dates() or self._day_number():
             return "string"
-        if survey.examples and declared == "string":
-            is_amount = _is_all_numbers(survey) and survey.first(NUMBERS - {Shape.WHOLE})
-            return "number" if is_amount else "string"
-        if not survey.examples.keys() - {Shape.NO_VALUE}:
-            return None
-        if declared in ("number", "boolean"):
-            return declared
-        if survey.is_mostly(AMOUNTS):
-            is_code = Shape.CODE in survey.examples and not survey.first(NUMBERS - {Shape.WHOLE})
-            is_named = len(survey.units.keys() - set(spellings.CURRENCIES)) > 1  # 1st, 2nd, 12A
-            return "string" if is_code or is_named or self._day_number(column) else "number"
-        if survey.examples.keys() <= {Shape.BOOLEAN, Shape.NO_VALUE}:
+        is_amount = survey.currencies or units <= {"%"} or _are_scales(units)
+        if types == {str}:  # digits in quotes are codes, as often as not
+            is_plain = shapes <= WHOLES and not units and not survey.currencies
+            return "number" if shapes <= NUMBERS and is_amount and not is_plain else "string"
+        if survey.share(AMOUNTS) >= 0.5:
+            is_code = Shape.CODE in shapes and not shapes & (NUMBERS - WHOLES) and types != {int}
+            is_named = len(units) > 1 and not is_amount  # 1st, 2nd, 12A
+            return "string" if is_code or is_named else "number"
+        if shapes == {Shape.BOOLEAN}:
             return "boolean"
-        return "list" if survey.is_mostly([Shape.LIST]) else "string"
+        return "list" if survey.share([Shape.LIST]) >= 0.5 else "string"
 
-    def reader(self, column: int, kind: str, known: bool) -> Reader:
-        """Raises unless every cell can be read as this kind. `known`: the model has fixed it."""
-        if known and self.chosen(column) not in (None, kind):
-            name = shown(self.table.names[column])
-            raise BadInput(f"The model was taught {name} as a {kind}, and that cannot change.")
+    def reader(self, kind: str) -> Reader:
+        """Raises unless every cell can be read as this kind."""
+        if self.is_known and self.chosen not in (None, kind):
+            raise BadInput(f"The model was taught {shown(self.name)} as a {kind}, for good.")
         if kind == "string":
-            return self._strings(column, known)
+            return self._strings()
         if kind == "number":
-            return self._numbers(column, known)
-        survey = self.surveys[column]
+            return self._numbers()
         if kind == "list":
-            self._only(column, {Shape.LIST}, "list of numbers", known)
-            if len(survey.list_lengths) > 1:
-                first, other, *_ = survey.list_lengths.values()
-                raise self.fault(column, other, f"which is not as long as on line {first.line}.")
-            return self.each(spellings.numbers)
-        for cell in survey.values.values():
+            self._only({Shape.LIST}, "a list of numbers")
+            self._one_of(self.survey.list_lengths.values(), "Make the lists equally long.")
+            return each(spellings.numbers)
+        for cell in self.survey.values.values():
             if cell.text.lower() not in spellings.BOOLEANS.keys() | spellings.NO_VALUES:
-                raise self._misfit(column, cell, "true or false", known)
-        return self.each(lambda text: spellings.BOOLEANS.get(text.lower()))
+                raise self._misfit(cell, "true or false")
+        return each(lambda text: spellings.BOOLEANS.get(text.lower()))
 
-    def each(self, read: Callable[[str], Any]) -> Reader:
-        """A reader that works out each different cell once."""
-        blank = {"", *self.choices.missing}
+    def fault(self, cell: Cell, problem: str) -> BadInput:
+        return self.table.fault(cell.line, f"{shown(self.name)} is {shown(cell.text)}, {problem}")
+
+    def option(self, *flags: str) -> str:
+        return " or ".join(f"--{flag} {_quoted(self.name)}" for flag in flags)
+
+    def _numbers(self) -> Reader:
+        self._only(AMOUNTS, "a number")
+        self._settle_units()
+        mark, gaps = self._decimal_mark(), dict.fromkeys(self.survey.gaps, "null")
+        self.is_numeric = mark == "."
+        one_by_one = each(lambda text: spellings.number(text, mark, self.habit.scaled))
+        to_json = str.maketrans(f"{mark}\0", ".,", ",.".replace(mark, "") + "%$€£")
 
         def reader(cells: Sequence[str]) -> list[Any]:
-            values = {
-                raw: None if (text := raw.strip()) in blank else read(text) for raw in set(cells)
-            }
-            return list(map(values.__getitem__, cells))
+            """Most columns are a JSON list but for their marks, and that is far quicker to read."""
+            text = "\0".join([*(map(gaps.get, cells, cells) if gaps else cells), ""])
+            with suppress(msgspec.DecodeError):
+                return msgspec.json.decode(f"[{NO_FRACTION.sub('', text.translate(to_json))[:-1]}]")
+            return one_by_one(cells)
 
         return reader
 
-    def fault(self, column: int, cell: Cell, problem: str) -> BadInput:
-        name = shown(self.table.names[column])
-        return self.table.fault(cell.line, f"{name} is {shown(cell.text)}, {problem}")
+    def _settle_units(self) -> None:
+        """A unit is dropped or multiplies, and must be the one that the model was taught."""
+        survey, habit = self.survey, self.habit
+        units = {unit: cell for unit, cell in survey.units.items() if unit}
+        self._one_of(survey.currencies.values(), "Use one unit.")
+        for currency, cell in survey.currencies.items():
+            if habit.currency not in ("", currency) and not self.chosen:
+                raise self._other_unit(cell, habit.currency)
+            habit.currency = habit.currency or currency
+        if units and _are_scales(units) and not habit.unit:
+            is_varied = len({unit.lower() for unit in survey.units}) > 1
+            is_clear = survey.currencies or (len(units) > 1 and {"k", "K"} & units.keys())
+            habit.scaled |= is_varied if self.chosen else bool(is_clear)
+            if habit.scaled:
+                return
+        self._one_of(units.values(), "Use one unit.")
+        for unit, cell in units.items():
+            if not (self.chosen or unit == habit.unit or (unit == "%" and not self.is_known)):
+                raise self._other_unit(cell, habit.unit)
+            habit.unit = habit.unit or unit
+        texts = (text.replace(",", ".") for text in survey.values if not spellings.measure(text)[1])
+        sizes = (abs(spellings.number(text, ".") or 0) for text in texts)
+        if habit.unit == "%" and not self.chosen and 0 < max(sizes, default=0) < 1:
+            advice = f"Write it with %, or pass {self.option('number')} if it is no fraction."
+            raise self.fault(survey.units[""], f"but the column holds percentages. {advice}")
 
-    def option(self, flag: str, column: int) -> str:
-        return f"--{flag} {_quoted(self.table.names[column])}"
+    def _other_unit(self, cell: Cell, taught: str) -> BadInput:
+        problem = f"but the model was taught {taught}" if taught else "a number with a unit"
+        other = "" if self.is_known else f", or {self.option('text')} to read it as text"
+        return self.fault(cell, f"{problem}. Pass {self.option('number')} to take it{other}.")
 
-    def _numbers(self, column: int, known: bool) -> Reader:
-        survey = self.surveys[column]
-        self._only(column, AMOUNTS, "number", known)
-        if len(survey.units) > 1:
-            first, other, *_ = survey.units.values()
-            problem = f"but on line {first.line} it is {shown(first.text)}. Use one unit."
-            raise self.fault(column, other, problem)
-        for unit, cell in survey.units.items():
-            if unit not in spellings.CURRENCIES and not self.chosen(column):
-                as_text = "" if known else f", or {self.option('text', column)} to read it as text"
-                advice = f"Pass {self.option('number', column)} to drop the unit{as_text}."
-                raise self.fault(column, cell, f"a number with a unit. {advice}")
-        mark = self._decimal_mark(column)
-        if survey.is_plain and mark == ".":
-            return lambda cells: msgspec.json.decode(f"[{','.join([c or 'null' for c in cells])}]")
-        return self.each(lambda text: spellings.number(text, mark))
-
-    def _decimal_mark(self, column: int) -> str:
-        if self.table.kinds.get(self.table.names[column]) == "number":
+    def _decimal_mark(self) -> str:
+        separator, kept = self.table.separator or "", self.known.get("decimal", dict[str, str])
+        if self.table.types.get(self.name, {str}) & {float, Decimal}:
+            self._only(AMOUNTS - {Shape.COMMA}, "a number")
             return "."
-        marks = {"point": Shape.POINT, "comma": Shape.COMMA}
-        if mark := self._convention(column, marks, self.choices.decimal, "decimal"):
-            return "." if mark == "point" else ","
-        elsewhere, survey = self._evidence & set(marks.values()), self.surveys[column]
-        if elsewhere == {Shape.POINT}:
-            return "."
-        # Points are decimal unless the file has a sign of the lands where they part thousands.
-        is_continental = self.table.separator == ";"
-        if elsewhere == {Shape.COMMA} and (
-            is_continental or not survey.first([Shape.POINT_OR_THOUSANDS])
-        ):
-            return ","
+        # 1.234 has a decimal point, unless there is a sign that points may part thousands.
+        is_continental = separator == ";" or "comma" in kept.values() or self.table.is_typed
         doubtful = [Shape.COMMA_OR_THOUSANDS]
-        if is_continental or Shape.COMMA in elsewhere:
+        if is_continental or Shape.COMMA in self.evidence:
             doubtful.append(Shape.POINT_OR_THOUSANDS)
-        if cell := survey.first(doubtful):
+        is_torn = separator != ";" and self.survey.first(doubtful[1:])
+        elsewhere = self.evidence - {Shape.COMMA} if is_torn else self.evidence
+        way = self._way("decimal", MARKS, elsewhere, kept.get(separator))
+        if not way and (cell := self.survey.first(doubtful)):
             readings = " or ".join(str(spellings.number(cell.text, mark)) for mark in ".,")
             advice = "Name the decimal mark: --decimal point or --decimal comma."
-            raise self.fault(column, cell, f"which could be {readings}. {advice}")
-        return "."
+            raise self.fault(cell, f"which could be {readings}. {advice}")
+        if way and separator:
+            self.known.set("decimal", kept | {separator: way})
+        return "," if way == "comma" else "."
 
-    def _strings(self, column: int, known: bool) -> Reader:
-        survey = self.surveys[column]
-        if self.chosen(column):
-            return self.each(as_text)
-        options = " or ".join(self.option(flag, column) for flag in ("number", "text"))
-        if cell := self._day_number(column):
+    def _strings(self) -> Reader:
+        survey, habit = self.survey, self.habit
+        if self.chosen and not habit.holds:
+            habit.holds = "text"
+        if self.chosen or habit.holds == "text":
+            return each(as_text)
+        options = self.option("number", "text")
+        if cell := self._day_number():
             advice = f"Format the column as dates, or pass {options}."
-            raise self.fault(column, cell, f"which looks like a spreadsheet's day number. {advice}")
-        is_open = not known and not POSTCODE.search(folded(self.table.names[column]))
-        if is_open and _is_all_numbers(survey) and (cell := survey.first(NUMBERS)):
-            raise self.fault(column, cell, f"a number stored as text. Pass {options}.")
-        if not survey.is_mostly(DATES):
-            return self.each(as_text)
-        orders = {"day-first": Shape.DAY_FIRST, "month-first": Shape.MONTH_FIRST}
-        order = self._convention(column, orders, self.choices.dates, "dates")
-        elsewhere = [name for name, shape in orders.items() if shape in self._evidence]
-        if not order and len(elsewhere) == 1:
-            order = elsewhere[0]
-        if not order and (cell := survey.first([Shape.DAY_OR_MONTH_FIRST])):
-            readings = " or ".join(str(spellings.date(cell.text, each)) for each in (True, False))
+            raise self.fault(cell, f"which looks like a spreadsheet's day number. {advice}")
+        if habit.holds or survey.share(DATES) >= 0.5 or self._has_digit_dates():
+            return self._dates()
+        is_open = not self.is_known and not POSTCODE.search(folded(self.name))
+        if is_open and survey.share(WHOLES) == 1 and survey.units.keys() == {""}:
+            raise self.fault(survey.units[""], f"a number stored as text. Pass {options}.")
+        return each(as_text)
+
+    def _dates(self) -> Reader:
+        habit: Any = self.habit
+        # A model that was taught by other means goes on getting what it knows.
+        is_inherited = self.is_known and not habit.holds
+        if is_inherited and self.known.has_no_dates(self.key.removeprefix("field:")):
+            return each(as_text)
+        order = self._way("dates", ORDERS, self.evidence, habit.order)
+        if not order and (cell := self.survey.first([Shape.DAY_OR_MONTH_FIRST])):
+            readings = " or ".join(str(dates.iso(cell.text, first)) for first in (True, False))
             advice = "Pass --dates day-first or --dates month-first."
-            raise self.fault(column, cell, f"which could be {readings}. {advice}")
-        return self.each(lambda text: spellings.date(text, order == "day-first") or as_text(text))
+            raise self.fault(cell, f"which could be {readings}. {advice}")
+        habit.holds, habit.order = "dates", order
 
-    def _day_number(self, column: int) -> Cell | None:
-        survey = self.surveys[column]
-        if DATED.search(folded(self.table.names[column])) and survey.is_mostly(NUMBERS):
-            cell = survey.first(NUMBERS)
-            return cell if cell and SERIAL_DATE.fullmatch(cell.text) else None
-        return None
+        def read(text: str) -> str | None:
+            if is_inherited and dates.ISO.match(text):
+                return text
+            found = len(text) <= spellings.LONGEST and dates.iso(text, order == "day-first")
+            return found or (None if text in self.survey.gaps else as_text(text))
 
-    def _convention(
-        self, column: int, shapes: dict[str, Shape], chosen: str | None, flag: str
-    ) -> str | None:
-        """Which of two ways of writing the column follows, if the option or its cells tell."""
-        examples = self.surveys[column].examples
-        found = sorted(
-            (examples[shape], name) for name, shape in shapes.items() if shape in examples
+        return each(read)
+
+    def _has_digit_dates(self) -> bool:
+        share = self.survey.share([Shape.WHOLE_OR_DATE, *DATES])
+        is_dated = share == 1 or (share >= 0.5 and DATED.search(folded(self.name)))
+        return bool(is_dated) and Shape.WHOLE_OR_DATE in self.survey.examples
+
+    def _day_number(self) -> Cell | None:
+        is_dated = self.habit.holds == "dates" or DATED.search(folded(self.name))
+        cell = (
+            self.survey.first(NUMBERS) if is_dated and self.survey.share(NUMBERS) >= 0.5 else None
         )
-        for cell, name in found:
-            if chosen not in (None, name):
-                raise self.fault(column, cell, f"which does not fit --{flag} {chosen}.")
-        if len(found) > 1:
-            (first, _), (other, _) = found
-            problem = f"but on line {first.line} it is {shown(first.text)}. Write them one way."
-            raise self.fault(column, other, problem)
-        return chosen or (found[0][1] if found else None)
+        return cell if cell and SERIAL_DATE.fullmatch(cell.text) else None
 
-    def _only(self, column: int, shapes: Iterable[Shape], kind: str, known: bool) -> None:
-        if cell := self.surveys[column].first(set(Shape) - {*shapes, Shape.NO_VALUE}):
-            raise self._misfit(column, cell, f"a {kind}", known)
+    def _way(
+        self, flag: str, ways: dict[str, Shape], elsewhere: set[Shape], kept: str | None
+    ) -> str | None:
+        """One of two ways of writing: by the option, the column, the file, or else the model."""
+        chosen, examples = getattr(self.choices, flag), self.survey.examples
+        found = {way: examples[shape] for way, shape in ways.items() if shape in examples}
+        for way, cell in found.items():
+            if chosen not in (None, way):
+                raise self.fault(cell, f"which does not fit --{flag} {chosen}.")
+        self._one_of(found.values(), "Write them one way.")
+        others = [way for way, shape in ways.items() if shape in elsewhere]
+        return chosen or next(iter(found), others[0] if len(others) == 1 else kept)
 
-    def _misfit(self, column: int, cell: Cell, kind: str, known: bool) -> BadInput:
+    def _one_of(self, cells: Iterable[Cell], advice: str) -> None:
+        if len(found := sorted(cells)) > 1:
+            where = f"{self.table.unit} {found[0].line}"
+            raise self.fault(found[1], f"but on {where} it is {shown(found[0].text)}. {advice}")
+
+    def _only(self, shapes: set[Shape], kind: str) -> None:
+        if cell := self.survey.first(set(Shape) - {*shapes, Shape.NO_VALUE}):
+            raise self._misfit(cell, kind)
+
+    def _misfit(self, cell: Cell, kind: str) -> BadInput:
         advice = f"Correct it, or pass --missing {_quoted(cell.text)} if it means no value"
-        if known:
-            return self.fault(column, cell, f"but the model takes {kind} there. {advice}.")
-        advice += f", or {self.option('text', column)} to read the column as text"
-        return self.fault(column, cell, f"but should be {kind} like the others. {advice}.")
+        if self.is_known:
+            return self.fault(cell, f"but the model takes {kind} there. {advice}.")
+        advice += f", or {self.option('text')} to read the column as text"
+        return self.fault(cell, f"but should be {kind} like the others. {advice}.")
 
 
-def _is_all_numbers(survey: Survey) -> bool:
-    return survey.examples.keys() <= NUMBERS | {Shape.NO_VALUE} and not survey.units
+def each(read: Callable[[str], Any]) -> Reader:
+    """A reader that works out each different cell once."""
+
+    def reader(cells: Sequence[str]) -> list[Any]:
+        values = {text: read(text) if text else None for text in set(cells)}
+        return list(map(values.__getitem__, cells))
+
+    return reader
 
 
 def as_text(text: str) -> str:
     """Without the apostrophe that kept a spreadsheet from running it as a formula."""
     if text[0] == "'" and text[1:].startswith(FORMULA_STARTS):
         text = text[1:]
-    return unicodedata.normalize("NFC", text)
+    return unicodedata.normalize("NFC", str(text))[:LONGEST_TEXT]
+
+
+def _are_scales(units: Iterable[str]) -> bool:
+    return all(unit.lower() in SCALES for unit in units)
 
 
 def _quoted(word: str) -> str:

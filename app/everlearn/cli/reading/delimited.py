@@ -1,161 +1,135 @@
-"""CSV and TSV, as people and spreadsheets save them."""
+"""CSV and TSV, and the two slips that shift their cells: a stray quote and a stray separator."""
 
 import csv
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
-from itertools import islice
-from typing import NamedTuple, TextIO
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import dropwhile, islice
 
-from everlearn.cli.reading.spellings import NUMBERS, Shape, shape_of
-from everlearn.cli.reading.table import BadInput, Row, Table, folded, shown
+from everlearn.cli.reading.grid import Grid
+from everlearn.cli.reading.spellings import NUMBERS, shape_of
+from everlearn.cli.reading.table import Row, folded, shown
 
-SEPARATORS = ",;\t|"
+SEPARATORS = [",", ";", "\t", "|"]
 NO_SEPARATOR = "\x1f"  # for one column, in which a comma is only text
+LONGEST_LINE = 2**28  # a whole JSON array may be one
+LONGEST_CELL = 2**24
 HEAD_LINES = 50
-LONGEST_CELL = 2**20
-NUMBERED = re.compile(r"column\d+")
-TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
+ENOUGH_ROWS = 10  # to tell that the last column is never empty
+QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 
 
-class Header(NamedTuple):
+class Delimited(Grid):
     separator: str
-    line: int
-    cells: list[str]
 
-
-class Delimited(Table):
     def __init__(
-        self, open_text: Callable[[], TextIO], expected: Collection[str], quotes: bool
+        self, lines: Callable[[], Iterator[str]], expected: Collection[str], quotes: bool | None
     ) -> None:
-        """`expected` names columns that the header probably has."""
         csv.field_size_limit(LONGEST_CELL)
-        self._open, self._quotes = open_text, quotes
-        with open_text() as file:
-            head = list(islice(file, HEAD_LINES))
-        if not "".join(head).strip():
-            raise BadInput("The file is empty.")
-        parsed = {separator: self._head(head, separator) for separator in SEPARATORS}
-        named = _naming(parsed, {folded(name) for name in expected})
-        separator, line, cells = named or _likeliest(parsed)
-        super().__init__([cell.strip() for cell in cells], separator=separator)
-        self._header, self._start = cells, line + 1
-        while not self.names[-1]:
-            self.names.pop()
-        if len(cells) == 1:
+        self._lines, self._quotes = lines, quotes
+        separator = _separator(list(islice(lines(), HEAD_LINES)), expected)
+        self._is_by_line = separator == "\t" and quotes is None and _is_even(lines())
+        super().__init__(expected, "line", separator)
+        if self.width == 1:
             self.separator = NO_SEPARATOR
-        if not named and (_is_data(self.names) or any(map(NUMBERED.fullmatch, expected))):
-            self.names = [f"column{n}" for n in range(1, len(cells) + 1)]
-            self._header, self._start = [], line
-            self.notes["header"] = "The file has no header, so its columns are column1 and so on."
-        if parsed[separator][0][0] < line:
-            self.notes["title"] = f"The table starts on line {line}; what is above was left out."
-        for name, count in Counter(self.names).items():
-            if name and count > 1:
-                raise self.fault(line, f"two columns are named {shown(name)}. Rename one.")
+        rows = (row for row in self.first_rows if len(row) <= self.width)
+        self._last_cells = Counter(_likeness("".join(row[self.width - 1 :])) for row in rows)
 
-    def rows(self) -> Iterator[Row]:
-        width, padded, last = len(self.names), None, None
-        with self._open() as file:
-            for row in self._parse(
-                file, self.separator or NO_SEPARATOR, strict=True, start=self._start
-            ):
-                line, cells = row
-                if cells == self._header:
-                    self.notes["repeat"] = "Repeats of the header were left out."
-                    continue
-                padded = padded or len(cells)
-                if len(cells) != width:
-                    # Empty cells at the end are harmless, unless only some rows have them.
-                    if len(cells) < width or len(cells) != padded or "".join(cells[width:]).strip():
-                        raise self._ragged(line, cells)
-                    row = line, cells[:width]
-                if last:
-                    yield last
-                last = row
-        if last and _is_total(last[1]):
-            self.notes["total"] = f"Line {last[0]} holds totals, and was left out."
-        elif last:
-            yield last
-
-    def _head(self, lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
-        return list(self._parse(lines, separator, strict=False))
-
-    def _parse(
-        self, lines: Iterable[str], separator: str, strict: bool, start: int = 1
-    ) -> Iterator[tuple[int, list[str]]]:
-        """The rows that are not empty."""
+    def cells(self, start: int | None) -> Iterator[Row]:
+        line = first = start or 1
+        lines = islice(self._lines(), first - 1, None)
+        if self._is_by_line:
+            for number, text in enumerate(lines, first):
+                cells = text.rstrip("\r\n").split("\t")
+                yield number, [_unquoted(cell) for cell in cells] if '"' in text else cells
+            return
         reader = csv.reader(
-            islice(lines, start - 1, None),
-            delimiter=separator,
+            lines,
+            delimiter=self.separator,
             skipinitialspace=True,
-            strict=strict,
-            quoting=csv.QUOTE_MINIMAL if self._quotes else csv.QUOTE_NONE,
+            strict=start is not None,
+            quoting=csv.QUOTE_NONE if self._quotes is False else csv.QUOTE_MINIMAL,
         )
-        line = start
         try:
             for cells in reader:
-                if cells and (cells[0].strip() or "".join(cells).strip()):
-                    yield line, cells
-                line = start + reader.line_num
+                after = first + reader.line_num
+                if start and after > line + 1 and not self._quotes:
+                    self._check_swallowed(line, after - 1, cells)
+                yield line, cells
+                line = after
         except csv.Error as error:
-            raise BadInput(
-                f"Line {line}: a cell opens with a quote and does not close with one, or is over "
+            raise self.fault(
+                line,
+                f"a cell opens with a quote and does not close with one, or is over "
                 f'{LONGEST_CELL:,} characters ({error}). Write a quote in a cell as "", or pass '
-                "--no-quotes if quotes are only text in this file."
+                "--no-quotes if quotes are only text in this file.",
             ) from None
 
-    def _ragged(self, line: int, cells: list[str]) -> BadInput:
-        advice = (
-            "Put quotes around a value that holds the separator, and name every column."
-            if len(cells) > len(self.names)
-            else "Add the missing separators, or remove the line."
-        )
-        text = shown((self.separator or "").join(cells))
-        return self.fault(
-            line, f"the header has {len(self.names)} cells, but {text} has {len(cells)}. {advice}"
-        )
+    def check_width(self, line: int, cells: Sequence[str]) -> None:
+        """Extra cells are strays, unless a separator in a value may have pushed them out."""
+        if len(cells) < self.width:
+            self.notes.setdefault("short", f"Rows such as line {line} lack their last cells.")
+            return
+        last, *extra = (cell.strip() for cell in cells[self.width - 1 :])
+        seen = self._last_cells
+        is_pushed, is_in_place = _likeness(extra[-1]) in seen, last and _likeness(last) in seen
+        if any(extra):
+            is_stray = not is_pushed and (is_in_place or not extra[0])
+        else:  # values seldom hold another separator than the comma
+            is_usual = self.separator != "," or not seen
+            is_stray = is_usual or (not is_pushed and (is_in_place or seen.total() >= ENOUGH_ROWS))
+        if not is_stray:
+            raise self.fault(
+                line,
+                f"the header has {self.width} cells, but {shown(self.separator.join(cells))} has "
+                f"{len(cells)}. Put quotes around a value that holds the separator, or add "
+                "separators to the header.",
+            )
+
+    def _check_swallowed(self, first: int, last: int, cells: Sequence[str]) -> None:
+        """A quoted cell may span lines, but hardly lines that would each be a whole row."""
+        # A comma before a space or a line's end is prose.
+        parting = r"\t" if self.separator == "\t" else rf"(?m)[{self.separator}](?! |\r?$)"
+        text = self.separator.join(cells)
+        needed = sum(map(bool, text.splitlines())) * (self.width - 1)
+        if len(re.findall(parting, text)) > max(0.8 * needed, self.width - 1):
+            raise self.fault(
+                first,
+                f"a quote opens here and closes on line {last}, but these lines look like "
+                "rows. Pass --no-quotes if quotes are only text, or --quotes if they are one cell.",
+            )
 
 
-def _naming(parsed: dict[str, list[tuple[int, list[str]]]], expected: set[str]) -> Header | None:
-    """The row, under any separator, that holds the most of the expected names."""
+def _separator(head: list[str], expected: Collection[str]) -> str:
+    """The one that parts a line into the expected names. Sniffers go wrong on cells that hold
+    lists, so one is asked only when there is no such line."""
+    wanted = set(map(folded, expected))
 
-    def merit(header: Header) -> tuple[int, bool, int]:
-        names = {folded(cell) for cell in header.cells} - {""}
-        return len(names & expected), len(names) > 1, -header.line
+    def merit(separator: str) -> tuple[int, int]:
+        rows = (line.replace('"', "").split(separator) for line in head)
+        return max((len(wanted.intersection(map(folded, row))), len(row)) for row in rows)
 
-    rows = (Header(separator, *row) for separator, rows in parsed.items() for row in rows)
-    best = max(rows, key=merit)
-    # Right below a full row, the name is more likely a value than a column's.
-    for line, cells in parsed[best.separator]:
-        if line == best.line - 1 and len(cells) == len(best.cells) > 1 and all(cells):
-            return None
-    return best if merit(best)[0] else None
-
-
-def _likeliest(parsed: dict[str, list[tuple[int, list[str]]]]) -> Header:
-    """The first well-filled row of the usual width, under the separator that fits most rows."""
-
-    def usual(separator: str) -> tuple[int, int]:
-        widths = Counter(len(cells) for _, cells in parsed[separator] if len(cells) > 1)
-        return max(((count, width) for width, count in widths.items()), default=(0, 1))
-
-    # Where both fit, the commas are decimal ones.
-    separator = max(SEPARATORS, key=lambda each: (usual(each)[0], each != ",", bool(parsed[each])))
-    width = usual(separator)[1]
-    for line, cells in parsed[separator]:
-        if len(cells) == width and 2 * sum(bool(cell.strip()) for cell in cells) > width:
-            return Header(separator, line, cells)
-    return Header(separator, *parsed[separator][0])
+    if merit(best := max(SEPARATORS, key=merit))[0]:
+        return best
+    sniffer = csv.Sniffer()
+    sniffer.preferred = SEPARATORS[::-1]  # where both fit, the commas are decimal ones
+    below_titles = re.sub("[\"']", "", "".join(head[len(head) // 2 :]))
+    try:
+        return sniffer.sniff(below_titles, "".join(SEPARATORS)).delimiter
+    except csv.Error:
+        return ","
 
 
-def _is_data(names: list[str]) -> bool:
-    is_counting = names == [str(n) for n in range(len(names))]  # as pandas names an array's
-    numbers = [shape for shape in map(shape_of, names) if shape in NUMBERS]
-    has_fractions = 2 * len(numbers) > len(names) and set(numbers) != {Shape.WHOLE}
-    return not is_counting and (has_fractions or len(numbers) == len(names))
+def _is_even(lines: Iterator[str]) -> bool:
+    """Whether all lines below any title have equally many tabs, so that each must be a row."""
+    counts = (line.count("\t") for line in lines if line.strip("\r\n"))
+    return len(set(dropwhile(lambda tabs: not tabs, counts))) == 1
 
 
-def _is_total(cells: Iterable[str]) -> bool:
-    first, *others = (cell.strip() for cell in cells if cell.strip())
-    return bool(TOTAL.fullmatch(first) and others) and all(shape_of(c) in NUMBERS for c in others)
+def _unquoted(cell: str) -> str:
+    return cell[1:-1].replace('""', '"') if QUOTED.fullmatch(cell) else cell
+
+
+def _likeness(cell: str) -> str:
+    """The same for cells that could stand in each other's place: equal words, or any numbers."""
+    return "0" if shape_of(cell.strip()) in NUMBERS else cell.strip()

@@ -1,22 +1,25 @@
-"""How people write numbers, dates and missing values: what a cell could be, and its value."""
+"""How people write numbers and missing values, and what a cell could be by its look alone."""
 
 import re
-from datetime import datetime
-from enum import Enum, auto
+from enum import IntEnum, auto
+from functools import lru_cache
 
 import msgspec
 
+from everlearn.cli.reading import dates
+
 LARGEST_NUMBER = 3.4e38  # the server keeps 32-bit floats
-LONGEST = 64  # characters in a number or a date
+LONGEST = 80  # characters in a number or a date
 
 
-class Shape(Enum):
+class Shape(IntEnum):
     NO_VALUE = auto()  # NA: missing among numbers, but a word like any other among words
     WHOLE = auto()  # 1234
     POINT = auto()  # 12.5 and 1,234.5
     COMMA = auto()  # 12,5 and 1.234,5
     POINT_OR_THOUSANDS = auto()  # 1.234
     COMMA_OR_THOUSANDS = auto()  # 1,234
+    WHOLE_OR_DATE = auto()  # 20240131
     CODE = auto()  # 007, and more digits than a number keeps
     BOOLEAN = auto()
     LIST = auto()  # [1, 2.5]
@@ -27,41 +30,33 @@ class Shape(Enum):
     TEXT = auto()
 
 
-NUMBERS = {
-    Shape.WHOLE,
-    Shape.POINT,
-    Shape.COMMA,
-    Shape.POINT_OR_THOUSANDS,
-    Shape.COMMA_OR_THOUSANDS,
-}
+WHOLES = {Shape.WHOLE, Shape.WHOLE_OR_DATE}
+NUMBERS = WHOLES | {Shape.POINT, Shape.COMMA, Shape.POINT_OR_THOUSANDS, Shape.COMMA_OR_THOUSANDS}
 DATES = {Shape.DATE, Shape.DAY_FIRST, Shape.MONTH_FIRST, Shape.DAY_OR_MONTH_FIRST}
-NO_VALUES = {"na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "\N{EN DASH}", "?", "\\n"}
-CURRENCIES = "$€£¥₹"
+NO_VALUES = {"na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "\\n", *"-\u2013\u2014"}
+CURRENCIES = "$€£¥₹₩₽₺₪"
 BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "0", "0.0"), False
 )
-MONTHS = "january february march april may june july august september october november december"
+SCALES = {"k": 3, "m": 6, "mn": 6, "b": 9, "bn": 9, "t": 12, "tn": 12}
+SCALES |= {"thousand": 3, "million": 6, "billion": 9, "trillion": 12}
 
 _TO_ASCII = {full: full - 0xFEE0 for full in range(0xFF01, 0xFF5F)} | str.maketrans(
     "\u2212\u2013\u00a0\u202f\u2009\u2019", "--   '"
 )
 _CODE = re.compile(r"0\d+|\d{16,}|\+\d{8,}", re.ASCII)
+_CODES = "USD|EUR|GBP|JPY|CNY|INR|CHF|CAD|AUD|SEK|NOK|DKK|kr|zł"
+_CURRENCY = rf"[A-Z]{{0,2}}\$|[{CURRENCIES}]|{_CODES}"
 _AMOUNT = re.compile(
-    rf"(?P<bracket>\()?(?P<sign>[+-])?(?:(?P<currency>[{CURRENCIES}]) ?(?P<late_sign>-)?)?"
-    r"(?P<digits>[\d.,' ]*\d\.?)(?P<exponent>[eE][+-]?\d+)?(?P<last_sign>-)?"
-    rf"(?: ?(?P<unit>[{CURRENCIES}%]|[A-Za-z°µ]{{1,3}}))?(?(bracket)\))",
+    rf"(?P<bracket>\()?(?P<sign>[+-])?(?:(?P<currency>{_CURRENCY}) ?(?P<late_sign>-)?)?"
+    r"(?P<late_bracket>\()?(?P<digits>[\d.,' ]*\d\.?)(?:[eE](?P<exponent>[+-]?\d{1,3}))?"
+    rf"(?P<last_sign>-)?(?: ?(?P<unit>%|thousand|[mbtr]+illion|[A-Za-z°µ]{{1,3}}))??"
+    rf"(?: ?(?P<late_currency>{_CURRENCY}))?(?(bracket)\))(?(late_bracket)\))",
     re.ASCII,
 )
 _WITH_POINT = re.compile(r"(\d*|[1-9]\d{0,2}([, ']\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d*)?")
 _WITH_COMMA = re.compile(r"(\d+|[1-9]\d{0,2}([. ']\d{3})+)(,\d+)?")
-_DATE = re.compile(
-    r"(?P<a>\d{1,4}|[a-z]{3,9}\.?)(?:st|nd|rd|th)?(?P<mark>[-/. ]) ?"
-    r"(?P<b>\d\d?|[a-z]{3,9})(?:st|nd|rd|th)?,?(?P=mark) ?(?P<c>\d{1,4})"
-    r"(?:,?[ t](?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d+)?)?"
-    r" ?(?P<half>am|pm)?(?: ?(?:z|utc|[+-]\d\d:?\d*))?)?",
-    re.ASCII | re.IGNORECASE,
-)
-_ISO = re.compile(r"\d{4}-\d\d-\d\d($|[T ]\d\d:[\d:.,+Z-]+$)")
+_DIGIT = re.compile(r"\d")
 _list = msgspec.json.Decoder(list[float]).decode
 
 
@@ -70,41 +65,51 @@ def shape_of(text: str) -> Shape:
         return Shape.TEXT if numbers(text) is None else Shape.LIST
     if len(text) > LONGEST:
         return Shape.TEXT
-    if (lower := text.lower()) in NO_VALUES:
-        return Shape.NO_VALUE
-    if lower in ("true", "false"):
-        return Shape.BOOLEAN
+    if not _DIGIT.search(text):
+        if (lower := text.lower()) in NO_VALUES:
+            return Shape.NO_VALUE
+        return Shape.BOOLEAN if lower in ("true", "false") else Shape.TEXT
     if _CODE.fullmatch(text):
         return Shape.CODE
+    if text.removesuffix(".0").isdigit() and dates.iso(text, True):  # pandas adds the .0
+        return Shape.WHOLE_OR_DATE
     by_point, by_comma = number(text, "."), number(text, ",")
-    if by_point is not None and by_comma is not None and by_point != by_comma:
-        return Shape.POINT_OR_THOUSANDS if "." in _ascii(text) else Shape.COMMA_OR_THOUSANDS
+    if by_point is not None and by_comma is not None:
+        if by_point != by_comma:
+            return (
+                Shape.POINT_OR_THOUSANDS
+                if "." in text.translate(_TO_ASCII)
+                else Shape.COMMA_OR_THOUSANDS
+            )
+        return Shape.WHOLE
     if by_point is not None or by_comma is not None:
-        return Shape.COMMA if by_point is None else Shape.POINT if by_comma is None else Shape.WHOLE
-    day_first, month_first = date(text, True), date(text, False)
+        return Shape.COMMA if by_point is None else Shape.POINT
+    day_first, month_first = dates.iso(text, True), dates.iso(text, False)
     if day_first and month_first:
         return Shape.DATE if day_first == month_first else Shape.DAY_OR_MONTH_FIRST
     return Shape.DAY_FIRST if day_first else Shape.MONTH_FIRST if month_first else Shape.TEXT
 
 
-def number(text: str, decimal: str) -> int | float | None:
-    """None unless the text is a number with this decimal mark. A unit beside it is dropped."""
-    found = _AMOUNT.fullmatch(_ascii(text))
-    spelling = _WITH_POINT if decimal == "." else _WITH_COMMA
-    if not found or not spelling.fullmatch(found["digits"]):
+def number(text: str, decimal: str, scaled: bool = False) -> int | float | None:
+    """None unless it is a number with this mark. Its unit is dropped, or if `scaled` multiplies."""
+    found = _amount(text)
+    if not found or not (_WITH_POINT if decimal == "." else _WITH_COMMA).fullmatch(found["digits"]):
         return None
     whole, _, fraction = found["digits"].partition(decimal)
-    value = float(f"{''.join(filter(str.isdigit, whole))}.{fraction}{found['exponent'] or ''}")
+    power = int(found["exponent"] or 0) + scaled * SCALES.get((found["unit"] or "").lower(), 0)
+    value = float(f"{''.join(filter(str.isdigit, whole))}.{fraction}e{power}")
     if value > LARGEST_NUMBER:
         return None
-    if found["bracket"] or "-" in found.group("sign", "late_sign", "last_sign"):
+    if {"(", "-"} & {*found.group("bracket", "late_bracket", "sign", "late_sign", "last_sign")}:
         value = -value
     return int(value) if value.is_integer() and abs(value) < 2**53 else value
 
 
-def unit(text: str) -> str | None:
-    found = _AMOUNT.fullmatch(_ascii(text))
-    return found and (found["unit"] or found["currency"])
+def measure(text: str) -> tuple[str, str]:
+    """A number's currency and unit, each empty if it has none."""
+    if not (found := _amount(text)):
+        return "", ""
+    return found["currency"] or found["late_currency"] or "", found["unit"] or ""
 
 
 def numbers(text: str) -> list[float] | None:
@@ -114,42 +119,6 @@ def numbers(text: str) -> list[float] | None:
         return None
 
 
-def date(text: str, day_first: bool) -> str | None:
-    """The date in ISO's spelling, which is the one the server reads; None if it is no date."""
-    if not (found := _DATE.fullmatch(text)):
-        return None
-    if _ISO.match(text):
-        return text
-    a, b, c = found.group("a", "b", "c")
-    if len(a) == 4 and a.isdigit():
-        year, month, day = a, b, c
-    elif a.isdigit() and (day_first or found["mark"] == "." or not b.isdigit()):
-        year, month, day = c, b, a
-    else:
-        year, month, day = c, a, b
-    # Three bare numbers could as well be a version or a size.
-    if month.isdigit() and (found["mark"] == " " or (len(year) != 4 and found["mark"] != "/")):
-        return None
-    hour, minute, second = (int(part or 0) for part in found.group("hour", "minute", "second"))
-    if found["half"]:
-        hour = hour % 12 + 12 * (found["half"].lower() == "pm")
-    try:
-        moment = datetime(_year(year), _month(month), int(day), hour, minute, second)
-    except ValueError:
-        return None
-    return moment.isoformat() if found["hour"] else moment.date().isoformat()
-
-
-def _year(text: str) -> int:
-    return int(text) if len(text) == 4 else datetime.strptime(text, "%y").year
-
-
-def _month(text: str) -> int:
-    if text.isdigit():
-        return int(text)
-    start = text.lower().rstrip(".")
-    return [name.startswith(start) for name in MONTHS.split()].index(True) + 1
-
-
-def _ascii(text: str) -> str:
-    return text if text.isascii() else text.translate(_TO_ASCII)
+@lru_cache(1024)
+def _amount(text: str) -> re.Match[str] | None:
+    return _AMOUNT.fullmatch(text.translate(_TO_ASCII))

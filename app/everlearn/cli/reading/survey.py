@@ -2,25 +2,20 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import NamedTuple
 
 from everlearn.cli.reading import spellings
 from everlearn.cli.reading.spellings import NUMBERS, Shape
 
-MOST_VALUES = 1001  # one more than the classes that a model may have
-MOST_UNITS = 3
+MOST_UNITS = 20
 
-# Lines that are empty or hold a number as JSON spells it, well within the server's range.
-_PLAIN = re.compile(
-    r"(?:(?:-?(?:0|[1-9]\d{0,14}+)(?:\.\d++)?(?:[eE]-\d\d?|[eE]\+?[01]?\d)?)?\n)*+", re.ASCII
-)
-_TELLING = [
-    re.compile(pattern, re.MULTILINE)
-    for pattern in (r"^(?!-?[1-9]\d{0,2}\.\d{3}$).*\..*", r".*\..*", r".+")
-]
-_DIGIT = re.compile(r"\d")
+_LEADING_ZERO = re.compile(r"0(?<![\d.,]0)")
+_OUTLINE = str.maketrans("023456789\1", "1111111110")
+_LIKE_DATE = re.compile(r"1{8}(\.1|1{4}|1{6})?")
+_HUGE = re.compile(r"[eE]\+?[3-9]\d")
 
 
 class Cell(NamedTuple):
@@ -30,67 +25,79 @@ class Cell(NamedTuple):
 
 @dataclass
 class Survey:
-    """What the cells of one column look like."""
+    """What the cells of one column look like. Each dictionary gives the first cell of its sort."""
 
-    missing: Collection[str] = ()
-    keeps_values: bool = False
+    most_values: int = 64
     counts: Counter[Shape] = field(default_factory=Counter)
     examples: dict[Shape, Cell] = field(default_factory=dict)
-    units: dict[str, Cell] = field(default_factory=dict)
     values: dict[str, Cell] = field(default_factory=dict)
-    """With `keeps_values`, the first different ones."""
+    currencies: dict[str, Cell] = field(default_factory=dict)
+    units: dict[str, Cell] = field(default_factory=dict)
+    """A bare number has the unit ""."""
     list_lengths: dict[int, Cell] = field(default_factory=dict)
-    first_gap: int | None = None
-    is_plain: bool = True
-    """Whether every cell is empty or a JSON number, which can be read many at once."""
+    gaps: dict[str, Cell] = field(default_factory=dict)
+    """The ways in which it has no value, if it holds numbers."""
 
     def add(self, lines: Sequence[int], cells: Sequence[str]) -> None:
-        if "" in cells and self.first_gap is None:
-            self.first_gap = lines[cells.index("")]
-        counts = self._summed_up(cells)
-
-        def note(found: dict[Any, Cell], key: object, raw: str) -> None:
-            if key not in found:
-                found[key] = Cell(lines[cells.index(raw)], raw.strip())
-
-        for raw, count in counts.items():
-            if not (text := raw.strip()) or text in self.missing:
-                self.first_gap = self.first_gap or lines[cells.index(raw)]
+        for line, text in zip(lines, cells, strict=True):
+            if len(self.values) == self.most_values:
+                break
+            if text and text not in self.values:
+                self.values[text] = Cell(line, text)
+        outlines = _outlines(cells)
+        row = 0
+        for outline, count in Counter(outlines).items():  # in the order of their first cells
+            row = outlines.index(outline, row)
+            cell, shape = Cell(lines[row], cells[row]), _shape(outline)
+            if not outline or shape is Shape.NO_VALUE:
+                self.gaps.setdefault(outline, cell)
+            if not outline:
                 continue
-            is_words = len(text) > 5 and not _DIGIT.search(text)
-            shape = Shape.TEXT if is_words else spellings.shape_of(text)
             self.counts[shape] += count
-            note(self.examples, shape, raw)
+            self.examples.setdefault(shape, cell)
             if shape is Shape.LIST:
-                note(self.list_lengths, len(spellings.numbers(text) or ()), raw)
-            elif (
-                shape in NUMBERS and len(self.units) < MOST_UNITS and (unit := spellings.unit(text))
-            ):
-                note(self.units, unit, raw)
-            if self.keeps_values and len(self.values) < MOST_VALUES:
-                note(self.values, text, raw)
+                self.list_lengths.setdefault(len(spellings.numbers(outline) or ()), cell)
+            elif shape in NUMBERS and len(self.units) + len(self.currencies) < MOST_UNITS:
+                currency, unit = spellings.measure(outline)
+                self.units.setdefault(unit, cell)
+                if currency:
+                    self.currencies.setdefault(currency, cell)
 
-    def count(self, shapes: Iterable[Shape]) -> int:
-        return sum(self.counts[shape] for shape in shapes)
-
-    def is_mostly(self, shapes: Iterable[Shape]) -> bool:
-        found = self.count(shapes)
-        return found > 0 and 2 * found >= self.counts.total() - self.counts[Shape.NO_VALUE]
+    def share(self, shapes: Iterable[Shape]) -> float:
+        """Of the cells that have a value."""
+        total = self.counts.total() - self.counts[Shape.NO_VALUE]
+        return sum(self.counts[shape] for shape in shapes) / max(total, 1)
 
     def first(self, shapes: Iterable[Shape]) -> Cell | None:
         return min((self.examples[each] for each in shapes if each in self.examples), default=None)
 
-    def _summed_up(self, cells: Sequence[str]) -> dict[str, int]:
-        """Plain numbers need no look one by one: the one that says most stands for them all."""
-        joined = "\n".join(cells) + "\n"
-        if (
-            (self.keeps_values and len(self.values) < MOST_VALUES)
-            or not _PLAIN.fullmatch(joined)
-            or joined.count("\n") != len(cells)
-            or any(word in cells for word in self.missing)
-        ):
-            self.is_plain = False
-            return Counter(cells)
-        patterns = _TELLING if "." in joined else _TELLING[-1:]
-        found = next(filter(None, (pattern.search(joined) for pattern in patterns)), None)
-        return {found[0]: len(cells) - cells.count("")} if found else {}
+
+def _outlines(cells: Sequence[str]) -> Sequence[str]:
+    """The cells, with each number's digits made alike: 52.70 and 13.95 both become 11.11.
+
+    A column of numbers has few outlines, so a wide file needs no look at each cell in Python.
+    """
+    joined = "\0".join(cells)
+    is_odd = len(joined) > spellings.LONGEST * len(cells) or "\1" in joined
+    if is_odd or (("e" in joined or "E" in joined) and _HUGE.search(joined)):
+        return cells
+    outlines = _LEADING_ZERO.sub("\1", joined).translate(_OUTLINE).split("\0")
+    if len(outlines) != len(cells):
+        return cells
+    others = {outline for outline in set(outlines) if not _stands_for_all(outline)}
+    if not others:
+        return outlines
+    return [cell if o in others else o for cell, o in zip(cells, outlines, strict=True)]
+
+
+@lru_cache(4096)
+def _stands_for_all(outline: str) -> bool:
+    could_be_date = _LIKE_DATE.fullmatch(outline)
+    return not outline or (spellings.shape_of(outline) in NUMBERS and not could_be_date)
+
+
+def _shape(text: str) -> Shape:
+    return _short_shape(text) if len(text) <= spellings.LONGEST else spellings.shape_of(text)
+
+
+_short_shape = lru_cache(4096)(spellings.shape_of)

@@ -1,22 +1,32 @@
 """What every kind of file is read as: named columns of text, a chunk of rows at a time."""
 
 import math
-import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from itertools import zip_longest
+from typing import Any, NamedTuple
+
+from everlearn.client.rows import encode, plain
 
 CHUNK_ROWS = 4000
 CHUNK_CELLS = 200_000
 CHUNK_CHARACTERS = 4_000_000
+MOST_COLUMNS = 20_000
+MOST_EXPANSION, FREE_BYTES = 200, 2**26  # real tables shrink 3 to 30 times
 
 Row = tuple[int, Sequence[str]]
-"""The line on which it starts, and its cells."""
+"""The line on which it starts, and its cells. Empty ones at the end may be left off."""
 
 
 class BadInput(Exception):
     """Says where the fault is and how to mend it."""
+
+
+class Empty(BadInput):
+    def __init__(self) -> None:
+        super().__init__("The file is empty.")
 
 
 class Chunk(NamedTuple):
@@ -27,12 +37,14 @@ class Chunk(NamedTuple):
 @dataclass
 class Table:
     names: list[str]
-    kinds: dict[str, str] = field(default_factory=dict)
-    """The kinds of field that the file itself declares."""
+    types: dict[str, set[type]] = field(default_factory=dict)
+    """Those of each column's values, in a file that has types."""
     unit: str = "line"
     separator: str | None = None
+    is_typed: bool = False
+    """Whether a person has just typed it. One row says too little to assume what 450.000 is."""
     notes: dict[str, str] = field(default_factory=dict)
-    """What was left out, by topic, so that a second reading adds nothing."""
+    """What was left out or assumed, by topic, so that a second reading adds nothing."""
     first_line: int = 0
     last_line: float = math.inf
     """Only rows between these are read. A file that grows is read as far as it was checked."""
@@ -51,10 +63,14 @@ class Table:
                 rows.append(cells)
                 characters += len("".join(cells))
                 if len(rows) == most or characters > CHUNK_CHARACTERS:
-                    yield Chunk(lines, list(zip(*rows, strict=True)))
+                    yield self._chunk(lines, rows)
                     lines, rows, characters = [], [], 0
         if rows:
-            yield Chunk(lines, list(zip(*rows, strict=True)))
+            yield self._chunk(lines, rows)
+
+    def _chunk(self, lines: list[int], rows: list[Sequence[str]]) -> Chunk:
+        columns: list[Sequence[str]] = list(zip_longest(*rows, fillvalue=""))
+        return Chunk(lines, columns + [("",) * len(rows)] * (len(self.names) - len(columns)))
 
     def column(self, name: str) -> int:
         if (found := match(name, self.names)) is None:
@@ -65,9 +81,38 @@ class Table:
         return BadInput(f"{self.unit.capitalize()} {line}: {problem}")
 
 
+@contextmanager
+def explained(kind: str, advice: str = "") -> Iterator[None]:
+    """A damaged file can fail anywhere in a library, and a panic in Rust is no `Exception`."""
+    try:
+        yield
+    except (BadInput, KeyboardInterrupt, GeneratorExit, SystemExit):
+        raise
+    except BaseException as error:
+        raise BadInput(f"The file is not {kind} ({str(error)[:200]}).{advice}") from None
+
+
+def check_expansion(packed: int, unpacked: int) -> None:
+    if unpacked > max(FREE_BYTES, MOST_EXPANSION * packed):
+        raise BadInput(
+            f"The file unpacks to over {MOST_EXPANSION} times its size. If it really is a table, "
+            "give it as plain CSV."
+        )
+
+
+def spelled(value: Any) -> str:
+    """A value of a file that has types, as the client would send it."""
+    if isinstance(value, float):
+        return "" if math.isnan(value) else repr(value).removesuffix(".0")
+    if isinstance(value := plain(value), float):
+        return spelled(value)
+    return value if isinstance(value, str) else "" if value is None else encode(value).decode()
+
+
 def folded(name: str) -> str:
     """The same for names that differ only in letter case or in what parts their words."""
-    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
+    even = unicodedata.normalize("NFKC", name).casefold()
+    return " ".join(even.replace("_", " ").replace("-", " ").split())
 
 
 def match(name: str, names: Sequence[str]) -> str | None:

@@ -5,89 +5,93 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
-from everlearn.cli.reading import spellings
-from everlearn.cli.reading.columns import Columns, Reader, as_text
-from everlearn.cli.reading.spellings import Shape
-from everlearn.cli.reading.survey import MOST_VALUES, Cell
-from everlearn.cli.reading.table import BadInput, shown
+from everlearn.cli.reading.columns import Column, Reader, as_text, each
+from everlearn.cli.reading.spellings import WHOLES, Shape
+from everlearn.cli.reading.survey import Cell
+from everlearn.cli.reading.table import BadInput, listed, shown
 from everlearn.client.answers import Label, Task
 
+MOST_VALUES = 1001  # one more than the classes that a model may have
+FEW_CLASSES = 20
 LONGEST_LABEL = 256
 LABEL_KINDS = {str: "string", int: "number", bool: "boolean"}
+LIKE_AMOUNT = re.compile(r"\W{0,3}([A-Z]{3} )?[1-9]")
 
 
-def implied_task(columns: Columns, targets: Sequence[int]) -> Task:
-    kind, survey = columns.kind(targets[0]), columns.surveys[targets[0]]
-    if len(targets) > 1 or kind == "list":
+def implied_task(columns: Sequence[Column]) -> Task:
+    column = columns[0]
+    kind, survey, name = column.kind(), column.survey, shown(column.name)
+    if len(columns) > 1 or kind == "list":
         return "regression"
-    if kind != "number":
-        return "classification"
-    values = columns.reader(targets[0], kind, known=False)(list(survey.values))
-    if float in map(type, values) or len(values) == MOST_VALUES:
-        return "regression"
-    raise BadInput(
-        f"The whole numbers in {shown(columns.table.names[targets[0]])} could be classes or "
-        "amounts. Pass --task classification or --task regression."
-    )
+    if kind == "number":
+        values = column.reader(kind)(list(survey.values))
+        is_measured = survey.currencies or column.habit.scaled or column.habit.unit == "%"
+        if is_measured or float in map(type, values) or len(values) == MOST_VALUES:
+            return "regression"
+        raise BadInput(
+            f"The whole numbers in {name} could be classes or amounts. "
+            "Pass --task classification or --task regression."
+        )
+    amounts = [text for text in survey.values if LIKE_AMOUNT.match(text)]
+    is_scattered = len(amounts) > max(FEW_CLASSES, min(survey.counts.total(), MOST_VALUES) / 5)
+    if is_scattered and 2 * len(amounts) > len(survey.values) and not column.chosen:
+        raise BadInput(
+            f"The answers in {name} look like amounts, such as {listed(amounts[:3])}, but cannot "
+            "be read as numbers. Write them as numbers, or pass --task classification."
+        )
+    return "classification"
 
 
-def amounts(columns: Columns, column: int) -> Reader:
-    return columns.reader(column, "list" if columns.kind(column) == "list" else "number", True)
+def amounts(column: Column) -> Reader:
+    return column.reader("list" if column.kind() == "list" else "number")
 
 
-def labels(columns: Columns, column: int, classes: Sequence[Label]) -> Reader:
-    survey = columns.surveys[column]
-    kind = LABEL_KINDS[type(classes[0])] if classes else _label_kind(columns, column)
-    if kind == "string":
-        read = columns.each(as_text)
-    else:
-        read = columns.reader(column, kind, known=bool(classes))
-        if kind == "number" and survey.examples.keys() <= {Shape.WHOLE, Shape.CODE}:
-            read = _exactly(read)
+def labels(column: Column, classes: Sequence[Label]) -> Reader:
+    survey = column.survey
+    kind = LABEL_KINDS[type(classes[0])] if classes else _label_kind(column)
+    read = each(as_text) if kind == "string" else column.reader(kind)
     cells = list(survey.values.values())
+    if kind == "number" and survey.examples.keys() <= WHOLES | {Shape.CODE}:
+        read = _exactly(read)
     found = dict.fromkeys(classes, "the model has the class")
     by_key = {_key(label): label for label in classes}
-    for cell, label in zip(cells, read([cell.text for cell in cells]), strict=True):
-        _check(columns, column, cell, label)
+    for cell, label in zip(cells, read(list(survey.values)), strict=True):
+        _check(column, cell, label)
         if label in found:
             continue
         like = by_key.setdefault(_key(label), label)
-        if like != label and not columns.choices.exact_labels:
+        if like != label and not column.choices.exact_labels:
             advice = "Spell them alike, or pass --exact-labels if they are different classes."
-            raise columns.fault(column, cell, f"but {found[like]} {shown(like)}. {advice}")
-        found[label] = f"{columns.table.unit} {cell.line} has"
+            raise column.fault(cell, f"but {found[like]} {shown(like)}. {advice}")
+        found[label] = f"{column.table.unit} {cell.line} has"
         if len(found) == MOST_VALUES:
             advice = "Check --target, or for amounts pass --task regression."
             problem = f"one more than the {MOST_VALUES - 1:,} classes a model may have. {advice}"
-            raise columns.fault(column, cell, problem)
+            raise column.fault(cell, problem)
     return read
 
 
-def _label_kind(columns: Columns, column: int) -> str:
-    kind, survey = columns.kind(column), columns.surveys[column]
-    is_whole = all(
-        re.fullmatch(r"-?\d+(\.0+)?", text)
-        for text in survey.values
-        if spellings.shape_of(text) is not Shape.NO_VALUE
-    )
+def _label_kind(column: Column) -> str:
+    kind, texts = column.kind(), column.survey.values.keys() - column.survey.gaps.keys()
+    is_whole = all(re.fullmatch(r"-?\d+(\.0+)?", text) for text in texts)
     return kind if kind == "boolean" or (kind == "number" and is_whole) else "string"
 
 
-def _check(columns: Columns, column: int, cell: Cell, label: Any) -> None:
+def _check(column: Column, cell: Cell, label: Any) -> None:
     if label is None:
         advice = f"Pass --missing {cell.text} to leave such rows out"
-        as_class = f"or for a new model {columns.option('text', column)} to make it a class"
-        raise columns.fault(column, cell, f"unlike the other labels. {advice}, {as_class}.")
+        as_class = f"or for a new model {column.option('text')} to make it a class"
+        raise column.fault(cell, f"unlike the other labels. {advice}, {as_class}.")
     if isinstance(label, float):
-        raise columns.fault(column, cell, "but this model's classes are whole numbers.")
+        raise column.fault(cell, "but this model's classes are whole numbers.")
     if isinstance(label, str) and len(label) > LONGEST_LABEL:
-        raise columns.fault(column, cell, f"over {LONGEST_LABEL} characters. Check --target.")
+        raise column.fault(cell, f"over {LONGEST_LABEL} characters. Check --target.")
 
 
 def _exactly(read: Reader) -> Reader:
     """Long whole numbers, which a float would round."""
     return lambda cells: [
-        int(cell) if isinstance(value, float) and cell.strip().isdecimal() else value
+        int(cell) if isinstance(value, float) and cell.isdecimal() else value
         for cell, value in zip(cells, read(cells), strict=True)
     ]
 

@@ -1,0 +1,72 @@
+"""What a model says about its columns, and keeps in its spec so that every command agrees."""
+
+from contextlib import suppress
+from functools import cached_property
+from itertools import islice
+from typing import Any, Literal, TypeVar
+
+import msgspec
+
+from everlearn.cli.reading import dates
+from everlearn.cli.reading.choices import Dates
+from everlearn.cli.reading.table import BadInput
+from everlearn.client.answers import Status
+from everlearn.client.errors import NotAllowed
+from everlearn.client.model import Model
+
+T = TypeVar("T")
+
+SAMPLED = 1000  # exemplars; one page
+KEYS_A_REQUEST = 40  # so that the longest names fit the server's limit on a body
+
+
+class Habit(msgspec.Struct, omit_defaults=True):
+    """How one column was read. It is kept under `field:NAME` or `answer:N`."""
+
+    holds: Literal["dates", "text"] | None = None
+    order: Dates | None = None
+    currency: str = ""
+    unit: str = ""
+    """What was dropped from its numbers, such as % or kg."""
+    scaled: bool = False
+    """Whether K, M and B after its numbers multiply them."""
+
+
+class Known:
+    """With no model, nothing is known."""
+
+    def __init__(self, model: Model | None = None, status: Status | None = None) -> None:
+        self._model, self.status = model, status
+        self.fields = {field.name: field.kind for field in status.fields} if status else {}
+        self.width = status.width if status else None
+        self._reading: dict[str, Any] = status.spec.get("reading", {}) if status else {}
+        self._changes: dict[str, Any] = {}
+
+    def get(self, key: str, kind: type[T]) -> T:
+        try:
+            return msgspec.convert(self._reading.get(key) or kind(), kind)
+        except msgspec.ValidationError as error:
+            problem = f"The model's reading has a bad {key!r} ({error})."
+            raise BadInput(f"{problem} Set it to null.") from None
+
+    def set(self, key: str, value: Any) -> None:
+        if (value := msgspec.to_builtins(value) or None) != self._reading.get(key):
+            self._changes[key] = value
+
+    def save(self, model: Model) -> None:
+        changes = iter(self._changes.items())
+        while part := dict(islice(changes, KEYS_A_REQUEST)):
+            model.change(reading=part)
+
+    def has_no_dates(self, field: str) -> bool:
+        """Whether the model was taught this field, but never as dates in ISO's spelling."""
+        values = [x[field] for x in self._remembered if isinstance(x, dict) and x.get(field)]
+        return bool(values) and not any(dates.ISO.match(value) for value in values)
+
+    @cached_property
+    def _remembered(self) -> list[Any]:
+        with suppress(NotAllowed):  # a read-only key sees no exemplars
+            return [
+                row.x for row in islice(self._model.exemplars() if self._model else (), SAMPLED)
+            ]
+        return []
