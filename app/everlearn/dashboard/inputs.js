@@ -1,40 +1,53 @@
 // The controls in which a person types an input or an answer.
 
+import { callModel } from "./api.js";
+import { datesOf, inWords, ISO } from "./dates.js";
 import { h, redraw } from "./dom.js";
 import { counted } from "./format.js";
 import { field } from "./parts.js";
-import { classifies, readAnswer, readNumber, readNumbers, typed } from "./values.js";
+import {
+  classifies, excerpt, habitOf, readAnswer, readNumber, readNumbers, typed,
+} from "./values.js";
 
-const READERS = {
-  string: (text) => text,
-  number: (text) => readNumber(text.trim()),
-  boolean: (text) => text === "true",
-  list: (text, width) => readNumbers(text, width),
-};
-const HINTS = { string: "text", number: "number", boolean: null };
+const SAMPLED = 200; // exemplars, from which to tell the fields that hold dates
 
 /** A list of numbers is treated as a record of one field. */
 const fieldsOf = ({ width, fields }) => (width ? [{ name: "x", kind: "list", width }] : fields);
 
 export class InputForm {
   #texts = new Map();
+  /** Values that came from the memory and are still untouched, so need no reading. */
+  #filled = new Map();
+  /** Some remembered inputs; none for the read-only key. */
+  #sample = [];
+  #sampledFields = 0;
   /** Whether anything was typed since the form was last read. */
   isEdited = false;
 
+  /** A model that was not taught from a file has only its memory to show what its strings are. */
+  async study({ name, fields }) {
+    if (this.#sample.length && this.#sampledFields === fields.length) return;
+    if (!fields.some(({ kind }) => kind === "string")) return;
+    const query = { limit: SAMPLED };
+    const page = await callModel(name, "GET", "exemplars", { query }).catch(() => null);
+    [this.#sample, this.#sampledFields] = [page?.exemplars.map(({ x }) => x) ?? [], fields.length];
+    redraw();
+  }
+
   fill(x) {
-    const entries = Array.isArray(x) ? [["x", x]] : Object.entries(x);
-    this.#texts = new Map(entries.map(([name, value]) => [name, typed(value)]));
+    this.#filled = new Map(Array.isArray(x) ? [["x", x]] : Object.entries(x));
+    this.#texts = new Map([...this.#filled].map(([name, value]) => [name, typed(value)]));
   }
 
   /** Fields left empty are absent. */
   read(model) {
     this.isEdited = false;
-    const entries = fieldsOf(model).flatMap(({ name, kind, width }) => {
-      const text = this.#texts.get(name) ?? "";
+    const entries = fieldsOf(model).flatMap((each) => {
       try {
-        return text.trim() ? [[name, READERS[kind](text, width)]] : [];
+        const value = this.#value(model, each);
+        return value === null ? [] : [[each.name, value]];
       } catch (error) {
-        throw new Error(`${name}: ${error.message}`);
+        throw new Error(`${each.name}: ${error.message}`);
       }
     });
     if (!entries.length) throw new Error("Type an input first.");
@@ -43,21 +56,72 @@ export class InputForm {
 
   draw(model) {
     const fields = fieldsOf(model);
-    return h("div.fields", fields.map(({ name, kind, width }) => {
+    return h("div.fields", fields.map((each) => {
       const settings = {
-        value: this.#texts.get(name) ?? "",
+        value: this.#texts.get(each.name) ?? "",
         oninput: ({ target }) => {
-          this.#texts.set(name, target.value);
-          if (this.isEdited) return;
+          this.#texts.set(each.name, target.value);
+          this.#filled.delete(each.name);
           this.isEdited = true;
           redraw();
         },
       };
-      const hint = kind === "list" ? counted(width, "number") : fields.length > 1 && HINTS[kind];
-      return field(h("bdi", name), control(kind, settings), hint);
+      const hint = this.#hint(model, each);
+      const isObvious = hint === "text" && fields.length === 1;
+      return field(h("bdi", each.name), control(each.kind, settings), !isObvious && hint);
     }));
   }
+
+  #value(model, { name, kind, width }) {
+    if (this.#filled.has(name)) return this.#filled.get(name);
+    const text = this.#texts.get(name) ?? "";
+    const [trimmed, habit] = [text.trim(), habitOf(model, `field:${name}`)];
+    if (!trimmed || isMissing(model, trimmed)) return null;
+    if (kind === "boolean") return text === "true";
+    if (kind === "list") return readNumbers(text, width);
+    if (kind === "number") return readNumber(trimmed, habit);
+    const holds = this.#holds(model, name);
+    if (holds === "text" || this.#remembered(name).includes(text)) return text;
+    const dates = datesOf(trimmed, habit.order);
+    if (!holds && (!dates.length || ISO.test(trimmed))) return text;
+    if (holds && dates.length === 1) return dates[0];
+    if (!dates.length) throw new Error(`“${excerpt(text)}” is not a date, such as 2026-03-14.`);
+    const readings = dates.map(inWords).join(" or ");
+    throw new Error(`“${text}” could be ${readings}. Type ${dates.join(" or ")}.`);
+  }
+
+  #remembered(name) {
+    return this.#sample.map((x) => x[name]).filter((value) => typeof value === "string");
+  }
+
+  /** "dates", "text", or nothing if it cannot be told. */
+  #holds(model, name) {
+    const values = this.#remembered(name);
+    const isDated = 2 * values.filter((value) => ISO.test(value)).length >= values.length;
+    return habitOf(model, `field:${name}`).holds ?? (values.length && (isDated ? "dates" : "text"));
+  }
+
+  /** What the field takes and, where that is not plain to see, how its text is being read. */
+  #hint(model, each) {
+    const { name, kind, width } = each;
+    if (kind === "list" || kind === "boolean") return kind === "list" && counted(width, "number");
+    const isDate = kind === "string" && this.#holds(model, name) === "dates";
+    const { unit, currency } = habitOf(model, `field:${name}`);
+    const takes = isDate ? "date" : kind === "string" ? "text" : (unit ?? currency ?? "number");
+    const text = this.#texts.get(name)?.trim();
+    try {
+      const value = this.#value(model, each);
+      if (value === null) return text ? "read as no value" : takes;
+      if (isDate && datesOf(value).length) return `read as ${inWords(value)}`;
+      return kind === "number" && `${value}` !== text ? `read as ${value}` : takes;
+    } catch {
+      return takes; // it may be half typed, and Predict will say what is wrong
+    }
+  }
 }
+
+const isMissing = ({ spec }, text) =>
+  [spec.reading.missing ?? []].flat().some((word) => word === text || (+word && +word === +text));
 
 function control(kind, settings) {
   if (kind === "boolean") {

@@ -24,6 +24,7 @@ export class Trying {
 
   /** The model may have been mended on another tab since it answered. */
   open(model) {
+    this.#input.study(model);
     if (this.#answer && !this.#input.isEdited) this.ask(model);
   }
 
@@ -35,6 +36,7 @@ export class Trying {
   async #ask(model, given) {
     if (this.#correcting.isBusy) return;
     if (given) this.#input.fill(given);
+    await this.#input.study(model);
     try {
       this.#x = this.#input.read(model);
       this.#answer = await predict(model, this.#x);

@@ -2,8 +2,17 @@
 
 import { amount, count } from "./format.js";
 
-const NUMBER = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
-const THOUSANDS_OR_DECIMALS = /^[+-]?[1-9]\d{0,2},\d{3}$/;
+const CODES = "USD|EUR|GBP|JPY|CNY|INR|CHF|CAD|AUD|SEK|NOK|DKK|kr|zł";
+const CURRENCY = String.raw`[A-Z]{0,2}\$|[€£¥₹₩₽₺₪]|${CODES}`;
+const AMOUNT = new RegExp(
+  String.raw`^(?<sign>[+-]?)(?<currency>${CURRENCY})? ?(?<lateSign>-?)(?<digits>[\d.,' ]*\d\.?)` +
+    String.raw`(?:[eE](?<power>[+-]?\d+))? ?(?<unit>[%A-Za-z°µ]+)?? ?(?<after>${CURRENCY})?$`,
+);
+const WITH_POINT = /^(\d*|[1-9]\d{0,2}([, ']\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d*)?$/;
+const WITH_COMMA = /^(\d+|[1-9]\d{0,2}([. ']\d{3})+)(,\d+)?$/;
+const SCALES = new Map(Object.entries({
+  k: 3, thousand: 3, m: 6, mn: 6, million: 6, b: 9, bn: 9, billion: 9, t: 12, tn: 12, trillion: 12,
+}));
 const SHOWN_NUMBERS = 8;
 const SHOWN_CHARACTERS = 240;
 
@@ -27,27 +36,45 @@ export function spoken(model, y) {
   return excerpt([y].flat().map(amount).join("; "));
 }
 
-export function readNumber(text) {
-  if (THOUSANDS_OR_DECIMALS.test(text)) {
-    const readings = ["", "."].map((mark) => text.replace(",", mark));
-    throw new Error(`“${text}” could be ${readings.join(" or ")}. Type one of those.`);
+/** How the command line read a column: `field:NAME` or `answer:N`. */
+export function habitOf({ spec: { reading } }, key) {
+  return { ...reading[key], hasCommas: Object.values(reading.decimal ?? {}).includes("comma") };
+}
+
+export function readNumber(text, habit = {}) {
+  const even = text.replace(/\s/g, " ").replace("−", "-").replace(/^\((.*)\)$/, "-$1");
+  const { sign, lateSign, digits = "?", power = 0, unit, after, currency = after } =
+    AMOUNT.exec(even)?.groups ?? {};
+  const scale = unit && !habit.unit && (currency || habit.scaled) && SCALES.get(unit.toLowerCase());
+  const [byPoint, byComma] = [
+    WITH_POINT.test(digits) && digits.replace(/[, ']/g, ""),
+    WITH_COMMA.test(digits) && digits.replace(/[. ']/g, "").replace(",", "."),
+  ];
+  const number = Number(`${byPoint || byComma}e${Number(power) + (scale || 0)}`);
+  if (!Number.isFinite(number)) throw new Error(`“${excerpt(text)}” is not a number.`);
+  if (byPoint && byComma && byPoint !== byComma && (digits.includes(",") || habit.hasCommas)) {
+    // A fourth decimal is the one spelling that cannot be taken for thousands.
+    const [whole, fraction] = digits.includes(",") ? [byPoint, byComma] : [byComma, byPoint];
+    const sure = `${fraction}${habit.hasCommas ? "0" : ""}`;
+    throw new Error(`“${text}” could be ${whole} or ${sure}. Type one of those.`);
   }
-  const spelled = text.replace(",", ".").replace("−", "-");
-  if (!NUMBER.test(spelled) || !Number.isFinite(Number(spelled))) {
-    throw new Error(`“${excerpt(text)}” is not a number.`);
+  const isOtherCurrency = currency && habit.currency && currency !== habit.currency;
+  if (isOtherCurrency || (unit && !scale && unit !== habit.unit)) {
+    const taught = habit.unit ?? habit.currency ?? "plain numbers";
+    throw new Error(`“${excerpt(text)}” has another unit: the model was taught ${taught}.`);
   }
-  return Number(spelled);
+  return sign === "-" || lateSign ? -number : number;
 }
 
 /** Between semicolons or tabs, as spreadsheets copy a row, a comma is a decimal comma. */
-export function readNumbers(text, length, read = readNumber) {
+export function readNumbers(text, length, read = (part) => readNumber(part)) {
   const bare = text.replace(/^[\s[(]+|[\s\]),;]+$/g, "");
   const separator = /;|\d\t/.test(bare) ? /\s*;\s*|\s+/ : /\s*,\s*|\s+/;
   const parts = bare ? bare.split(separator) : [];
   if (parts.length !== length) {
     throw new Error(`It takes ${count(length)} numbers, not ${count(parts.length)}.`);
   }
-  return parts.map((part) => read(part));
+  return parts.map(read);
 }
 
 /** A `y` of the same type as `like`, which is one that the model has given or been given. */
@@ -55,9 +82,10 @@ export function readAnswer(text, like, model) {
   const trimmed = text.trim();
   if (!trimmed) throw new Error("Type the right answer first.");
   if (Array.isArray(like)) {
-    return readNumbers(text, like.length, (part) => (part === "null" ? null : readNumber(part)));
+    return readNumbers(text, like.length, (part, output) =>
+      (part === "null" ? null : readNumber(part, habitOf(model, `answer:${output + 1}`))));
   }
-  if (!classifies(model)) return readNumber(trimmed);
+  if (!classifies(model)) return readNumber(trimmed, habitOf(model, "answer:1"));
   if (typeof like === "string") return model.classes.includes(text) ? text : trimmed;
   if (typeof like === "boolean") {
     if (!/^(true|false)$/i.test(trimmed)) throw new Error("The answer must be true or false.");
