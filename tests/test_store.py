@@ -157,7 +157,7 @@ class Store(RuleBasedStateMachine):
     @rule(id=IDS)
     def erase(self, id):
         if (slot := applying.find(self.state, id)) is not None:
-            mending.erase(self.state.learner, slot)
+            mending.erase(self.state.learner, np.array([slot]))
         self.save(erasures={self.state.progress.entry: {id: slot is not None}})
         for memory in (self.latest, *self.kept.values()):
             memory.pop(id, None)

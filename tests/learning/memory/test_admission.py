@@ -103,8 +103,7 @@ def test_each_class_is_dealt_evenly_to_the_folds_whatever_its_period():
 def test_rival_answers_share_a_fold_though_one_of_them_is_gone(reloaded):
     x = np.arange(40)[:, None]
     pupil = Pupil().teach(x, np.zeros(40)).teach(x, np.ones(40))
-    for slot in range(40, 80):
-        mending.erase(pupil.learner, slot)
+    mending.erase(pupil.learner, np.arange(40, 80))
     pupil = pupil.reload() if reloaded else pupil
     folds = pupil.teach(x, np.full(40, 2)).held.marks["fold"]
     assert folds[:40].tolist() == folds[40:].tolist()

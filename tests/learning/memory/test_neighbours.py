@@ -56,7 +56,7 @@ def test_the_search_follows_teaching_and_erasing():
     assert explained(pupil, odd)[0] > 0.9
     score, slots, _ = explained(pupil.teach(odd, [0]), odd)
     assert score < 0.1 and positions(pupil, slots)[0, 0] == 301
-    mending.erase(pupil.learner, slots[0, 0])
+    mending.erase(pupil.learner, slots[0, :1])
     assert slots[0, 0] not in explained(pupil, odd)[1]
 
 

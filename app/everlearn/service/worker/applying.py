@@ -73,7 +73,7 @@ def erase(state: State, command: Erase) -> dict[Address, bool]:
     """Whether the memory held each address."""
     slots = {address: find(state, address) for address in command.addresses}
     held = [slot for slot in slots.values() if slot is not None]
-    mending.erase(state.learner, np.array(held) if held else None)
+    mending.erase(state.learner, np.array(held, np.int64))
     state.quality = state.quality.without_amounts()
     state.progress.erased_since_rebuild = True  # an evicted row has left its mark too
     return {address: slot is not None for address, slot in slots.items()}
