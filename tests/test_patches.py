@@ -49,7 +49,7 @@ def teach(copy, texts):
     lesson = Lesson(Inputs(None, [{"text": t} for t in texts]), [len(t) % 3 for t in texts])
     schema, targets = copy.state.schema.admit(lesson, copy.state.spec)
     copy.state.use(schema.text)
-    finish(applying.teach(copy.state, Teach.of(lesson.inputs, targets, None), 0))
+    finish(applying.teach(copy.state, Teach.of(lesson, targets), 0))
     copy.state.progress.learned += len(texts)
 
 

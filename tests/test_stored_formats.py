@@ -14,7 +14,7 @@ import pytest
 from sqlalchemy import MetaData, NullPool, create_engine, insert, select, text, update
 
 from everlearn.learning.features import Fields
-from everlearn.service.model import entries, state
+from everlearn.service.model import entries, state, view
 from everlearn.service.model.packing import pack
 from everlearn.service.model.patches import Patch
 from everlearn.service.model.schema import Schema, read_schema
@@ -230,7 +230,7 @@ def test_journal_tags_and_keys_never_change():
         for child in parent.__subclasses__():
             yield from [child, *kinds(child)]
 
-    taught = "targets vectors raw ids served withdrawn"
+    taught = "targets vectors raw ids served withdrawn weights"
     stored = [kind for kind in kinds(entries.Entry) if kind is not entries.Command]
     assert {kind.kind(): keys(kind) for kind in stored} == {
         "Teach": taught,
@@ -243,6 +243,9 @@ def test_journal_tags_and_keys_never_change():
         "Merge": "source into",
         "Retire": "number",
         "Reconfigure": "spec",
+        "Corrections": "targets inputs ids",
+        "PinSnapshot": "spec snapshot",
+        "Undo": "first last",
         "Rebuild": "",
         "TakeSnapshot": "note",
         "Restore": "snapshot",
@@ -257,16 +260,16 @@ def test_journal_tags_and_keys_never_change():
 
 
 def test_the_keys_of_checkpoints_never_change():
-    assert keys(state.Stored) == "header learner quality in_parts"
+    assert keys(state.Stored) == "header learner quality in_parts corrected"
     assert keys(Patch) == "key shape rows values is_first"
     assert keys(state.Header) == "format spec schema progress"
-    assert keys(state.Failure) == "entry first last error"
+    assert keys(view.Failure) == "entry first last error"
     assert keys(state.Progress) == (
         "entry learned undone erased_since_rebuild set_aside rehearsal_failed audited "
         "last_labelled disordered_until tallies"
     )
-    assert keys(state.Summary) == (
-        "learned size retired discarded_steps erased_since_rebuild set_aside quality undone tallies"
+    assert keys(view.Summary) == (
+        "learned size retired discarded_steps erased_since_rebuild set_aside quality undone tallies pinned_at"
     )
     assert keys(Tally) == "total undone"
     schema = Schema(None, Fields().extended([{"a": 1}]), ("b",), (2,), ((1, 2),), 3, 4, True, True)

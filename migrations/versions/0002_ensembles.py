@@ -83,7 +83,8 @@ def add_columns() -> None:
     op.add_column("exemplars", sa.Column("checksum", sa.BigInteger))
     op.add_column("pending", sa.Column("form", sa.Text, nullable=False, server_default=""))
     op.add_column("pending", sa.Column("checksum", sa.BigInteger))
-    op.add_column("snapshots", sa.Column("size", sa.BigInteger, nullable=False, server_default="0"))
+    for name, column in ("pending", "position"), ("snapshots", "size"):
+        op.add_column(name, sa.Column(column, sa.BigInteger, nullable=False, server_default="0"))
     op.add_column("snapshots", sa.Column("exact_state", sa.LargeBinary))
 
 

@@ -25,19 +25,25 @@ from everlearn.service.model.schema import LARGEST_NUMBER, shown
 
 T = TypeVar("T")
 X = list[float] | str | dict[str, Any]
-Y = bool | int | float | str | list[float | None]
+Y = bool | int | float | str | list[bool | int | float | str | None]
 Id = str | int | None
 
 JSON, NDJSON = "application/json", "application/x-ndjson"
 CURL_DEFAULT = "application/x-www-form-urlencoded"  # what `curl -d` calls any body
 EXPECTED = {
     "x": "a list of numbers, a string or an object",
-    "y": "a string, a number, a boolean or a list of numbers",
+    "y": "a string, a number, a boolean, or a list of numbers or labels",
+    "weight": "a number",
     "id": "a string or a whole number",
 }
 
 _rows_read: ContextVar[Iterator[int]] = ContextVar("rows_read")
-_DECODERS: dict[str, Decoder[Any]] = {"x": Decoder(X), "y": Decoder(Y), "id": Decoder(Id)}
+_DECODERS: dict[str, Decoder[Any]] = {
+    "x": Decoder(X),
+    "y": Decoder(Y),
+    "id": Decoder(Id),
+    "weight": Decoder(float),
+}
 
 
 class _Row(Struct, forbid_unknown_fields=True, gc=False):
@@ -46,12 +52,13 @@ class _Row(Struct, forbid_unknown_fields=True, gc=False):
     x: Raw = Raw()
     y: Raw = Raw()
     id: Raw = Raw()
+    weight: Raw = Raw()
 
     def __post_init__(self) -> None:
         # Running Python for each row also lets other threads in during a long body.
         if (row := next(_rows_read.get())) == limits.ROWS:
             raise _too_many_rows()
-        if len(self.x) + len(self.y) + len(self.id) > limits.ROW_BYTES:
+        if len(self.x) + len(self.y) + len(self.id) + len(self.weight) > limits.ROW_BYTES:
             raise TooLarge(f"it is over the limit of {limits.ROW_BYTES // limits.MIB} MiB.", row)
 
 
@@ -67,24 +74,28 @@ class Rows:
     inputs: Inputs
     y: Sequence[Any] | Array
     ids: list[str | None] | None
+    weights: Array | None = None
+    with_x: Sequence[int] = ()
+    """The rows that `inputs` are of."""
 
 
 async def off_loop_if(large: bool, work: Callable[..., T], *args: Any) -> T:
     return await asyncio.to_thread(work, *args) if large else work(*args)
 
 
-async def read_rows(request: Request, needs: tuple[str, ...]) -> Rows:
-    """Every row must have the parts in `needs`, and may have an id."""
+async def read_rows(request: Request, needs: tuple[str, ...], *may: str) -> Rows:
+    """Every row must have the parts in `needs`. It may have an id, and those in `may`."""
     body = body_in(request)
     is_large = len(body.data) > INLINE_BYTES
     sent = body.headers.get(b"content-type", JSON.encode()).decode("latin-1")
     kind = sent.partition(";")[0].strip().lower()
     if kind == npz.MEDIA_TYPE:
         # A small zip can hold a lot, unless it is uncompressed as np.savez leaves it.
-        return await off_loop_if(is_large or body.data[8:10] != b"\0\0", _from_npz, body, needs)
+        is_large = is_large or body.data[8:10] != b"\0\0"
+        return await off_loop_if(is_large, _from_npz, body, needs, may)
     if kind not in (JSON, NDJSON, CURL_DEFAULT):
         raise UnsupportedType(f"Send {JSON}, {NDJSON} or {npz.MEDIA_TYPE}, not {shown(kind)}.")
-    return await off_loop_if(is_large, _from_json, body, kind == NDJSON, needs)
+    return await off_loop_if(is_large, _from_json, body, kind == NDJSON, needs, may)
 
 
 async def read_archive(request: Request) -> dict[str, Array]:
@@ -137,7 +148,7 @@ def _json_footprint(text: bytes, rows: list[_Row], needs: tuple[str, ...]) -> in
     return size + footprint.of_numbers(numbers, are_stored) + footprint.of_json(others, are_stored)
 
 
-def _from_json(body: Body, by_line: bool, needs: tuple[str, ...]) -> Rows:
+def _from_json(body: Body, by_line: bool, needs: tuple[str, ...], may: tuple[str, ...]) -> Rows:
     _rows_read.set(counter := count())
     text = body.data.removeprefix(b"\xef\xbb\xbf")
     try:
@@ -155,22 +166,31 @@ def _from_json(body: Body, by_line: bool, needs: tuple[str, ...]) -> Rows:
         raise Invalid("The body has no rows.")
     size = _json_footprint(text, rows, needs) if len(text) > INLINE_BYTES else 0
     _reserve(body, size)
-    inputs, y, ids = Inputs(), [], None
-    for name in ("x", "y", "id"):
-        parts_sent = [getattr(row, name) for row in rows]
-        if name in needs or (name == "id" and any(parts_sent)):
-            values = _values(name, parts_sent, required=name in needs)
-            if name == "x":
-                inputs = _inputs(values, len(rows))
-                inputs.records = list(_as_read(inputs.records, parts_sent, body, size))
-            elif name == "y":
-                y = list(values)
-            else:
-                ids = _ids(list(values), required=name in needs)
-        elif any(parts_sent):
-            row = next(number for number, part in enumerate(parts_sent) if part)
+    read = Rows(Inputs(), [], None)
+    for name in _Row.__struct_fields__:
+        sent = [getattr(row, name) for row in rows]
+        if name not in needs and not any(sent):
+            continue
+        if name not in (*needs, *may, "id"):
+            row = next(number for number, part in enumerate(sent) if part)
             raise Invalid(f"{name} does not belong in this request. Leave it out.", row)
-    return Rows(inputs, y, ids)
+        if name == "x":
+            read.with_x = [row for row, x in enumerate(sent) if x or name in needs]
+            sent = [sent[row] for row in read.with_x]
+            try:
+                read.inputs = _inputs(_values(name, sent, required=True), len(sent))
+                read.inputs.records = list(_as_read(read.inputs.records, sent, body, size))
+            except Invalid as error:
+                raise error.among(read.with_x) from None
+            continue
+        values = list(_values(name, sent, required=name in needs))
+        if name == "y":
+            read.y = values
+        elif name == "id":
+            read.ids = _ids(values, required=name in needs)
+        else:
+            read.weights = _weights(values)
+    return read
 
 
 def _values(name: str, parts: list[Raw], required: bool) -> Iterator[Any]:
@@ -224,10 +244,10 @@ def _as_read(
         yield shortened(flat) if len(sent[row]) > LONGEST_TEXT else flat
 
 
-def _from_npz(body: Body, needs: tuple[str, ...]) -> Rows:
+def _from_npz(body: Body, needs: tuple[str, ...], may: tuple[str, ...]) -> Rows:
     # Inflating holds an array twice for a moment.
     arrays = npz.read(body.data, limits.NPZ_BYTES, lambda size: _reserve(body, 2 * size))
-    if not set(needs) <= set(arrays) <= {*needs, "id"}:
+    if not set(needs) <= set(arrays) <= {*needs, *may, "id"}:
         wanted = " and ".join(needs)
         raise Invalid(f"The archive must hold {wanted}, but it holds {shown(list(arrays))}.")
     lengths = {len(values) if values.ndim else 0 for values in arrays.values()}
@@ -245,12 +265,25 @@ def _from_npz(body: Body, needs: tuple[str, ...]) -> Rows:
         _check_width(x.shape[1])
         with np.errstate(over="ignore"):  # bytes, such as pixels, stay small in the journal
             x = np.ascontiguousarray(x, None if x.itemsize == 1 else np.float32)
-        rows.inputs = Inputs(_finite(x))
+        rows.inputs, rows.with_x = Inputs(_finite(x)), range(len(x))
     if (y := arrays.get("y")) is not None:
         rows.y = y if y.ndim == 2 and y.dtype.kind in "iuf" else _column("y", y)
     if (ids := arrays.get("id")) is not None:
         rows.ids = _ids(_column("id", ids), required="id" in needs)
+    if (weights := arrays.get("weight")) is not None:
+        if weights.dtype.kind not in "iuf":
+            raise Invalid("weight must be an array of numbers.")
+        rows.weights = _weights(_column("weight", weights))
     return rows
+
+
+def _weights(values: list[float | None]) -> Array:
+    weights = np.array([1 if value is None else value for value in values], float)
+    if not (fine := (weights > 1 / LARGEST_NUMBER) & (weights <= LARGEST_NUMBER)).all():
+        raise Invalid(
+            f"weight must be above 0 and at most {LARGEST_NUMBER:.2g}.", int(fine.argmin())
+        )
+    return weights
 
 
 def _column(name: str, values: Array) -> list[Any]:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 Label = str | int | bool
-Task = Literal["classification", "regression"]
+Task = Literal["classification", "multilabel", "regression"]
 Wait = Literal["stored", "learned", "settled"]
 
 

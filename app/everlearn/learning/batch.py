@@ -112,15 +112,19 @@ class Forecast:
     """Probabilities (rows, classes), or float64 predicted targets (rows, outputs)."""
     intervals: Array | None = None
     """For regression, the ends of each 90% interval (rows, outputs, 2)."""
+    quantiles: Array | None = None
+    """For regression, if they were asked for: (rows, outputs, levels)."""
 
     def __getitem__(self, rows: slice | Array) -> "Forecast":
-        return Forecast(self.values[rows], None if self.intervals is None else self.intervals[rows])
+        others = (None if each is None else each[rows] for each in (self.intervals, self.quantiles))
+        return Forecast(self.values[rows], *others)
 
     @classmethod
     def joined(cls, parts: Sequence["Forecast"]) -> "Forecast":
-        intervals = [part.intervals for part in parts if part.intervals is not None]
-        values = np.concatenate([part.values for part in parts])
-        return cls(values, np.concatenate(intervals) if intervals else None)
+        if len(parts) == 1:
+            return parts[0]
+        columns = zip(*((p.values, p.intervals, p.quantiles) for p in parts), strict=True)
+        return cls(*(np.concatenate(each) for each in columns if each[0] is not None))
 
 
 def stacked(parts: Sequence[Features]) -> Features:

@@ -45,7 +45,7 @@ def retire(learner: Learner, number: int) -> None:
         _replace_class(learner, number, None)
         learner.retirement.forget(number)
         learner.forget_newest()
-        learner.memory.dealt[number] = 0
+        learner.memory.dealer.dealt[number] = 0
         for ensemble in learner.ensembles:
             ensemble.head.forget(number)
             ensemble.layers[-1][..., number] = ensemble.average[-1][..., number] = 0

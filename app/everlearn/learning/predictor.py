@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +12,7 @@ from everlearn.learning.batch import Array, Features, Forecast, Sample
 from everlearn.learning.checkpoint import flatten
 from everlearn.learning.evidence.recent import Recent
 from everlearn.learning.features.inputs import Inputs
+from everlearn.learning.heads import Regression
 from everlearn.learning.heads.base import Head, HeldOut, Pass
 from everlearn.learning.memory.corrections import Corrections
 from everlearn.learning.network.embedding import Embedding
@@ -31,11 +32,11 @@ class Predictor:
     recent: Recent | None = None
     corrections: Corrections | None = None
 
-    def predict(self, features: Features) -> Forecast:
+    def predict(self, features: Features, levels: Array | None = None) -> Forecast:
         if len(features) > BLOCK:
             starts = range(0, len(features), BLOCK)
-            return Forecast.joined([self.predict(features[i : i + BLOCK]) for i in starts])
-        return self.overruled(self.answer(self.run(features)), features)
+            return Forecast.joined([self.predict(features[i : i + BLOCK], levels) for i in starts])
+        return self.overruled(self.answer(self.run(features), levels), features)
 
     def overruled(self, said: Forecast, features: Features) -> Forecast:
         """The answers, with what people's corrections have to say about them."""
@@ -43,11 +44,15 @@ class Predictor:
             return said
         return self.head.overruled(said, *self.corrections.say(features, self.inputs))
 
-    def answer(self, through: Pass) -> Forecast:
+    def answer(self, through: Pass, levels: Array | None = None) -> Forecast:
+        """With a regression's quantiles at some `levels`, if they are given."""
         expected = self.head.expected(through)
         if self.recent is not None:
             expected = self.recent.corrected(self.head, expected, through)
-        return self.head.forecast(expected, through)
+        said = self.head.forecast(expected, through)
+        if levels is None or not isinstance(self.head, Regression):
+            return said
+        return replace(said, quantiles=self.head.quantiles(expected, through, levels))
 
     def run(self, features: Features) -> Pass:
         values, tokens = self.inputs.values(features), features.tokens

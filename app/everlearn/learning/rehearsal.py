@@ -156,7 +156,7 @@ class Rehearsal(Part):
     @property
     def lost(self) -> float:
         """The share of past rows that the memory no longer has."""
-        return max(0, 1 - len(self.table) / max(self.memory.seen, 1))
+        return max(self.memory.seen - len(self.table), 0) / max(self.memory.seen, 1)
 
     @property
     def _doubt(self) -> float:

@@ -1,5 +1,8 @@
 """Every way a request can be refused. `kind` is stable; the message says what to do."""
 
+from collections.abc import Sequence
+from typing import Self
+
 
 class Problem(Exception):
     status = 500
@@ -11,6 +14,10 @@ class Problem(Exception):
         super().__init__(detail if row is None else f"Row {row + 1}: {detail}")
         self.reason = detail
         self.row = None if row is None else row + 1
+
+    def among(self, rows: Sequence[int]) -> Self:
+        """An error about some of a request's `rows`, naming its row in the whole request."""
+        return type(self)(self.reason, rows[self.row - 1]) if self.row else self
 
 
 class Malformed(Problem):

@@ -123,7 +123,7 @@ def _append(
             else:
                 check_room(model)
                 schema, targets = schema.admit(lesson, spec)
-                parts.append(Teach.of(lesson.inputs, targets, lesson.ids))
+                parts.append(Teach.of(lesson, targets))
                 stored += len(lesson)
                 receipt = Receipt(digest, len(lesson), created, stored, learned)
                 if key:

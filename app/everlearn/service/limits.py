@@ -10,6 +10,7 @@ NPZ_BYTES = 256 * MIB  # once expanded
 ARCHIVE_BYTES = 2048 * MIB
 ROWS = 100_000
 ERASURE_IDS = 10_000
+CORRECTIONS = 10_000
 ROW_BYTES = 1 * MIB
 ANSWER_ITEMS = 1_000_000  # rows times (probabilities and similar exemplars a row)
 NAME_LENGTH = 256  # of an id, a label or an Idempotency-Key
@@ -31,6 +32,8 @@ JOURNAL_ENTRIES = 20_000
 RECEIPTS = 100_000
 RECEIPT_SECONDS = 1 * DAY
 PENDING_ROWS = 10_000_000
+REVIEWED_ROWS = 10_000  # the newest without a label
+REVIEWED_BYTES = 32 * MIB
 SNAPSHOTS = 50  # those kept by request
 SET_ASIDE_ENTRIES = 20
 

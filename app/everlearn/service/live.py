@@ -12,8 +12,9 @@ from sqlalchemy import Connection
 from everlearn.service.errors import Damaged, ModelFault, OutOfTime, Rewound
 from everlearn.service.model.parts import joined
 from everlearn.service.model.spec import read_spec
-from everlearn.service.model.state import State, View, read_summary
-from everlearn.store import checkpoints, models
+from everlearn.service.model.state import State, read_summary
+from everlearn.service.model.view import View
+from everlearn.store import checkpoints, exemplars, models
 from everlearn.store.database import Database
 from everlearn.store.models import ModelRow, NotOwner
 
@@ -263,7 +264,14 @@ class LiveModel:
 
     def _read_view(self, connection: Connection) -> View:
         row, saved = checkpoints.load(connection, self.id)
-        view = State.load(joined(saved)).view()
+        stored = joined(saved)
+        corrected = list(exemplars.at(connection, self.id, stored.corrected))
+        if len(corrected) < len(stored.corrected):
+            raise Damaged("one of its corrections is missing")
+        # Packed together, so that no room is made for the rest of the memory.
+        view = State.load(
+            stored, (each._replace(slot=n) for n, each in enumerate(corrected))
+        ).view()
         return replace(view, settled=row.settled, summary=read_summary(row.summary))
 
     def _meets(self, view: View, goal: Goal) -> bool:

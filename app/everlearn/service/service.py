@@ -136,10 +136,12 @@ class Service:
         """The model with this spec, and whether it is new."""
         model, created = await self.find(name), False
         if model is None:
+            if spec.pinned_snapshot is not None:
+                raise Invalid("serving: a new model has no snapshot. PATCH it once it has one.")
             model, created = await self.add(name, State.blank(await self.with_revision(spec)))
         wanted = spec.at_revision(spec.text.revision or model.spec.text.revision)
         differing = [part for part, value in wanted if value != getattr(model.spec, part)]
-        if differing := [part for part in differing if part != "reading"]:
+        if differing := [part for part in differing if part not in ("reading", "serving")]:
             raise Conflict(
                 f"Model {name} exists with another {' and '.join(differing)}. PATCH changes a live "
                 "model's capacity and rehearsal; for anything else use another name, or DELETE it."

@@ -58,6 +58,12 @@ def live(connection: Connection, model_id: int) -> Iterator[ExemplarRow]:
     return _fetch(connection, _rows(model_id).where(column.removed == LIVE))
 
 
+def at(connection: Connection, model_id: int, slots: Sequence[int]) -> Iterator[ExemplarRow]:
+    for part in chunks(slots):
+        wanted = column.removed == LIVE, column.slot.in_(part)
+        yield from _fetch(connection, _rows(model_id).where(*wanted))
+
+
 def as_of(connection: Connection, model_id: int, entry: int) -> Iterator[ExemplarRow]:
     still_there = or_(column.removed == LIVE, column.removed > entry)
     return _fetch(connection, _rows(model_id).where(column.added <= entry, still_there))

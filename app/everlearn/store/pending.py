@@ -1,6 +1,6 @@
 """Rows that were predicted under an id, kept with the answer that was given, for a late label."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
@@ -23,10 +23,13 @@ class PendingRow(NamedTuple):
     """It can be taught only while its model has this form. A damaged row has none that fits."""
     number: int = 0
     labels: str = "[]"
+    position: int = 0
+    """Its model's when it was predicted."""
 
 
 _INSERT = insert(pending)
-_FIND = select(*(column[name] for name in PendingRow._fields), column.checksum).where(
+_ROWS = select(*(column[name] for name in PendingRow._fields), column.checksum)
+_FIND = _ROWS.where(
     column.model_id == bindparam("model_id"), column.id.in_(bindparam("ids", expanding=True))
 )
 
@@ -35,7 +38,10 @@ def add(connection: Connection, model: ModelRow, rows: Sequence[PendingRow], now
     """Keep rows whose ids are not held, and return the number of the model's newest row."""
     if rows:
         place = {"model_id": model.id, "created_at": now}
-        numbered = (row._replace(number=n) for n, row in enumerate(rows, model.asked + 1))
+        numbered = (
+            row._replace(number=n, position=model.stored)
+            for n, row in enumerate(rows, model.asked + 1)
+        )
         connection.execute(_INSERT, [place | _values(row) for row in numbered])
         models.change(connection, model.id, asked=model.asked + len(rows))
     return model.asked + len(rows)
@@ -48,6 +54,15 @@ def find(connection: Connection, model_id: int, ids: Sequence[str]) -> dict[str,
             row = PendingRow._make(values)
             found[row.id] = row if is_intact(row, stored) else row._replace(form=DAMAGED)
     return found
+
+
+def unlabelled(connection: Connection, model_id: int, form: str, most: int) -> Iterator[PendingRow]:
+    """Newest first. It must be consumed within the transaction."""
+    wanted = column.model_id == model_id, column.form == form, column.labels == "[]"
+    query = _ROWS.where(*wanted).order_by(column.number.desc()).limit(most)
+    for *values, stored in connection.execute(query.execution_options(yield_per=256)):
+        if is_intact(row := PendingRow._make(values), stored):
+            yield row
 
 
 def count(connection: Connection, model_id: int, form: str) -> int:

@@ -137,6 +137,7 @@ pending = model_table(
     required("x", LargeBinary),
     required("form", Text, server_default=""),  # of the model's rows, when it was predicted
     Column("checksum", BigInteger),
+    required("position", BigInteger, server_default="0"),  # the model's, when it was predicted
     Index("ix_pending_number", "model_id", "number"),
     Index("ix_pending_created_at", "model_id", "created_at"),
 )

@@ -20,8 +20,8 @@ from everlearn.api.routing import (
 from everlearn.service import limits
 from everlearn.service.model.rows import Exemplar
 from everlearn.service.model.spec import Strict
-from everlearn.service.requests import listing, mending, reports, snapshots
-from everlearn.service.worker.looks import Page
+from everlearn.service.requests import listing, mending, reports, review, snapshots
+from everlearn.service.worker.looks import Filter, Page
 
 router = APIRouter(tags=["Looking and mending"])
 EXEMPLAR, CLASS = f"{MODEL}/exemplars/{{id:path}}", f"{MODEL}/classes/{{label:path}}"
@@ -34,6 +34,21 @@ class Paging(Query):
     """From the page before."""
     y: str | None = None
     """Only this class."""
+    q: Annotated[str, Field(max_length=1000)] = ""
+    """Only those whose id or text holds all these words, whatever the case."""
+    corrected: bool | None = None
+    """Only corrections, or only the others."""
+    suspect: bool = False
+    """Only those whose labels look wrong, likeliest first, on one page."""
+
+
+class Reviewing(Query):
+    limit: Annotated[int, Field(ge=1, le=1000)] = 20
+
+
+class Positions(Strict):
+    first: Annotated[int, Field(ge=1, lt=2**53, alias="from")]
+    last: Annotated[int, Field(ge=1, lt=2**53, alias="to")]
 
 
 class Addressing(Query):
@@ -61,7 +76,17 @@ class Snapshots(Struct):
 @router.get(f"{MODEL}/exemplars", **described(Page, query=Paging))
 async def list_exemplars(request: Request) -> Response:
     query, model = Paging.of(request), await model_of(request)
-    return answer(await listing.page(model, int(query.cursor or 0), query.limit, query.y))
+    wanted = Filter(query.y, query.q, query.corrected)
+    if query.suspect:
+        return answer(await listing.suspects(model, query.limit, wanted))
+    return answer(await listing.page(model, int(query.cursor or 0), query.limit, wanted))
+
+
+@router.get(f"{MODEL}/review", **described(review.Review, query=Reviewing))
+async def list_unlabelled(request: Request) -> Response:
+    """Rows that were predicted with an id and have no label, those worth labelling first."""
+    query, model = Reviewing.of(request), await model_of(request)
+    return answer(await review.review(model, query.limit))
 
 
 @router.get(EXEMPLAR, **described(Exemplar, query=Addressing, path=("name", "id")))
@@ -115,6 +140,14 @@ async def rebuild(request: Request) -> Response:
     """Train new weights from the memory alone, serving the old ones meanwhile."""
     query, model = Patience.of(request), await model_of(request)
     return await unless_late(model, mending.rebuild(model, query.timeout))
+
+
+@router.post(f"{MODEL}/undo", **described(mending.Undone, query=Patience, body=Positions))
+async def undo(request: Request) -> Response:
+    """Take back what the rows at these positions taught, ends included. Everything else stays."""
+    query, model = Patience.of(request), await model_of(request)
+    rows = await body_of(request, Positions)
+    return await unless_late(model, mending.undo(model, rows.first, rows.last, query.timeout))
 
 
 @router.get(f"{MODEL}/set-aside", **described())

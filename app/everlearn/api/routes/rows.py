@@ -1,28 +1,41 @@
-"""The routes that carry rows: teaching, predicting and late labels."""
+"""The routes that carry rows: teaching, predicting, late labels and corrections."""
 
 import hashlib
+from contextlib import suppress
 from typing import Annotated, cast
 
 from fastapi import APIRouter, Request, Response
-from msgspec import Struct
-from pydantic import Field
+from msgspec import UNSET, Meta, Struct, UnsetType
+from pydantic import Field, field_validator
 
 from everlearn.api import npz
 from everlearn.api.bodies import NDJSON, Id, X, Y, off_loop_if, read_rows
 from everlearn.api.guard import READ_ONLY
-from everlearn.api.routing import MODEL, Query, Waiting, answer, described, model_of, service_of
+from everlearn.api.routing import (
+    MODEL,
+    Patience,
+    Query,
+    Waiting,
+    answer,
+    described,
+    model_of,
+    service_of,
+    unless_late,
+)
 from everlearn.api.uploads import INLINE_BYTES, body_in
 from everlearn.service import limits
-from everlearn.service.errors import Forbidden, Invalid
+from everlearn.service.errors import Forbidden, Invalid, OutOfTime
 from everlearn.service.intake import Delivery
 from everlearn.service.live import LiveModel
+from everlearn.service.model.answers import Predictions
 from everlearn.service.model.lesson import Lesson
 from everlearn.service.model.spec import Task
-from everlearn.service.requests import labels, predicting, teaching
+from everlearn.service.requests import corrections, labels, mending, predicting, teaching
 from everlearn.store import receipts
 
 router = APIRouter(tags=["Teaching and predicting"])
 OTHER_FORMATS = (NDJSON, npz.MEDIA_TYPE)
+Weight = Annotated[float, Meta(gt=0, description="How many rows it counts as")]
 
 
 class Question(Struct, forbid_unknown_fields=True):
@@ -34,11 +47,19 @@ class Taught(Struct, forbid_unknown_fields=True):
     x: X
     y: Y
     id: Id = None
+    weight: Weight = 1
 
 
 class LateLabel(Struct, forbid_unknown_fields=True):
     id: str | int
     y: Y
+    weight: Weight = 1
+
+
+class Correction(Struct, forbid_unknown_fields=True):
+    y: Y
+    x: X | UnsetType = UNSET
+    id: Id = None
 
 
 class Teaching(Waiting):
@@ -53,12 +74,29 @@ class Predicting(Query):
     """How many classes to give probabilities for."""
     explain: Annotated[int, Field(ge=0, le=100)] = 0
     """How many similar exemplars to give, with a novelty score."""
+    reasons: Annotated[int, Field(ge=0, le=50)] = 0
+    """How many of the fields and words that moved the answer to give."""
+    precision: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """The share of right answers that is wanted among those that do not abstain."""
+    quantiles: Annotated[str, Field(max_length=1000)] = ""
+    """Levels from 0.005 to 0.995, separated by commas."""
+
+    @field_validator("quantiles")
+    @classmethod
+    def _are_levels(cls, text: str) -> str:
+        if not all(0.005 <= level <= 0.995 for level in _levels(text)):
+            raise ValueError("each must be from 0.005 to 0.995")
+        return text
+
+
+def _levels(text: str) -> tuple[float, ...]:
+    return tuple(sorted(set(map(float, text.split(","))))) if text else ()
 
 
 @router.post(
     f"{MODEL}/predictions",
     **described(
-        predicting.Predictions,
+        Predictions,
         query=Predicting,
         body=Question | list[Question],
         other_bodies=OTHER_FORMATS,
@@ -71,10 +109,20 @@ async def predict(request: Request) -> Response:
     rows, read_only = await read_rows(request, ("x",)), READ_ONLY in request.scope
     if rows.ids and read_only:
         raise Forbidden("The read-only key may not predict with ids, since those rows are stored.")
-    question = predicting.Question(rows.inputs, rows.ids, query.top, query.explain, not read_only)
+    question = predicting.Question(
+        rows.inputs,
+        rows.ids,
+        query.top,
+        query.explain,
+        not read_only,
+        _levels(query.quantiles),
+        query.precision,
+        query.reasons,
+    )
     result = await predicting.predict(service_of(request), model, question)
     is_large = len(rows.inputs) > predicting.INLINE_ROWS
-    if npz.MEDIA_TYPE.encode() in body_in(request).headers.get(b"accept", b""):
+    wants_arrays = npz.MEDIA_TYPE.encode() in body_in(request).headers.get(b"accept", b"")
+    if wants_arrays and not (query.reasons or result.view.schema.has_sets):
         body = await off_loop_if(is_large, lambda: npz.write(result.as_arrays()))
         return Response(body, media_type=npz.MEDIA_TYPE)
     return await off_loop_if(is_large, lambda: answer(result.as_json()))
@@ -102,7 +150,7 @@ async def teach(request: Request) -> Response:
 
 async def _store(request: Request, query: Teaching) -> tuple[LiveModel, teaching.Accepted]:
     """Apart from the wait that follows, so that the rows are not held during it."""
-    rows = await read_rows(request, ("x", "y"))
+    rows = await read_rows(request, ("x", "y"), "weight")
     body, key, digest = body_in(request), None, b""
     if (sent := body.headers.get(b"idempotency-key")) is not None:
         key = sent.decode("latin-1")
@@ -110,7 +158,9 @@ async def _store(request: Request, query: Teaching) -> tuple[LiveModel, teaching
             raise Invalid(f"An Idempotency-Key is 1 to {limits.NAME_LENGTH} printable characters.")
         key, is_large = receipts.hashed(key), len(body.data) > INLINE_BYTES
         digest = (await off_loop_if(is_large, hashlib.sha256, body.data)).digest()
-    delivery = Delivery(Lesson(rows.inputs, rows.y, rows.ids), key, digest, query.wait != "stored")
+    delivery = Delivery(
+        Lesson(rows.inputs, rows.y, rows.ids, rows.weights), key, digest, query.wait != "stored"
+    )
     name = request.path_params["name"]
     return await teaching.teach(service_of(request), name, delivery, query.task, query.create)
 
@@ -124,11 +174,35 @@ async def _store(request: Request, query: Teaching) -> tuple[LiveModel, teaching
 async def label(request: Request) -> Response:
     """Give the right answers for rows that were predicted with an id."""
     query, model = Waiting.of(request), await model_of(request)
-    rows = await read_rows(request, ("id", "y"))
-    result = await labels.label(model, cast(list[str], rows.ids), list(rows.y))
+    rows = await read_rows(request, ("id", "y"), "weight")
+    result = await labels.label(model, cast(list[str], rows.ids), list(rows.y), rows.weights)
     del rows
     body_in(request).release()
     done = await teaching.wait_for(
         model, query.wait, query.timeout, result.position, result.accepted
     )
+    if done and result.corrected and query.wait != "stored":
+        with suppress(OutOfTime):
+            await mending.drop_emptied(model, query.timeout)
     return answer(result, 200 if done else 202)
+
+
+@router.post(
+    f"{MODEL}/corrections",
+    **described(
+        corrections.Corrected,
+        query=Patience,
+        body=Correction | list[Correction],
+        other_bodies=OTHER_FORMATS,
+    ),
+)
+async def correct(request: Request) -> Response:
+    """Make each input get this `y` from now on. An id may have been taught or only predicted."""
+    query, model = Patience.of(request), await model_of(request)
+    rows = await read_rows(request, ("y",), "x")
+    sent = corrections.Sent(
+        rows.inputs, list(rows.with_x), list(rows.y), rows.ids or [None] * len(rows.y)
+    )
+    return await unless_late(
+        model, corrections.correct(service_of(request), model, sent, query.timeout)
+    )

@@ -6,7 +6,14 @@ from typing import Any
 import numpy as np
 
 from everlearn.learning.batch import Array
-from everlearn.learning.evidence.scores import BASELINE, SAID, TRUTH, ClassTotals, NumberTotals
+from everlearn.learning.evidence.scores import (
+    BASELINE,
+    SAID,
+    SURENESS,
+    TRUTH,
+    ClassTotals,
+    NumberTotals,
+)
 
 RECENT_ROWS = 1000
 HISTORY_POINTS = 400
@@ -100,6 +107,11 @@ class Quality:
         spread = np.sqrt(rows * recalls * (1 - recalls) + 1 / 4)
         bound = (rows * recalls + 1 / 2 - spread) / (rows + 1)
         self.best[: len(rows)] = np.fmax(self.best[: len(rows)], bound)
+
+    def confidences(self) -> Array:
+        """Of the recent answers, above whether each was right."""
+        rows = self.window[:, 0]
+        return np.array([rows[:, SURENESS], rows[:, TRUTH] == rows[:, SAID]], np.float32)
 
     def recent(self) -> Totals:
         totals = self._no_totals()

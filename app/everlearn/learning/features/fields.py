@@ -13,6 +13,7 @@ Record = dict[str, Any]
 
 MAX_FIELDS = 1_000
 MAX_COLUMNS = 16_384
+MAX_TAGS = 1_000
 LARGEST_NUMBER = float(np.finfo(np.float32).max)
 
 # Categories, free text and dates are one kind, so no first value decides how later ones are read.
@@ -31,9 +32,11 @@ class Field(NamedTuple):
     name: str
     kind: str
     width: int
-    """How many dense columns it takes: a list's length, 0 for a string, otherwise 1."""
+    """How many dense columns it takes: a list's length, 0 for a string or tags, otherwise 1."""
 
     def describe(self) -> str:
+        if self.kind == "tags":
+            return "a list of strings"
         return f"a list of {self.width} numbers" if self.kind == "list" else f"a {self.kind}"
 
 
@@ -76,13 +79,24 @@ class Fields:
             try:
                 if not record.keys() <= known.keys():
                     for name in sorted(record.keys() - known.keys()):
-                        if record[name] is not None:
+                        if record[name] not in (None, []):
                             _add(known, _field_for(name, record[name]))
                 if not _check_known(known, record):
                     raise ValueError("the record is empty: give at least one field a value")
             except ValueError as error:
                 raise BadRecord(row, str(error)) from None
         return self if len(known) == len(self.members) else Fields(tuple(known.values()))
+
+    def readable(self, record: Record) -> Record:
+        """A record that was predicted earlier, without what does not fit these fields."""
+        try:
+            _check_known(self.by_name, record)
+        except ValueError:
+            parts = (
+                self.readable({name: value}) for name, value in record.items() if len(record) > 1
+            )
+            return {name: value for part in parts for name, value in part.items()}
+        return record
 
     def check(self, records: Sequence[Record]) -> None:
         """Check records that are to be predicted. Fields never taught are ignored."""
@@ -105,7 +119,7 @@ def _listed(names: Sequence[str], most: int = 30) -> str:
 def _width_suits(kind: str, width: int) -> bool:
     if kind == "list":
         return width > 0
-    return kind in KINDS.values() and width == (kind != "string")
+    return (kind, width) in (("number", 1), ("boolean", 1), ("string", 0), ("tags", 0))
 
 
 def _field_for(name: str, value: Any) -> Field:
@@ -116,6 +130,8 @@ def _field_for(name: str, value: Any) -> Field:
         )
     if value == []:
         raise ValueError(f"field {name!r:.100} is an empty list: send null or leave it out")
+    if kind == "list" and isinstance(value[0], str):
+        return Field(name, "tags", 0)
     return Field(name, kind, len(value) if kind == "list" else int(kind != "string"))
 
 
@@ -128,7 +144,7 @@ def _add(known: dict[str, Field], field: Field) -> None:
     if len(known) >= MAX_FIELDS:
         raise ValueError(
             f"field {field.name!r} is one more than the {MAX_FIELDS:,} a model may have: "
-            "send many numbers as one list, and words or tags as one string"
+            "send many numbers, or many tags, as one list"
         )
     if field.width + sum(other.width for other in known.values()) > MAX_COLUMNS:
         raise ValueError(
@@ -146,6 +162,9 @@ def _check_known(known: dict[str, Field], record: Record) -> bool:
         if field is None or value is None:
             continue
         found, kind = True, field.kind
+        if kind == "tags" and isinstance(value, list):
+            _check_tags(name, value)
+            continue
         if KINDS.get(type(value)) != kind or (kind == "list" and len(value) != field.width):
             raise ValueError(
                 f"field {name!r} is {_field_for(name, value).describe()}, but was first taught "
@@ -158,11 +177,18 @@ def _check_known(known: dict[str, Field], record: Record) -> bool:
     return found
 
 
+def _check_tags(name: str, values: list[Any]) -> None:
+    if not set(map(type, values)) <= {str}:
+        raise ValueError(f"field {name!r} holds tags: send a list of only strings")
+    if len(values) > MAX_TAGS:
+        raise ValueError(f"field {name!r} has over {MAX_TAGS:,} tags: send fewer, or one string")
+
+
 def _check_list(name: str, values: list[Any]) -> None:
     if not set(map(type, values)) <= {int, float}:
         raise ValueError(
             f"field {name!r} is a list of something other than numbers: "
-            "send only numbers, or join words and tags into one string"
+            "send only numbers, or under another name only strings, as tags"
         )
     if not all(abs(value) <= LARGEST_NUMBER for value in values):
         raise _out_of_range(name)

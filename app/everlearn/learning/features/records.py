@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache
 from hashlib import blake2b
+from unicodedata import normalize
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -21,24 +22,29 @@ from everlearn.learning.features.hashing import (
 SOURCES_EACH = 1 + dates.CATEGORIES  # of a string field: its text, and each part of a date
 
 
+def layout(fields: Fields, embedded: int) -> tuple[list[int], dict[str, tuple[int, int]]]:
+    """The widths of the runs of columns, and each field's first column and first source."""
+    groups, places, width, source = [embedded] * bool(embedded), {}, embedded, 0
+    for field in fields.members:
+        places[field.name] = width, source
+        groups += [field.width] if field.width else [1] * dates.AMOUNTS
+        width += field.width or dates.AMOUNTS
+        source += 0 if field.width else SOURCES_EACH
+    return groups, places
+
+
 def featurise(fields: Fields, records: Sequence[Record], embeddings: Array | None) -> Features:
     """The features of records that `fields` has checked.
 
     Embeddings come first and fields follow in order, so more fields only add columns at the end.
     Any string may be a date, so each string field has columns for one.
     """
-    groups = [] if embeddings is None else [embeddings.shape[1]]
-    places: dict[str, tuple[int, int]] = {}  # each field's first column and first source
-    width, source = sum(groups), 0
-    for field in fields.members:
-        places[field.name] = width, source
-        groups += [field.width] if field.width else [1] * dates.AMOUNTS
-        width += field.width or dates.AMOUNTS
-        source += 0 if field.width else SOURCES_EACH
+    groups, places = layout(fields, 0 if embeddings is None else embeddings.shape[1])
+    width, has_tokens = sum(groups), not all(field.width for field in fields.members)
 
     columns: list[int] = []
     values: list[float] = []
-    ends, texts, moments = [0], [], []
+    ends, texts, moments, tags = [0], [], [], []
     for row, record in enumerate(records):
         if embeddings is not None:
             columns += range(groups[0])
@@ -53,6 +59,9 @@ def featurise(fields: Fields, records: Sequence[Record], embeddings: Array | Non
                     continue
                 moments.append((row, first, _salt(name), moment[dates.AMOUNTS :]))
                 value = list(moment[: dates.AMOUNTS])
+            elif isinstance(value, list) and fields.by_name[name].kind == "tags":
+                tags.append((row, first, name, value))
+                continue
             if isinstance(value, list):
                 columns += range(column, column + len(value))
                 values += value
@@ -63,7 +72,7 @@ def featurise(fields: Fields, records: Sequence[Record], embeddings: Array | Non
     parts = np.array(values, float), np.array(columns, np.int32), np.array(ends, np.int32)
     numbers = csr_array(parts, shape=(len(records), width))
     days = tuple(places[field.name][0] for field in fields.members if not field.width)
-    tokens = _tokens(texts, moments, len(records)) if source else None
+    tokens = _tokens(texts, moments, tags, len(records)) if has_tokens else None
     return Features(numbers, tuple(groups), tokens, days, 0 if embeddings is None else groups[0])
 
 
@@ -79,12 +88,18 @@ def _salt(name: str) -> int:
     return int.from_bytes(digest, "little")
 
 
+def _distinct(tags: list[str]) -> list[str]:
+    """Whatever their order, case and spacing. Having none is a tag too."""
+    return sorted({" ".join(normalize("NFKC", tag).casefold().split()) for tag in tags}) or [""]
+
+
 def _tokens(
     texts: list[tuple[int, int, int, str]],
     moments: list[tuple[int, int, int, tuple[float, ...]]],
+    tags: list[tuple[int, int, str, list[str]]],
     count: int,
 ) -> csr_array:
-    """Each text and moment comes after its row, its field's first source and its field's salt."""
+    """Each value comes after its row, its field's first source, and its field's salt or name."""
     found = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0, int), np.zeros(0, np.float32))]
     if texts:
         rows, sources, salts, strings = zip(*texts, strict=True)
@@ -98,6 +113,18 @@ def _tokens(
         weights = np.array(dates.WEIGHTS, np.float32)[part]
         found.append(
             (np.array(rows)[owners], np.array(sources)[owners] + 1 + part, hashes, weights)
+        )
+    for number, first, name, values in tags:
+        codes = np.array([_salt(f"{name}\n{tag}") for tag in _distinct(values)], np.uint64)
+        hashes, each = hash_numbers(codes, np.zeros(1, np.uint64)), np.ones(len(codes), int)
+        # Together they weigh what the tokens of one string do.
+        found.append(
+            (
+                number * each,
+                first * each,
+                hashes,
+                np.float32(3 / len(each)) ** 0.5 * each.astype("f"),
+            )
         )
     row, source, hashes, weights = map(np.concatenate, zip(*found, strict=True))
     order = row.argsort(kind="stable")

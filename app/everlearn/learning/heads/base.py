@@ -170,6 +170,14 @@ class Head(Part, ABC):
     def forecast(self, expected: Array, through: Pass) -> Forecast: ...
 
     @abstractmethod
+    def decided(self, said: Forecast) -> Array:
+        """The targets that some answers come to."""
+
+    @abstractmethod
+    def emphasis(self, said: Forecast) -> Array:
+        """How each output bears on each row's answer, for explaining it: (rows, outputs)."""
+
+    @abstractmethod
     def overruled(self, said: Forecast, shares: Array, targets: Array) -> Forecast:
         """Each answer moved some share of the way to a target."""
 

@@ -10,6 +10,7 @@ from everlearn.learning.batch import Array, Forecast, Sample
 from everlearn.learning.checkpoint import State, grown, require, shape_of
 from everlearn.learning.config import Settings
 from everlearn.learning.heads.base import Gradient, Head, HeldOut, Pass
+from everlearn.learning.heads.precision import Precision
 
 NEVER = -1e4  # the log of a zero probability
 SPAN = 200_000  # rows over which the class rates are taken
@@ -29,6 +30,7 @@ class Classification(Head):
         "ages": "ages",
         "sharpness": "sharpness",
         "offsets": "offsets",
+        "precision": "precision",
     }
 
     def __init__(self, settings: Settings) -> None:
@@ -38,6 +40,7 @@ class Classification(Head):
         self.ages = np.zeros(0)  # rows since each class first came
         self.sharpness = 1.0  # one over the temperature
         self.offsets = np.zeros(0)
+        self.precision = Precision()
         self._known = b"", self.counts, self.counts  # see `_priors`
 
     @property
@@ -143,6 +146,11 @@ class Classification(Head):
         found *= rows**2 / (rows**2 + tuning.few_rows**2)
         self.sharpness, self.offsets = float(np.exp(found[0])), found[1:]
 
+    def fit_uncertainty(self, held: HeldOut) -> None:
+        chances = self._probabilities(held.outputs)
+        is_right = chances.argmax(axis=1) == held.sample.targets
+        self.precision = Precision.of(chances.max(axis=1), is_right, self._weights(held.sample))
+
     def faded(self, share: float) -> "Classification":
         if not share:
             return self
@@ -184,6 +192,15 @@ class Classification(Head):
 
     def forecast(self, expected: Array, through: Pass) -> Forecast:
         return Forecast(expected * (self.counts > 0))
+
+    def decided(self, said: Forecast) -> Array:
+        return said.values.argmax(axis=1)
+
+    def emphasis(self, said: Forecast) -> Array:
+        """The gradient of the likeliest class's log odds."""
+        chosen = self.encoded(self.decided(said))
+        others = said.values * (1 - chosen)
+        return chosen - others / (others.sum(axis=1, keepdims=True) + 1e-30)
 
     def overruled(self, said: Forecast, shares: Array, targets: Array) -> Forecast:
         return Forecast(said.values + shares[:, None] * (self.encoded(targets) - said.values))

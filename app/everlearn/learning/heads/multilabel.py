@@ -182,6 +182,13 @@ class Multilabel(Head):
     def forecast(self, expected: Array, through: Pass) -> Forecast:
         return Forecast(expected * (self.counts > 0))
 
+    def decided(self, said: Forecast) -> Array:
+        return packed(said.values >= self.threshold)
+
+    def emphasis(self, said: Forecast) -> Array:
+        """The likeliest label's."""
+        return (said.values.argmax(axis=1)[:, None] == np.arange(self.outputs)).astype(np.float32)
+
     def overruled(self, said: Forecast, shares: Array, targets: Array) -> Forecast:
         return Forecast(said.values + shares[:, None] * (self.encoded(targets) - said.values))
 

@@ -124,18 +124,27 @@ class Regression(Head):
         return np.nansum(np.minimum(np.abs(expected - self.encoded(targets)), HUBER), axis=-1)
 
     def forecast(self, expected: Array, through: Pass) -> Forecast:
-        ends = expected[..., None] + self.uncertainty.quantiles(expected, through, INTERVAL)
-        floor = np.where(self.signed, -np.inf, 0)
-        values = np.maximum(expected * self.scaler.scale + self.scaler.centre, floor)
-        ends = ends * self.scaler.scale[:, None] + self.scaler.centre[:, None]
-        return Forecast(values, np.maximum(ends, floor[:, None]))
+        values = self._unscaled(expected[..., None])[..., 0]
+        return Forecast(values, self.quantiles(expected, through, INTERVAL))
+
+    def quantiles(self, expected: Array, through: Pass, levels: Array) -> Array:
+        """At rising levels: (rows, outputs, levels)."""
+        errors = np.maximum.accumulate(
+            self.uncertainty.quantiles(expected, through, levels), axis=2
+        )
+        return self._unscaled(expected[..., None] + errors)
+
+    def decided(self, said: Forecast) -> Array:
+        return said.values
+
+    def emphasis(self, said: Forecast) -> Array:
+        return np.ones(said.values.shape, np.float32)
 
     def overruled(self, said: Forecast, shares: Array, targets: Array) -> Forecast:
-        assert said.intervals is not None
         targets, shares = np.where(np.isnan(targets), said.values, targets), shares[:, None]
         values = (1 - shares) * said.values + shares * targets
-        ends = said.intervals + (values - said.values)[..., None]
-        return Forecast(values, np.maximum(ends, np.where(self.signed, -np.inf, 0)[:, None]))
+        shifts, spreads = (values - said.values)[..., None], (said.intervals, said.quantiles)
+        return Forecast(values, *(self._floored(s + shifts) for s in spreads if s is not None))
 
     def doubts(self, said: Forecast, through: Pass) -> Array:
         """Query by committee. A wide interval may be only noise, which no label would lessen."""
@@ -163,6 +172,12 @@ class Regression(Head):
 
     def testimony(self, targets: Array, expected: Array, output: int) -> Array:
         return (self.encoded(targets) - expected)[:, output]
+
+    def _unscaled(self, amounts: Array) -> Array:
+        return self._floored(amounts * self.scaler.scale[:, None] + self.scaler.centre[:, None])
+
+    def _floored(self, amounts: Array) -> Array:
+        return np.maximum(amounts, np.where(self.signed, -np.inf, 0)[:, None])
 
     def _calibrated(self, outputs: Array) -> Array:
         return (outputs * self.slopes + self.offsets).astype(np.float32)

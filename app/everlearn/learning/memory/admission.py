@@ -1,6 +1,6 @@
 """Decides which exemplars are remembered, and which make room for them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -10,15 +10,15 @@ from everlearn.learning.batch import Array, Batch, Features, Forecast, Held, Sam
 from everlearn.learning.checkpoint import Part
 from everlearn.learning.config import Settings
 from everlearn.learning.features.hashing import scramble
+from everlearn.learning.memory.folds import COMMON, Dealer, ranks
 from everlearn.learning.memory.importance import Importance
-from everlearn.learning.memory.index import content_keys, input_keys, row_keys
-from everlearn.learning.memory.marks import MOST_CLASSES, NO_FOLD, classes_of, new_marks
+from everlearn.learning.memory.index import content_keys, id_key, input_keys, row_keys
+from everlearn.learning.memory.marks import NO_FOLD, classes_of, new_marks
 from everlearn.learning.memory.table import NO_SLOTS, Table
 from everlearn.learning.memory.thinning import Locate, thin
 from everlearn.learning.memory.traces import Traces
 
 MOST_REPEATS = 2048  # older repeats of an x fade, so that its rates can change
-COMMON = 8, 1 / 256  # repeats, and share of the stream, from which a row is ordinary traffic
 
 Weigh = Callable[[Features], Array]
 """Gives distinct rows their weights on arrival."""
@@ -50,7 +50,7 @@ class Memory(Part):
         "seen": "seen",
         "sent": "sent",
         "repeated": "repeated",
-        "dealt": "dealt",
+        "dealer": "dealer",
         "traces": "traces",
         "importance": "importance",
     }
@@ -60,7 +60,7 @@ class Memory(Part):
         self.table = Table(settings.capacity)
         self.seen = self.sent = 0  # rows that were not repeats, and all rows
         self.repeated = 0  # repeats since they were last faded
-        self.dealt = np.zeros(MOST_CLASSES, np.int64)  # rows of each class given a fold
+        self.dealer = Dealer(settings.tuning)
         self.traces, self.importance = Traces(), Importance()
 
     def admit(
@@ -95,8 +95,9 @@ class Memory(Part):
 
         weights, withdrawn = marks["weight"] * marks["importance"], table.targets[replaced]
         classes = classes_of(batch.targets[rows], marks)
-        dealt = self._deal(inputs[rows[novel]], classes[novel], earlier[rows[novel]])
-        marks["fold"][novel] = table.folds_of(inputs[rows[novel]], dealt)
+        marks["fold"][novel] = self.dealer.deal(
+            inputs[rows[novel]], classes[novel], earlier[rows[novel]], table
+        )
         self.traces.add(hashes[rows], marks["fold"], self.seen + len(rows))
         new = np.flatnonzero(slots < 0)
         theirs = marks[new]
@@ -130,6 +131,13 @@ class Memory(Part):
             withdrawn,
         )
 
+    def was_taught(self, ids: Sequence[str], inputs: Array) -> Array:
+        """Whether each id has come with that input, as far as the rows and their traces tell."""
+        keys = np.array(list(map(id_key, ids)), np.uint64)
+        held = self.table.find(keys)
+        is_held = (held >= 0) & (self.table.inputs[held] == inputs)
+        return is_held | (self.traces.folds(scramble(keys + inputs)) != NO_FOLD)
+
     def _marks(self, batch: Batch, rarest: Array | int, said: Forecast | None) -> Array:
         marks = new_marks(len(batch))
         marks["rarest"], marks["decided"] = rarest, batch.positions[-1]
@@ -137,31 +145,13 @@ class Memory(Part):
         marks["importance"] = self.importance.of(batch.weights, len(batch))
         return marks
 
-    def _deal(self, inputs: Array, labels: Array, earlier: Array) -> Array:
-        """Deal each class's rows out to the folds, in runs that lengthen as the class grows.
-
-        A row keeps any `earlier` fold, and rows with the same input share one. Otherwise a member
-        would be judged on what it has seen.
-        """
-        members, order = self.settings.tuning.members, np.argsort(labels, kind="stable")
-        turns = np.empty(len(labels), np.int64)
-        turns[order] = self.dealt[labels[order]] + ranks(labels[order])
-        self.dealt += np.bincount(labels, minlength=MOST_CLASSES)
-        lengths = 2 ** np.log2(
-            (turns // (2 * members)).clip(1, self.settings.tuning.fold_run)
-        ).astype(int)
-        runs = turns // lengths
-        # Each round starts at a random member, so that no period in the rows can match it.
-        starts = scramble((runs // members * MOST_CLASSES + labels).astype(np.uint64)) >> 40
-        _, first, same = np.unique(inputs, return_index=True, return_inverse=True)
-        folds = np.where(earlier == NO_FOLD, runs + starts.astype(np.int64), earlier) % members
-        return folds[first][same]
-
     def deal_afresh(self) -> None:
         """Give every row a fold, for weights that have been trained on none."""
         table, slots = self.table, self.table.slots()
-        slots, self.dealt[:] = slots[np.argsort(table.positions[slots])], 0
-        folds = self._deal(table.inputs[slots], table.labels[slots], np.full(len(slots), NO_FOLD))
+        slots, self.dealer.dealt[:] = slots[np.argsort(table.positions[slots])], 0
+        folds = self.dealer.deal(
+            table.inputs[slots], table.labels[slots], np.full(len(slots), NO_FOLD), None
+        )
         self.traces = Traces()
         is_for_all = self._is_common(slots) | (table.marks["corrected"][slots] > 0)
         self._set_folds(slots, np.where(is_for_all, NO_FOLD, folds))
@@ -267,11 +257,6 @@ class Memory(Part):
         changed = self.table.marks["fold"][slots] != folds
         with self.table.changing(slots[changed]):
             self.table.marks["fold"][slots[changed]] = folds[changed]
-
-
-def ranks(ordered: Array) -> Array:
-    """How many equal values come before each one of a sorted array."""
-    return np.arange(len(ordered)) - ordered.searchsorted(ordered)
 
 
 def distinct(keys: Array, contents: Array, has_ids: bool) -> tuple[Array, Array]:

@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from everlearn.learning.batch import Array, Features, Forecast
 from everlearn.learning.features.hashing import HASHES
-from everlearn.learning.memory.admission import ranks
+from everlearn.learning.memory.folds import ranks
 from everlearn.learning.memory.places import Landmarks, Places
 from everlearn.learning.memory.table import Table
 from everlearn.learning.predictor import Predictor

@@ -130,7 +130,7 @@ class Table:
         return np.where(self.live[slots] & (self.keys[slots] == keys), slots, -1)
 
     def folds_of(self, inputs: Array, otherwise: Array) -> Array:
-        """The fold of the rows that are held with each input. Those that have one all agree."""
+        """The fold of one of the rows that are held with each input."""
         slots, folds = self._by_input.guess(inputs), self.marks["fold"]
         is_found = self.live[slots] & (self.inputs[slots] == inputs) & (folds[slots] != NO_FOLD)
         found = np.where(is_found, folds[slots], otherwise)

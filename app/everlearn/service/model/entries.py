@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from everlearn.service import limits
-from everlearn.service.model.lesson import Inputs
+from everlearn.service.model.lesson import Inputs, Lesson
 from everlearn.service.model.packing import decoder_for, pack, unpack
 from everlearn.store.records import Draft
 
@@ -28,7 +28,7 @@ class Entry(Struct, tag_field="type", tag=lambda _: "", omit_defaults=True):
         return str(cls.__struct_config__.tag)
 
     def draft(self) -> Draft:
-        rows = len(self.targets) if isinstance(self, Teach) else 0
+        rows = len(self.targets) if isinstance(self, Teach | Corrections) else 0
         return Draft(self.kind(), pack(self), rows)
 
 
@@ -47,11 +47,13 @@ class Teach(Entry, tag="Teach"):
     served: Scores | None = field(name="served", default=None)
     """For late labels: what to score in place of the model's answers at the time of learning."""
     withdrawn: Scores | None = field(name="withdrawn", default=None)
+    weights: np.ndarray | None = field(name="weights", default=None)
 
     @classmethod
-    def of(cls, inputs: Inputs, targets: np.ndarray, ids: Sequence[str | None] | None) -> "Teach":
+    def of(cls, lesson: Lesson, targets: np.ndarray) -> "Teach":
+        inputs, ids = lesson.inputs, None if lesson.ids is None else list(lesson.ids)
         raw = inputs.stored() if inputs.vectors is None else None
-        return cls(targets, inputs.vectors, raw, None if ids is None else list(ids))
+        return cls(targets, inputs.vectors, raw, ids, weights=lesson.weights)
 
     def inputs(self) -> Inputs:
         return Inputs.from_stored(self.raw, are_records=True) if self.raw else Inputs(self.vectors)
@@ -70,6 +72,7 @@ class Teach(Entry, tag="Teach"):
                 self.ids and self.ids[part],
                 self.served and Scores(self.served.scored[part], self.served.keys[part]),
                 self.withdrawn if is_first else None,
+                None if self.weights is None else self.weights[part],
             )
 
     @classmethod
@@ -83,6 +86,10 @@ class Teach(Entry, tag="Teach"):
             whole.raw = list(chain.from_iterable(part.raw or () for part in parts))
         if any(part.ids for part in parts):
             whole.ids = [id for part in parts for id in part.ids or [None] * len(part.targets)]
+        if any(part.weights is not None for part in parts):
+            whole.weights = np.concatenate(
+                [np.ones(len(p.targets)) if p.weights is None else p.weights for p in parts]
+            )
         return whole
 
 
@@ -96,6 +103,13 @@ class EndTrickle(Entry, tag="EndTrickle"):
 
 class Rehearse(Entry, tag="Rehearse"):
     """One slice of quiet-time rehearsal."""
+
+
+class Corrections(Entry, tag="Corrections"):
+    targets: np.ndarray = field(name="targets")
+    inputs: list[bytes | None] = field(name="inputs")
+    """As the tables hold them. None stands for that of the exemplar with the row's id."""
+    ids: list[str | None] = field(name="ids")
 
 
 class Command(Entry):
@@ -132,6 +146,15 @@ class Reconfigure(Command, tag="Reconfigure"):
     spec: str = field(name="spec")
 
 
+class PinSnapshot(Reconfigure, tag="PinSnapshot"):
+    snapshot: int = field(name="snapshot")
+
+
+class Undo(Command, tag="Undo"):
+    first: int = field(name="first")
+    last: int = field(name="last")
+
+
 class Rebuild(Command, tag="Rebuild"):
     pass
 
@@ -149,6 +172,7 @@ class Recover(Restore, tag="Recover"):
 
 
 RESTORES = {Restore.kind(), Recover.kind()}
+NEED_A_SNAPSHOT = {*RESTORES, PinSnapshot.kind()}
 TALLIED = {
     Correct.kind(): "corrections",
     Rename.kind(): "renames",
@@ -169,6 +193,9 @@ _DECODER = decoder_for(
     | Merge
     | Retire
     | Reconfigure
+    | Corrections
+    | PinSnapshot
+    | Undo
     | Rebuild
     | TakeSnapshot
     | Restore

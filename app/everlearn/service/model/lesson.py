@@ -12,7 +12,7 @@ from everlearn.learning.features import Fields, Record, featurise
 from everlearn.service.errors import Invalid
 from everlearn.service.model.spec import Task
 
-_record = msgspec.json.Decoder(dict[str, Any]).decode
+read_record = msgspec.json.Decoder(dict[str, Any]).decode
 _canonical = msgspec.json.Encoder(order="sorted").encode
 
 
@@ -69,7 +69,7 @@ class Inputs:
             return cls(np.frombuffer(bytearray().join(rows), "<f4").reshape(len(rows), -1))
         texts, _, tails = zip(*(row.partition(b"\n") for row in rows), strict=True)
         embeddings = cls.from_stored(tails, are_records=False).vectors if tails[0] else None
-        return cls(None, [_record(text) for text in texts], embeddings)
+        return cls(None, [read_record(text) for text in texts], embeddings)
 
 
 @dataclass(slots=True)
@@ -79,6 +79,7 @@ class Lesson:
     inputs: Inputs
     y: Sequence[Any] | Array
     ids: Sequence[str | None] | None = None
+    weights: Array | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -87,6 +88,11 @@ class Lesson:
         """The task that these answers imply."""
         if isinstance(self.y[0], str | bool):
             return "classification"
+        if isinstance(self.y[0], list):
+            items = [item for y in self.y if isinstance(y, list) for item in y]
+            if not items:
+                raise Invalid("Empty lists do not say what y is. Add ?task=multilabel.")
+            return "multilabel" if isinstance(items[0], str) else "regression"
         if all(isinstance(y, int) or (isinstance(y, float) and y.is_integer()) for y in self.y):
             raise Invalid(
                 "Whole numbers in y could be class labels or amounts. "

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from msgspec import UNSET, Struct, UnsetType
 
-from everlearn.learning.batch import Array, Batch, Held
+from everlearn.learning.batch import LABEL_BYTES, Array, Batch, Held
 from everlearn.learning.memory.marks import MARKS, NO_FOLD
 from everlearn.service.model.lesson import Inputs
 from everlearn.service.model.schema import Schema
@@ -26,11 +26,17 @@ class Exemplar(Struct):
     """Retired as no longer true: not replayed, and first in line for eviction."""
     held_out: bool
     """One of the networks is never trained on it, and so can be judged by it."""
+    corrected: bool
+    """A person's correction, which overrules the networks and is never evicted for a new row."""
+    weight: float | UnsetType = UNSET
+    """Unless it is 1."""
     similarity: float | UnsetType = UNSET
+    suggestion: Any = UNSET
+    """For a suspect: the answer of the network that was never trained on it."""
 
 
 def stored_targets(targets: Array) -> list[bytes]:
-    return [row.tobytes() for row in targets.astype("<i4" if targets.ndim == 1 else "<f8")]
+    return [row.tobytes() for row in targets.astype(targets.dtype.newbyteorder("<"))]
 
 
 def rows_from(held: Held | None) -> list[ExemplarRow]:
@@ -59,6 +65,7 @@ def _with_earlier(targets: list[bytes], held: Held) -> list[bytes]:
 
 def _targets(rows: Sequence[ExemplarRow], schema: Schema, *, earlier: bool = False) -> Array:
     kind = np.dtype(("<f8", (schema.outputs,)) if schema.outputs else "<i4")
+    kind = np.dtype((np.uint8, (LABEL_BYTES,))) if schema.has_sets else kind
     part = slice(-kind.itemsize, None) if earlier else slice(kind.itemsize)
     return np.frombuffer(bytearray().join(row.y[part] for row in rows), kind)
 
@@ -112,17 +119,21 @@ def described(
     return [dict(zip(("id", "position", "x", "y"), row, strict=True)) for row in rows]
 
 
-def exemplars_from(rows: Sequence[ExemplarRow], schema: Schema) -> list[Exemplar]:
+def exemplars_from(rows: Sequence[ExemplarRow], schema: Schema, unit: float) -> list[Exemplar]:
+    """`unit` is that of the rows' importance."""
     if not rows:
         return []
     inputs, targets, marks = columns_of(rows, schema)
     plain = described(schema, inputs, targets, [r.id for r in rows], [r.position for r in rows])
+    weights = [float(f"{each:.6g}") for each in (marks["importance"] * unit).tolist()]
     return [
         Exemplar(
             **row,
             count=int(mark["count"]),
             dormant=bool(mark["dormant"]),
             held_out=bool(mark["fold"] != NO_FOLD),
+            corrected=bool(mark["corrected"]),
+            weight=UNSET if weight == 1 else weight,
         )
-        for row, mark in zip(plain, marks, strict=True)
+        for row, mark, weight in zip(plain, marks, weights, strict=True)
     ]

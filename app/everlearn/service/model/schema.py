@@ -4,13 +4,16 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
+from itertools import compress
+from types import NoneType
 from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 
-from everlearn.learning.batch import Array
+from everlearn.learning.batch import LABEL_BYTES, Array
 from everlearn.learning.features import BadRecord, Fields
+from everlearn.learning.heads.multilabel import unpacked
 from everlearn.service import limits
 from everlearn.service.errors import Invalid, NotFound
 from everlearn.service.model.lesson import Inputs, Lesson
@@ -92,6 +95,11 @@ class Schema:
         return self.width is None
 
     @property
+    def has_sets(self) -> bool:
+        """Whether a row has any number of labels."""
+        return self.y_is_list and self.outputs is None
+
+    @property
     def form(self) -> str:
         """What two schemas must share for a row of one to be readable under the other."""
         return f"{self.width or 0} {bool(self.fields.names):d} {self.outputs or 0}"
@@ -143,7 +151,9 @@ class Schema:
         return replace(self, numeric_ids=True)
 
     def with_answers(self, y: Sequence[Any] | Array, spec: Spec) -> tuple["Schema", Array]:
-        return self._with_labels(y) if spec.task == "classification" else self._with_numbers(y)
+        if spec.task == "regression":
+            return self._with_numbers(y)
+        return self._with_sets(y, spec) if spec.task == "multilabel" else self._with_labels(y, spec)
 
     def with_label(self, number: int, label: Label | None) -> "Schema":
         """With None, the class is no more."""
@@ -152,6 +162,11 @@ class Schema:
             others = (each for each in former if _key(each[0]) != _key(old))
             former = (*others, (old, self.serials[number]))[-limits.CLASSES :]
         return replace(self, labels=_with_item(self.labels, number, label), former=former)
+
+    def without_a_trace(self, number: int) -> "Schema":
+        """The class is no more, and its name, unlike a retired one's, may start another."""
+        former = tuple(each for each in self.former if each[1] != self.serials[number])
+        return replace(self.with_label(number, None), former=former)
 
     def with_merge(self, number: int, into: int) -> "Schema":
         merged = (*self.merged, (self.serials[number], self.serials[into]))[-limits.CLASSES :]
@@ -180,7 +195,8 @@ class Schema:
         if type(y) not in LABEL_KINDS:
             raise Invalid(
                 "y must be a string, a whole number or a boolean, because this model classifies. "
-                "For amounts, create a model whose task is regression.",
+                "For amounts or several labels, create a model whose task is regression or "
+                "multilabel.",
                 row,
             )
         example = next(iter(self.numbers), y)
@@ -203,6 +219,8 @@ class Schema:
 
     def follow(self, y: Any) -> Any:
         """What a late label means today: its class's present name, or RETIRED."""
+        if self.has_sets and isinstance(y, list):
+            return [label for label in map(self.follow, y) if label is not RETIRED]
         label = int(y) if isinstance(y, float) and y.is_integer() else y
         if not self.former or type(label) not in LABEL_KINDS or self.number_of(label) is not None:
             return y
@@ -224,6 +242,9 @@ class Schema:
 
     def answers(self, targets: Array) -> list[Any]:
         """Targets as the `y` they were sent as."""
+        if self.has_sets:
+            rows = unpacked(targets, len(self.labels)).tolist()
+            return [list(compress(self.labels, row)) for row in rows]
         if self.outputs is None:
             return [self.labels[number] for number in targets.tolist()]
         plain = np.where(np.isnan(targets), np.array(None), targets)
@@ -232,9 +253,9 @@ class Schema:
     def likeliest(self, probabilities: Array, count: int) -> tuple[Array, Array]:
         """Each row's highest probabilities, and their class numbers."""
         live = self.live_numbers
-        if has_gaps := len(live) < len(self.labels):
+        if has_gaps := len(live) < max(len(self.labels), probabilities.shape[1]):
             probabilities = probabilities[:, live[live < probabilities.shape[1]]]
-        if count == 1:
+        if count == 1 and len(live):
             order = probabilities.argmax(axis=1)[:, None]
         else:
             order = (-probabilities).argsort(axis=1, kind="stable")[:, :count]
@@ -251,7 +272,23 @@ class Schema:
         elif self.width not in (None, sent := inputs.vectors.shape[1]):
             raise Invalid(f"x has {sent} numbers, but this model takes {self.width}.", 0)
 
-    def _with_labels(self, y: Sequence[Any] | Array) -> tuple["Schema", Array]:
+    def _with_sets(self, y: Sequence[Any] | Array, spec: Spec) -> tuple["Schema", Array]:
+        for row, labels in enumerate(y):
+            if not isinstance(labels, list):
+                problem = (
+                    "y must be a JSON list of labels, because this model's task is multilabel."
+                )
+                raise Invalid(problem, row)
+        rows = np.arange(len(y)).repeat(list(map(len, y)))
+        try:
+            schema, numbers = self._with_labels([label for labels in y for label in labels], spec)
+        except Invalid as error:
+            raise Invalid(f"in its list, {error.reason}", int(rows[(error.row or 1) - 1])) from None
+        targets = np.zeros((len(y), LABEL_BYTES), np.uint8)
+        np.bitwise_or.at(targets, (rows, numbers // 8), np.uint8(1 << numbers % 8))
+        return schema if schema.y_is_list else replace(schema, y_is_list=True), targets
+
+    def _with_labels(self, y: Sequence[Any] | Array, spec: Spec) -> tuple["Schema", Array]:
         schema, targets = self, []
         kind: Any = type(next(iter(self.numbers), None))
         for row, value in enumerate(y):
@@ -261,6 +298,7 @@ class Schema:
                 label = schema.label(value, row)
                 kind, number = type(label), schema.number_of(label)
                 if number is None:
+                    label = listed(label, spec, row)
                     number = (*schema.labels, None).index(None)
                     if number == limits.CLASSES:
                         raise Invalid(
@@ -287,6 +325,10 @@ class Schema:
             if schema.y_is_list:
                 if not isinstance(value, list | np.ndarray) or len(value) != schema.outputs:
                     raise Invalid(f"y must be a list of {schema.outputs} numbers or nulls.", row)
+                if isinstance(value, list) and not set(map(type, value)) <= {int, float, NoneType}:
+                    raise Invalid("y must hold only numbers or nulls in a regression.", row)
+                if isinstance(value, list) and any(v and abs(v) > LARGEST_NUMBER for v in value):
+                    raise Invalid(f"y must be within ±{LARGEST_NUMBER:.2g}.", row)
             elif type(value) not in (int, float):
                 raise Invalid("y must be one number, because this model's task is regression.", row)
             elif abs(value) > LARGEST_NUMBER:  # a whole number can be too large even for float64
@@ -297,6 +339,20 @@ class Schema:
             problem = f"y needs at least one number, and each within ±{LARGEST_NUMBER:.2g}."
             raise Invalid(problem, int(fine.argmin()))
         return schema, targets
+
+
+def listed(label: Label, spec: Spec, row: int | None = None) -> Label:
+    """A new label, as the closed list spells it if there is one."""
+    if spec.classes is None:
+        return label
+    for allowed in spec.classes:
+        if _key(allowed) == _key(label):
+            return allowed
+    raise Invalid(
+        f"y {shown(label)} is not one of this model's classes, {shown(spec.classes)}. "
+        'To add it, PATCH the model with {"classes": [...]}.',
+        row,
+    )
 
 
 def _key(label: Label) -> Key:

@@ -1,16 +1,25 @@
 """A model's spec: what its owner chose, with the defaults filled in."""
 
 import json
+from collections.abc import Iterable
 from functools import lru_cache
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    JsonValue,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from everlearn.learning.config import Settings
 from everlearn.service import limits
 from everlearn.service.errors import Invalid
 
-Task = Literal["classification", "regression"]
+Task = Literal["classification", "multilabel", "regression"]
 Capacity = Annotated[int, Field(ge=0, le=limits.CAPACITY)]
 Replay = Annotated[float, Field(ge=0, le=16)]
 Days = Annotated[float, Field(gt=0, le=3650)]
@@ -76,8 +85,24 @@ class LateLabelSpec(Strict):
     """How many such rows are kept; the oldest go first."""
 
 
+class Pin(Strict):
+    snapshot: Annotated[int, Field(ge=0, lt=2**53)]
+
+
+Serving = Literal["live", "if-better"] | Pin
+Name = Annotated[str, Field(min_length=1, max_length=limits.NAME_LENGTH)]
+Whole = Annotated[int, Field(ge=-(2**63), lt=2**63)]
+Classes = Annotated[
+    list[Name] | list[bool] | list[Whole], Field(min_length=1, max_length=limits.CLASSES)
+]
+
+
 class Spec(Strict):
     task: Task
+    classes: Classes | None = None
+    """A closed list. Any other label is refused."""
+    serving: Serving = "live"
+    """The weights that answer: the newest, a snapshot's, or the last to have proved better."""
     memory: MemorySpec = MemorySpec()
     rehearsal: RehearsalSpec = RehearsalSpec()
     network: NetworkSpec = NetworkSpec()
@@ -86,6 +111,16 @@ class Spec(Strict):
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     reading: dict[str, JsonValue] = {}
     """How the columns of its files were read. The server only keeps this, for its clients."""
+
+    @model_validator(mode="after")
+    def _has_classes(self) -> Self:
+        if self.classes and self.task == "regression":
+            raise ValueError("a regression has no classes")
+        return self
+
+    @property
+    def pinned_snapshot(self) -> int | None:
+        return self.serving.snapshot if isinstance(self.serving, Pin) else None
 
     def settings(self) -> Settings:
         return Settings(
@@ -103,13 +138,24 @@ class Spec(Strict):
     def at_revision(self, revision: str | None) -> "Spec":
         return self.model_copy(update={"text": self.text.model_copy(update={"revision": revision})})
 
-    def changed(self, change: "SpecChange") -> "Spec":
+    def changed(self, change: "SpecChange", in_use: Iterable[Any]) -> "Spec":
+        """A list of classes is added to those that it has, or that are `in_use`."""
         spec = self.model_dump()
         for part, values in change.model_dump(exclude_none=True).items():
-            spec[part] |= values
+            if part == "classes":
+                listed = [*(self.classes or ()), *in_use, *values]
+                if len(set(map(type, listed))) > 1:
+                    raise Invalid("classes: they must be of one type with those that it has.")
+                spec[part] = list(dict.fromkeys(listed))
+            else:
+                spec[part] = values if part == "serving" else spec[part] | values
         if len(json.dumps(spec["reading"])) > limits.MIB:
             raise Invalid("reading would be over 1 MiB. Set the keys that are not needed to null.")
-        return Spec.model_validate(spec)
+        try:
+            return Spec.model_validate(spec)
+        except ValidationError:
+            most = f"at most {limits.CLASSES:,}"
+            raise Invalid(f"classes: a model has {most}, and a regression has none.") from None
 
 
 class MemoryChange(Strict):
@@ -129,6 +175,9 @@ class LateLabelChange(Strict):
 class SpecChange(Strict):
     """The parts of a spec that can change on a live model."""
 
+    classes: Classes | None = None
+    """Added to the closed list. A model that had none keeps the classes that it has."""
+    serving: Serving | None = None
     memory: MemoryChange | None = None
     rehearsal: RehearsalChange | None = None
     late_labels: LateLabelChange | None = None

@@ -6,33 +6,26 @@ Field names are spelled out because checkpoints and archives keep them. Never ed
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import msgspec
 import numpy as np
 from msgspec import Struct, field
 
-from everlearn.learning.evidence.quality import Quality
+from everlearn.learning.evidence.quality import RECENT_ROWS, UPLOADED, Quality
+from everlearn.learning.heads import Classification
 from everlearn.learning.learner import Learner
-from everlearn.learning.predictor import Predictor
 from everlearn.service.errors import Damaged
 from everlearn.service.model.packing import decoder_for, pack, unpack
 from everlearn.service.model.rows import held_from, in_batches, rows_from
 from everlearn.service.model.schema import Schema, read_schema
+from everlearn.service.model.serving import PREFIX, Serving
 from everlearn.service.model.spec import Spec, read_spec
 from everlearn.service.model.tally import Runs, Tally
+from everlearn.service.model.view import Failure, Summary, View
 from everlearn.store.records import Checkpoint, ExemplarRow, Saved
 
 FORMAT = 2
-
-
-class Failure(Struct):
-    """A journal entry that was set aside."""
-
-    entry: int = field(name="entry")
-    first: int = field(name="first")
-    last: int = field(name="last")
-    error: str = field(name="error")
+YOUNG_ROWS = 4 * RECENT_ROWS  # a model changes too fast until then for past answers to describe it
 
 
 class Progress(Struct):
@@ -59,23 +52,8 @@ class Progress(Struct):
     def rows(self) -> Tally:
         return Tally(self.learned, self.undone)
 
-    def count(self, name: str) -> None:
-        self.tallies = self.tallies | {name: self.tallies.get(name, Tally()).plus_one()}
-
-
-class Summary(Struct, frozen=True):
-    """The figures that can be listed without loading the model."""
-
-    learned: int = field(name="learned", default=0)
-    size: int = field(name="size", default=0)
-    retired: int = field(name="retired", default=0)
-    discarded_steps: int = field(name="discarded_steps", default=0)
-    erased_since_rebuild: bool = field(name="erased_since_rebuild", default=False)
-    set_aside: list[Failure] = field(name="set_aside", default_factory=list)
-    quality: dict[str, Any] | None = field(name="quality", default=None)
-    undone: Runs = field(name="undone", default_factory=list)
-    tallies: dict[str, Tally] = field(name="tallies", default_factory=dict)
-    """These two outlive a damaged checkpoint, so that its restore can say what it reversed."""
+    def count(self, name: str, events: int = 1) -> None:
+        self.tallies = self.tallies | {name: self.tallies.get(name, Tally()).plus(events)}
 
 
 class Header(Struct):
@@ -91,6 +69,8 @@ class Stored(Struct):
     quality: dict[str, np.ndarray] = field(name="quality")
     in_parts: list[str] = field(name="in_parts", default_factory=list)
     """The learner's arrays that are kept apart; see `parts`."""
+    corrected: list[int] = field(name="corrected", default_factory=list)
+    """The slots of the corrections, which are the only rows that a view needs."""
 
 
 _DECODER = decoder_for(Stored)
@@ -100,17 +80,6 @@ def read_stored(packed: bytes) -> Stored:
     return unpack(packed, _DECODER)
 
 
-@dataclass(frozen=True)
-class View:
-    """A model at one moment, as its readers see it."""
-
-    entry: int
-    settled: bool
-    schema: Schema
-    predictor: Predictor | None
-    summary: Summary
-
-
 @dataclass
 class State:
     spec: Spec
@@ -118,10 +87,11 @@ class State:
     progress: Progress
     learner: Learner
     quality: Quality
+    serving: Serving
 
     @classmethod
     def blank(cls, spec: Spec) -> "State":
-        return cls(spec, Schema(), Progress(), Learner(spec.settings()), Quality(None))
+        return cls(spec, Schema(), Progress(), Learner(spec.settings()), Quality(None), Serving())
 
     @classmethod
     def load(cls, stored: Stored, memory: Iterable[ExemplarRow] = ()) -> "State":
@@ -129,9 +99,11 @@ class State:
             raise Damaged(f"it could not be converted from format {stored.header.format}")
         with _as_damage():
             spec, schema = read_spec(stored.header.spec), read_schema(stored.header.schema)
-            learner = Learner.load(spec.settings(), stored.learner)
+            own = {k: array for k, array in stored.learner.items() if not k.startswith(PREFIX)}
+            learner = Learner.load(spec.settings(), own)
+            serving = Serving.load(spec.settings(), stored.learner)
             quality = Quality.load(schema.outputs, len(schema.labels), stored.quality)
-        state = cls(spec, schema, stored.header.progress, learner, quality)
+        state = cls(spec, schema, stored.header.progress, learner, quality, serving)
         for rows in in_batches(memory):
             state.reload(rows)
         return state
@@ -155,7 +127,8 @@ class State:
         """Snapshots outlive erasures, so only their memory rows may hold an exemplar's values."""
         header = Header(FORMAT, self.spec.model_dump_json(), self.schema.text, self.progress)
         quality = self.quality.without_amounts() if for_snapshot else self.quality
-        return Stored(header, self.learner.state(newest=not for_snapshot), quality.state())
+        arrays = self.learner.state(newest=not for_snapshot) | self.serving.state()
+        return Stored(header, arrays, quality.state(), [], self.learner.table.corrected.tolist())
 
     def checkpoint(self, saved: Saved | None = None, whole_memory: bool = True) -> Checkpoint:
         """By default it builds on nothing that was written before."""
@@ -182,12 +155,29 @@ class State:
             quality=next(iter(self.quality.points(last=1)), None),
             undone=self.progress.undone,
             tallies=self.progress.tallies,
+            pinned_at=None if self.serving.pinned is None else self.serving.pinned.position,
         )
 
     def view(self) -> View:
         """It shares the learner's arrays, and is good until they change."""
-        predictor = self.learner.predictor()
-        return View(self.progress.entry, self.is_settled, self.schema, predictor, self.summary())
+        entry, predictor, pinned = (
+            self.progress.entry,
+            self.learner.predictor(),
+            self.serving.pinned,
+        )
+        weights, arrivals = None if pinned is None else pinned.weights, None
+        if self.spec.task == "classification" and not self.trusts_held_out(recent=True):
+            arrivals = self.quality.confidences()
+        return View(
+            entry, self.is_settled, self.schema, predictor, self.summary(), weights, arrivals
+        )
+
+    def trusts_held_out(self, *, recent: bool) -> bool:
+        """Held-out rows judge the weights being served, but only new rows show a stream's drift."""
+        keys, head = self.quality.keys, self.learner.ensemble.head
+        is_enough = isinstance(head, Classification) and head.precision.rows > len(keys) / 2
+        is_live = np.count_nonzero(keys != UPLOADED) > RECENT_ROWS / 2
+        return is_enough and not (recent and is_live and self.progress.learned >= YOUNG_ROWS)
 
 
 @contextmanager

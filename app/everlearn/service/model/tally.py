@@ -1,4 +1,4 @@
-"""Counting what restores undo and bring back."""
+"""Counting what restores and undoing take back, and bring back."""
 
 from msgspec import Struct, field
 
@@ -14,8 +14,15 @@ class Tally(Struct, frozen=True):
     total: int = field(name="total", default=0)
     undone: Runs = field(name="undone", default_factory=list)
 
-    def plus_one(self) -> "Tally":
-        return Tally(self.total + 1, self.undone)
+    def plus(self, events: int) -> "Tally":
+        return Tally(self.total + events, self.undone)
+
+    def without(self, first: int, last: int) -> "Tally":
+        """With these events undone too."""
+        joining = [(a, b) for a, b in self.undone if a <= last and b >= first - 1]
+        ends = [first - 1, last, *(end for run in joining for end in run)]
+        others = [run for run in self.undone if run not in joining]
+        return Tally(self.total, [*others, (min(ends), max(ends))][-UNDONE_RUNS:])
 
     def restored_at(self, total: int) -> "Tally":
         """What this becomes if it is restored when there have been `total` events."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import compress, count
 from typing import Any
 
 import msgspec
@@ -11,6 +12,7 @@ from sqlalchemy import Connection
 
 from everlearn.learning.batch import Array, Forecast
 from everlearn.learning.evidence.scores import CHANCE, IS_FIRST_LABEL, SAID, SURENESS, TRUTH, score
+from everlearn.learning.heads.multilabel import packed, unpacked
 from everlearn.service import limits
 from everlearn.service.clock import clock
 from everlearn.service.errors import Invalid
@@ -20,6 +22,7 @@ from everlearn.service.model.entries import Scores, Teach
 from everlearn.service.model.lesson import Inputs, Lesson
 from everlearn.service.model.schema import RETIRED, Schema, read_schema
 from everlearn.service.model.spec import Spec, read_spec
+from everlearn.service.model.view import View
 from everlearn.service.requests.teaching import Position
 from everlearn.store import models, pending
 from everlearn.store.models import ModelRow
@@ -40,14 +43,35 @@ class Labelled(Struct):
     position: Position
 
 
-def served(forecast: Forecast, schema: Schema) -> list[bytes]:
-    """Each answer as two lists: class serials and probabilities, or amounts and their intervals."""
+def served(forecast: Forecast, view: View) -> list[bytes]:
+    """Each answer as lists: class serials and probabilities, or amounts and their intervals.
+
+    With several labels, a third lists the serials of those that were given.
+    """
+    schema = view.schema
     if forecast.intervals is None:
         chances, numbers = schema.likeliest(forecast.values, KEPT_PROBABILITIES)
-        said = np.array(schema.serials)[numbers].tolist()
+        lists = [np.array(schema.serials, int)[numbers].tolist(), chances.tolist()]
     else:
-        said, chances = forecast.values.tolist(), forecast.intervals
-    return [msgspec.msgpack.encode(pair) for pair in zip(said, chances.tolist(), strict=True)]
+        lists = [forecast.values.tolist(), forecast.intervals.tolist()]
+    if schema.has_sets:
+        lists.append(_lasting(view.served.predictor.head.decided(forecast), schema))
+    return list(map(msgspec.msgpack.encode, zip(*lists, strict=True)))
+
+
+def _lasting(targets: Array, schema: Schema) -> list[Any]:
+    """Targets with serials for class numbers, since those are reused."""
+    if schema.has_sets:
+        return [list(compress(schema.serials, row)) for row in unpacked(targets).tolist()]
+    return (targets if schema.outputs else np.array(schema.serials)[targets]).tolist()
+
+
+def _present(label: Any, schema: Schema) -> Any:
+    """The reverse, for one row; -1 for a class since retired."""
+    if schema.has_sets:
+        numbers = [schema.numbers_by_serial.get(serial, -1) for serial in label]
+        return packed(np.isin(np.arange(len(schema.labels)), numbers)[None])[0]
+    return np.array(label, float) if schema.outputs else schema.numbers_by_serial.get(label, -1)
 
 
 async def keep(
@@ -88,16 +112,22 @@ def _with_new_inputs(
     return fresh
 
 
-async def label(model: LiveModel, ids: Sequence[str], y: Sequence[Any]) -> Labelled:
+async def label(
+    model: LiveModel, ids: Sequence[str], y: Sequence[Any], weights: Array | None
+) -> Labelled:
     learned = (await model.current()).summary.learned
-    entry, answer = await model.database.write_async(_label, model, ids, y)
+    entry, answer = await model.database.write_async(_label, model, ids, y, weights)
     model.wake(entry)
     answer.position.learned = learned
     return answer
 
 
 def _label(
-    connection: Connection, live: LiveModel, ids: Sequence[str], y: Sequence[Any]
+    connection: Connection,
+    live: LiveModel,
+    ids: Sequence[str],
+    y: Sequence[Any],
+    weights: Array | None,
 ) -> tuple[int, Labelled]:
     model = live.lock(connection)
     spec, schema = read_spec(model.spec), read_schema(model.schema)
@@ -125,18 +155,18 @@ def _label(
     check_room(model)
     inputs = Inputs.from_stored([row.x for row in rows], schema.takes_records)
     lesson = Lesson(inputs, [y[row] for row in changed], [row.id for row in rows])
+    lesson.weights = None if weights is None else weights[changed]
     with _naming(changed):  # a field may since have been taught with another type
         schema, targets = schema.admit(lesson, spec)
-    teach = Teach.of(inputs, targets, lesson.ids)
-    teach.served = _scores(rows, targets, schema)
-    teach.served.scored[:, 0, IS_FIRST_LABEL] = [earlier[row.id] is None for row in rows]
-    if corrected:
-        teach.withdrawn = _scores(corrected, np.array([earlier[r.id] for r in corrected]), schema)
-    kept = (targets if schema.outputs else np.array(schema.serials)[targets]).tolist()
-    labelled = (
-        row._replace(labels=_with_label(row.labels, label, position.stored))
-        for row, label in zip(rows, kept, strict=True)
-    )
+    teach = Teach.of(lesson, targets)
+    if not schema.has_sets:
+        teach.served = _scores(rows, targets, schema)
+        teach.served.scored[:, 0, IS_FIRST_LABEL] = [earlier[row.id] is None for row in rows]
+        if corrected:
+            before = np.array([earlier[row.id] for row in corrected])
+            teach.withdrawn = _scores(corrected, before, schema)
+    kept = zip(rows, _lasting(targets, schema), count(model.stored + 1))
+    labelled = (row._replace(labels=_with_label(row.labels, y, at)) for row, y, at in kept)
     pending.label(connection, model.id, labelled)
     return append_teaching(connection, model, teach, schema), answer
 
@@ -155,7 +185,7 @@ def _naming(rows: list[int]) -> Iterator[None]:
     try:
         yield
     except Invalid as error:
-        raise Invalid(error.reason, rows[(error.row or 1) - 1]) from None
+        raise error.among(rows) from None
 
 
 def _with_label(history: str, label: Any, position: int) -> str:
@@ -164,14 +194,10 @@ def _with_label(history: str, label: Any, position: int) -> str:
 
 
 def _standing_target(row: PendingRow, model: ModelRow, schema: Schema) -> Any:
-    """The row's last label that no restore has undone, if any; -1 for a class since retired."""
+    """The row's last label that has not been undone, if any."""
     for label, position in reversed(msgspec.json.decode(row.labels)):
         if not model.is_undone(position):
-            return (
-                np.array(label, float)
-                if schema.outputs
-                else schema.numbers_by_serial.get(label, -1)
-            )
+            return _present(label, schema)
     return None
 
 

@@ -5,12 +5,27 @@ from typing import Any
 import msgspec
 
 from everlearn.service.live import LiveModel
+from everlearn.service.model.rows import Exemplar
 from everlearn.service.worker import looks
+from everlearn.service.worker.looks import Filter, Page
 from everlearn.store import set_aside
 
 
-async def page(model: LiveModel, cursor: int, limit: int, y: str | None) -> looks.Page:
-    return await model.inspect(looks.page, cursor, limit, y)
+async def page(model: LiveModel, cursor: int, limit: int, wanted: Filter) -> Page:
+    whole = Page([], str(cursor))
+    while whole.cursor is not None and (room := limit - len(whole.exemplars)):
+        part = await model.inspect(looks.page, int(whole.cursor), room, wanted)
+        whole = Page(whole.exemplars + part.exemplars, part.cursor)
+    return whole
+
+
+async def suspects(model: LiveModel, limit: int, wanted: Filter) -> Page:
+    worst: list[tuple[float, Exemplar]] = []
+    cursor: int | None = 0
+    while cursor is not None:
+        more, cursor = await model.inspect(looks.suspects, cursor, limit, wanted)
+        worst = sorted(worst + more, key=lambda scored: -scored[0])[:limit]
+    return Page([exemplar for _, exemplar in worst], None)
 
 
 async def unlearned(model: LiveModel) -> list[dict[str, Any]]:

@@ -1,10 +1,12 @@
 """Commands that change a live model. Each is checked and journalled, then applied in its turn."""
 
-import re
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from itertools import compress
 from typing import Any, Literal
 
+import msgspec
 from msgspec import Struct
 from sqlalchemy import Connection
 
@@ -14,26 +16,32 @@ from everlearn.service.model.entries import (
     Address,
     Command,
     Correct,
+    Corrections,
     Erase,
     Merge,
+    PinSnapshot,
     Rebuild,
     Reconfigure,
     Rename,
     Retire,
+    Undo,
 )
 from everlearn.service.model.rows import Exemplar
-from everlearn.service.model.schema import Schema, read_schema, shown
-from everlearn.service.model.spec import SpecChange, read_spec
-from everlearn.service.requests.commands import run
+from everlearn.service.model.schema import Schema, listed, read_schema, shown
+from everlearn.service.model.spec import Pin, SpecChange, read_spec
+from everlearn.service.model.tally import Runs, Tally
+from everlearn.service.requests.commands import once_queued, run
+from everlearn.service.requests.snapshots import NUMBER, checked_header, require_snapshot
 from everlearn.service.service import scrub
+from everlearn.service.trainer.backlog import LEARNING
 from everlearn.service.worker import looks
 from everlearn.service.worker.applying import Outcome
-from everlearn.store import models, pending
+from everlearn.store import journal, models, pending
 from everlearn.store.models import ModelRow
 
 By = Literal["id", "position"]
 
-NUMBER = re.compile("[0-9]{1,18}")
+LEARNING_OR_CORRECTING = LEARNING | {Corrections.kind()}
 INFLUENCE = (
     "The weights keep what an exemplar taught them until POST /rebuild, which trains new ones from "
     "the memory alone and so also loses what only evicted exemplars taught."
@@ -47,16 +55,56 @@ class Erased(Struct):
     note: str
 
 
-async def look_up(model: LiveModel, where: str, by: By | None, timeout: float = 60) -> Exemplar:
-    """Only looking may guess whether digits are an id or a position."""
+class Undone(Struct):
+    undone: int
+    """Positions that had not been undone before."""
+    removed: int
+    """Exemplars. Rows that were repeats, or have been evicted, have none to remove."""
+    relabelled: int
+    """Exemplars that got back the label which one of the rows had replaced."""
+    woken: int
+    """Exemplars that the rows had retired."""
+    rebuilt: bool
+    """Whether the weights are new. If much has been evicted, the old ones are rehearsed instead."""
+    undo: int
+    """The snapshot whose restoring reverses this."""
+
+
+async def caught_up(model: LiveModel, timeout: float) -> None:
     row = await model.database.read_async(models.get, model.id)
-    is_position = NUMBER.fullmatch(where) and not read_schema(row.schema).numeric_ids
-    address = _address(where, by or ("position" if is_position else "id"))
     try:
         await model.reach(Goal(row.entries), timeout)
     except OutOfTime:  # not 202, which would promise a correction that is not journalled yet
         raise ServerFault("The model is still learning earlier exemplars. Try again.") from None
 
+
+async def drop_emptied(model: LiveModel, timeout: float, *, any_size: bool = False) -> None:
+    """A class that a slip of the keyboard made goes away with its last row."""
+    if model.spec.task == "regression":
+        return
+    position, numbers = await model.inspect(looks.emptied, any_size)
+    seen = (await model.current()).schema
+
+    def prepare(
+        number: int, connection: Connection, row: ModelRow, schema: Schema
+    ) -> tuple[Command, Schema]:
+        has_commands = not set(journal.kinds(connection, row.id).values()) <= LEARNING_OR_CORRECTING
+        is_same = schema.numbers_by_serial.get(seen.serials[number]) == number
+        if row.stored != position or has_commands or not is_same:
+            raise Conflict("It may have been given rows since.")
+        return Retire(number), schema.without_a_trace(number)
+
+    with suppress(Conflict):
+        for number in numbers:
+            await run(model, partial(prepare, number), timeout)
+
+
+async def look_up(model: LiveModel, where: str, by: By | None, timeout: float = 60) -> Exemplar:
+    """Only looking may guess whether digits are an id or a position."""
+    row = await model.database.read_async(models.get, model.id)
+    is_position = NUMBER.fullmatch(where) and not read_schema(row.schema).numeric_ids
+    address = _address(where, by or ("position" if is_position else "id"))
+    await caught_up(model, timeout)
     if held := await model.inspect(looks.exemplar, address):
         return held
     raise NotFound(f"{_not_held(address)} An evicted exemplar can be taught again.")
@@ -75,6 +123,8 @@ async def correct(model: LiveModel, where: str, by: By, y: Any, timeout: float) 
 
     if not (await run(model, prepare, timeout))["applied"]:
         raise NotFound(_not_held(address))
+    with once_queued():
+        await drop_emptied(model, timeout)
     return {"corrected": address, "y": y}
 
 
@@ -111,7 +161,8 @@ async def rename(model: LiveModel, spelled: str, y: Any, timeout: float) -> Outc
         if into is not None and into != number:
             merged, y = True, schema.labels[into]
             return Merge(number, into), schema.with_merge(number, into)
-        return Rename(), schema.with_label(number, label)
+        y = label if into == number else listed(label, read_spec(row.spec))
+        return Rename(), schema.with_label(number, y)
 
     await run(model, prepare, timeout)
     return {"y": y, "merged": merged}
@@ -126,10 +177,18 @@ async def retire(model: LiveModel, spelled: str, timeout: float) -> Outcome:
 
 
 async def reconfigure(model: LiveModel, change: SpecChange, timeout: float) -> None:
+    if pin := change.serving if isinstance(change.serving, Pin) else None:
+        header = await model.database.read_at_length(checked_header, model.id, pin.snapshot)
+        if not header.progress.learned:
+            raise Conflict(f"Snapshot {pin.snapshot} had learned nothing, so it cannot be served.")
+
     def prepare(connection: Connection, row: ModelRow, schema: Schema) -> tuple[Command, Schema]:
-        spec = read_spec(row.spec).changed(change)
+        spec = read_spec(row.spec).changed(change, schema.numbers)
         schema.check_capacity(spec)
         models.change(connection, row.id, spec=spec.model_dump_json())
+        if pin:
+            require_snapshot(connection, row.id, pin.snapshot)
+            return PinSnapshot(spec.model_dump_json(), pin.snapshot), schema
         return Reconfigure(spec.model_dump_json()), schema
 
     await run(model, prepare, timeout)
@@ -140,6 +199,22 @@ async def rebuild(model: LiveModel, timeout: float) -> Outcome:
     if not outcome["applied"]:
         raise Conflict("The memory is empty, so there is nothing to rebuild from. Nothing changed.")
     return {"rebuilt_from": outcome["held"]}
+
+
+async def undo(model: LiveModel, first: int, last: int, timeout: float) -> Undone:
+    def prepare(connection: Connection, row: ModelRow, schema: Schema) -> tuple[Command, Schema]:
+        if not first <= last <= row.stored:
+            raise Invalid(f"from and to must be in order, and within the {row.stored:,} rows sent.")
+        if not read_spec(row.spec).memory.capacity:
+            raise Conflict("With no memory there is nothing to retrain from. Restore a snapshot.")
+        undone = Tally(row.stored, msgspec.json.decode(row.undone, type=Runs)).without(first, last)
+        models.change(connection, row.id, undone=msgspec.json.encode(undone.undone).decode())
+        return Undo(first, last), schema
+
+    outcome = await run(model, prepare, timeout)
+    with once_queued():
+        await drop_emptied(model, timeout, any_size=True)
+    return msgspec.convert(outcome, Undone)
 
 
 def _address(where: str, by: By) -> Address:

@@ -9,7 +9,8 @@ from everlearn.service.errors import ModelFault, OutOfTime
 from everlearn.service.live import LiveModel
 from everlearn.service.model.schema import Label, read_schema
 from everlearn.service.model.spec import read_spec
-from everlearn.service.model.state import Failure, View, read_summary
+from everlearn.service.model.state import read_summary
+from everlearn.service.model.view import Failure, View
 from everlearn.service.requests.teaching import Position
 from everlearn.service.service import Service
 from everlearn.store import models, snapshots
@@ -33,6 +34,8 @@ class Status(Struct):
     memory: Memory
     fingerprint: str | None
     """A hash of the weights being served; null before the first are learned, and in lists."""
+    pinned_at: int | None
+    """The position of the weights being served, unless they are the learning ones."""
     width: int | None
     fields: list[Any]
     classes: list[Label]
@@ -49,7 +52,7 @@ class Status(Struct):
 class Snapshot(Struct):
     id: int
     kind: str
-    """`requested`, `automatic` or `before-restore`."""
+    """`requested`, `automatic`, `before-restore` or `before-undo`."""
     note: str
     created_at: float
     position: int
@@ -59,7 +62,8 @@ class Snapshot(Struct):
 
 async def status(model: LiveModel, timeout: float = 60) -> Status:
     try:
-        predictor = (await model.current(timeout)).predictor
+        current = await model.current(timeout)
+        predictor = current.predictor and current.served.predictor
     except (ModelFault, OutOfTime):
         predictor = None
     view = model.view  # taken before the row, so that learned is never ahead of stored
@@ -108,6 +112,7 @@ def _status(row: ModelRow, model: LiveModel | None, view: View | None) -> Status
         settled=settled,
         memory=Memory(summary.size, spec.memory.capacity),
         fingerprint=None,
+        pinned_at=summary.pinned_at,
         width=schema.width,
         fields=schema.fields.to_json(),
         classes=list(schema.numbers),

@@ -1,5 +1,6 @@
 """Taking, restoring and deleting snapshots."""
 
+import re
 from contextlib import suppress
 
 import msgspec
@@ -12,15 +13,17 @@ from everlearn.service.live import LiveModel
 from everlearn.service.model.entries import Command, Restore, TakeSnapshot
 from everlearn.service.model.parts import joined
 from everlearn.service.model.schema import Schema, read_schema, shown
+from everlearn.service.model.spec import read_spec
 from everlearn.service.model.state import Header
 from everlearn.service.requests.commands import run
-from everlearn.service.requests.mending import NUMBER
 from everlearn.service.trainer import saving
 from everlearn.service.worker.applying import Outcome
 from everlearn.service.worker.messages import REQUESTED
 from everlearn.store import journal, models, parts, pending, snapshots
 from everlearn.store.database import Unavailable
 from everlearn.store.models import ModelRow
+
+NUMBER = re.compile("[0-9]{1,18}")
 
 
 class Restored(Struct):
@@ -50,12 +53,11 @@ async def take(model: LiveModel, note: str, timeout: float) -> Outcome:
 
 async def restore(model: LiveModel, id: str, timeout: float) -> Restored:
     snapshot, shelved, unshelved = _number(id), 0, 0
-    header = await model.database.read_at_length(_checked_header, model.id, id)
+    header = await model.database.read_at_length(checked_header, model.id, snapshot)
 
     def prepare(connection: Connection, row: ModelRow, now: Schema) -> tuple[Command, Schema]:
         nonlocal shelved, unshelved
-        if all(each.entry != snapshot for each in snapshots.every(connection, row.id)):
-            raise _missing(id)
+        require_snapshot(connection, row.id, snapshot)
         schema = read_schema(header.schema).after(now)
         if schema.form != now.form:
             shelved, unshelved = (pending.count(connection, row.id, s.form) for s in (now, schema))
@@ -79,9 +81,10 @@ async def restore(model: LiveModel, id: str, timeout: float) -> Restored:
 
 async def delete(model: LiveModel, id: str) -> Outcome:
     def write(connection: Connection) -> None:
-        model.lock(connection)
-        if saving.last_queued_restore(connection, model.id):
-            raise Conflict("A snapshot is being restored. Try again when that has finished.")
+        if read_spec(model.lock(connection).spec).pinned_snapshot == _number(id):
+            raise Conflict(f'Snapshot {id} is being served. PATCH {{"serving": "live"}} first.')
+        if saving.is_snapshot_awaited(connection, model.id):
+            raise Conflict("A snapshot is being restored or pinned. Try again in a moment.")
         if not snapshots.remove(connection, model.id, [_number(id)]):
             raise _missing(id)
 
@@ -89,10 +92,15 @@ async def delete(model: LiveModel, id: str) -> Outcome:
     return {"deleted": _number(id)}
 
 
-def _checked_header(connection: Connection, model_id: int, id: str) -> Header:
+def require_snapshot(connection: Connection, model_id: int, id: int) -> None:
+    if all(each.entry != id for each in snapshots.every(connection, model_id)):
+        raise _missing(str(id))
+
+
+def checked_header(connection: Connection, model_id: int, id: int) -> Header:
     """A restore cannot be skipped once it is queued, so its weights must be known to be whole."""
-    if (kept := snapshots.get(connection, model_id, _number(id))) is None:
-        raise _missing(id)
+    if (kept := snapshots.get(connection, model_id, id)) is None:
+        raise _missing(str(id))
     try:
         return joined(parts.filled(connection, model_id, kept.saved)).header
     except Damaged as error:

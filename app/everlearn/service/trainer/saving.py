@@ -11,9 +11,10 @@ from sqlalchemy import Connection
 from everlearn.service import limits
 from everlearn.service.allocator import release_free_memory
 from everlearn.service.clock import clock
-from everlearn.service.model.entries import RESTORES, Address
+from everlearn.service.model.entries import NEED_A_SNAPSHOT, RESTORES, Address
+from everlearn.service.model.spec import read_spec
 from everlearn.service.model.state import read_summary
-from everlearn.service.worker.messages import AUTOMATIC, BEFORE_RESTORE, Extras
+from everlearn.service.worker.messages import AUTOMATIC, BEFORE_RESTORE, BEFORE_UNDO, Extras
 from everlearn.store import (
     checkpoints,
     exemplars,
@@ -32,7 +33,7 @@ from everlearn.store.records import Checkpoint
 from everlearn.store.snapshots import SnapshotRow
 
 FIRST_SNAPSHOT_SECONDS, SNAPSHOT_SECONDS = 60.0, 600.0
-KEPT_BEFORE_RESTORE = 5
+REVERSING, KEPT_REVERSING = (BEFORE_RESTORE, BEFORE_UNDO), 5
 KEPT_AUTOMATIC = {1: 3, 3600: 12, limits.DAY: 7}
 """The first automatic snapshot in each of the last so many periods of so many seconds."""
 
@@ -93,12 +94,13 @@ def _commit(
     if extras.snapshot and snapshot:
         marked = summary.erased_since_rebuild
         row = SnapshotRow(entry, *extras.snapshot, time.time(), summary.learned, marked)
-        exact = saved.state if row.kind == BEFORE_RESTORE else None
+        exact = saved.state if row.kind in REVERSING else None
         snapshots.keep(
             connection, model.id, row, saved._replace(state=snapshot), summary.size, exact
         )
-    if (extras.snapshot or extras.whole_memory) and not last_queued_restore(connection, model.id):
-        snapshots.remove(connection, model.id, list(expired(snapshots.every(connection, model.id))))
+    if (extras.snapshot or extras.whole_memory) and not is_snapshot_awaited(connection, model.id):
+        unwanted = set(expired(snapshots.every(connection, model.id)))
+        snapshots.remove(connection, model.id, unwanted - {read_spec(model.spec).pinned_snapshot})
     if extras.erasures:
         erase(connection, model.id, extras.erasures)
     if extras.set_aside is not None:
@@ -109,13 +111,18 @@ def _commit(
 
 
 def last_queued_restore(connection: Connection, model_id: int) -> int:
-    """Its entry, or 0. No snapshot may go while one is about to be restored."""
+    """Its entry, or 0."""
     kinds = journal.kinds(connection, model_id)
     return max((entry for entry, kind in kinds.items() if kind in RESTORES), default=0)
 
 
+def is_snapshot_awaited(connection: Connection, model_id: int) -> bool:
+    """No snapshot may go while one is about to be restored or pinned."""
+    return not NEED_A_SNAPSHOT.isdisjoint(journal.kinds(connection, model_id).values())
+
+
 def expired(kept: list[SnapshotRow]) -> Iterator[int]:
-    yield from [row.entry for row in kept if row.kind == BEFORE_RESTORE][:-KEPT_BEFORE_RESTORE]
+    yield from [row.entry for row in kept if row.kind in REVERSING][:-KEPT_REVERSING]
     newest_first = [row for row in reversed(kept) if row.kind == AUTOMATIC]
     unwanted = {row.entry for row in newest_first}
     for period, count in KEPT_AUTOMATIC.items():

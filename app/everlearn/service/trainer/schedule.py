@@ -13,13 +13,22 @@ from sqlalchemy import Connection
 from everlearn.learning.batch import Array
 from everlearn.service import limits
 from everlearn.service.live import LiveModel
-from everlearn.service.model.entries import RESTORES, EndTrickle, Entry, Rehearse, Restore
+from everlearn.service.model.entries import (
+    NEED_A_SNAPSHOT,
+    RESTORES,
+    EndTrickle,
+    Entry,
+    Rehearse,
+    Restore,
+    Undo,
+)
 from everlearn.service.trainer import loading, saving
 from everlearn.service.trainer.backlog import Backlog
 from everlearn.service.trainer.pool import Copy
 from everlearn.service.worker.messages import (
     AUTOMATIC,
     BEFORE_RESTORE,
+    BEFORE_UNDO,
     Extras,
     NewSnapshot,
     Publication,
@@ -99,9 +108,11 @@ class Schedule:
         if is_due and first.rows and self.reached.learned:
             await self._save(Extras(snapshot=NewSnapshot(AUTOMATIC)))
             self._snapshot_due = time.time() + saving.SNAPSHOT_SECONDS
-        if first.kind in RESTORES:
-            if not self.reached.is_blank:
-                await self._save(Extras(snapshot=NewSnapshot(BEFORE_RESTORE)))
+        if first.kind in RESTORES and not self.reached.is_blank:
+            await self._save(Extras(snapshot=NewSnapshot(BEFORE_RESTORE)))
+        if first.kind == Undo.kind():
+            await self._save(Extras(snapshot=NewSnapshot(BEFORE_UNDO)))
+        if first.kind in NEED_A_SNAPSHOT:
             wanted = cast(Restore, first.read()).snapshot
             snapshot = await model.database.read_at_length(loading.snapshot, model.id, wanted)
         publish = self._should_publish(units[-1].entry)

@@ -4,28 +4,34 @@ from typing import Any
 
 import numpy as np
 
-from everlearn.learning import mending
+from everlearn.learning import correcting, mending, undoing
 from everlearn.learning.batch import Batch
 from everlearn.learning.evidence.quality import TAUGHT, UPLOADED, Quality
 from everlearn.learning.evidence.report import audit
 from everlearn.learning.evidence.scores import IS_FIRST_LABEL, score
-from everlearn.learning.learner import CHUNK, Answered
+from everlearn.learning.learner import CHUNK, Answered, Learner
 from everlearn.learning.steps import Steps
 from everlearn.service.model.entries import (
     TALLIED,
     Address,
     Command,
     Correct,
+    Corrections,
     Erase,
     Merge,
+    PinSnapshot,
     Rebuild,
     Reconfigure,
     Retire,
     Teach,
+    Undo,
 )
+from everlearn.service.model.lesson import Inputs
+from everlearn.service.model.rows import rows_from
 from everlearn.service.model.spec import read_spec
 from everlearn.service.model.state import Progress, State
 from everlearn.service.model.tally import Tally
+from everlearn.service.worker import pinning
 
 Outcome = dict[str, Any]
 
@@ -38,18 +44,22 @@ DISORDER_ROWS = 200  # for which the order is distrusted, after each label that 
 def teach(state: State, entry: Teach, time: float) -> Steps[None]:
     progress, quality = state.progress, state.quality
     positions = np.arange(progress.learned + 1, progress.learned + len(entry.targets) + 1)
-    is_new_class = state.schema.outputs is None and (
+    is_new_class = state.spec.task == "classification" and (
         entry.targets.max() >= len(quality.seen) or not quality.seen[entry.targets].all()
     )
     # The old classes are often at their best just now. An audit costs more with many of them.
     if is_new_class and progress.learned - progress.audited >= HISTORY_ROWS + 2 * len(quality.seen):
         _audit(state, progress.learned)
-    features = entry.inputs().features(state.schema.fields)
-    batch = Batch(features, entry.targets, positions, entry.ids, entry.raw)
+    inputs = entry.inputs()
+    features = inputs.features(state.schema.fields)
+    batch = Batch(features, entry.targets, positions, entry.ids, entry.raw, entry.weights)
     answered = yield from state.learner.learning(batch, in_order=_is_in_order(progress, entry))
+    answered = yield from pinning.judge(state, inputs, entry.targets, answered)
+    pinning.follow(state, int(positions[-1]))
 
     progress.rehearsal_failed = False
-    _score(quality, entry, answered)
+    if not state.schema.has_sets:
+        _score(quality, entry, answered)
 
     position = int(positions[-1])
     last_position, last_time = quality.history[-1, :2] if len(quality.history) else (0, 0)
@@ -60,6 +70,23 @@ def teach(state: State, entry: Teach, time: float) -> Steps[None]:
         quality.mark_history(position, time)
     if position - progress.audited >= AUDIT_ROWS:
         _audit(state, position)
+
+
+def correct(state: State, entry: Corrections) -> Steps[None]:
+    """A row whose exemplar has been erased or evicted since it was sent is left out."""
+    table, stored = state.learner.table, list(entry.inputs)
+    for row, id in enumerate(entry.ids):
+        if stored[row] is None and id and (slot := find(state, id)) is not None:
+            stored[row] = rows_from(table.held(np.array([slot])))[0].x
+    rows, kept = np.flatnonzero(list(map(bool, stored))), [x for x in stored if x]
+    if not kept or not table.capacity:
+        return
+    are_records, ids = state.schema.takes_records, [entry.ids[row] for row in rows]
+    features = Inputs.from_stored(kept, are_records).features(state.schema.fields)
+    positions, raw = state.progress.learned + 1 + rows, kept if are_records else None
+    batch = Batch(features, entry.targets[rows], positions, ids if any(ids) else None, raw)
+    yield from correcting.correct(state.learner, batch)
+    state.progress.count(TALLIED[Correct.kind()], len(rows))
 
 
 def rehearse(state: State) -> Steps[None]:
@@ -93,16 +120,35 @@ def mend(state: State, command: Command) -> Steps[Outcome]:
             mending.retire(learner, number)
             state.quality.move_class(number, None)
         case Reconfigure(spec):
-            state.spec = read_spec(spec)
+            before, state.spec = state.spec.serving, read_spec(spec)
+            if state.spec.serving != before and not isinstance(command, PinSnapshot):
+                pinning.start(state)
             mending.reconfigure(learner, state.spec.settings())
         case Rebuild():
             if not size:
                 return {"applied": False}
             yield from mending.rebuild(learner)
-            state.progress.erased_since_rebuild = False
+            pinning.replace_champion(state)
+            state.progress.erased_since_rebuild &= state.spec.pinned_snapshot is not None
+        case Undo(first, last):
+            return (yield from _undo(state, first, last))
     if name := TALLIED.get(command.kind()):
         state.progress.count(name)
     return {"applied": True, "held": learner.size, "dropped": size - learner.size}
+
+
+def _undo(state: State, first: int, last: int) -> Steps[Outcome]:
+    progress, before = state.progress, state.progress.rows
+    undone = yield from undoing.undo(state.learner, first, last)
+    if undone.rebuilt and not state.learner.size:
+        state.learner = Learner(state.spec.settings())
+    progress.undone = before.without(first, last).undone
+    pinning.replace_champion(state)
+    _audit(state, progress.learned)
+    return undone._asdict() | {
+        "undone": progress.rows.undone_beyond(before),
+        "undo": progress.entry,
+    }
 
 
 def restore(now: State, then: State, position: int) -> Outcome:
@@ -115,6 +161,8 @@ def restore(now: State, then: State, position: int) -> Outcome:
     then.progress.undone, then.progress.set_aside = after["rows"].undone, now.progress.set_aside
     then.spec = now.spec
     mending.reconfigure(then.learner, now.spec.settings())
+    then.serving = now.serving
+    pinning.replace_champion(then)
     if len(now.quality.history):
         then.quality.history = now.quality.history
     return {

@@ -12,10 +12,11 @@ from everlearn.learning.batch import Array
 from everlearn.service import limits
 from everlearn.service.model.entries import Address, Entry, Teach, read_entry
 from everlearn.service.model.patches import Patch, Patcher, patched
-from everlearn.service.model.state import View
+from everlearn.service.model.view import View
 from everlearn.store.records import ExemplarRow, JournalRow, Saved
 
-REQUESTED, AUTOMATIC, BEFORE_RESTORE = "requested", "automatic", "before-restore"
+REQUESTED, AUTOMATIC = "requested", "automatic"
+BEFORE_RESTORE, BEFORE_UNDO = "before-restore", "before-undo"
 PATCHED_BYTES = limits.MIB  # a smaller array is quicker to send whole than to compare
 
 

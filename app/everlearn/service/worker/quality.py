@@ -5,13 +5,11 @@ from typing import Any
 import numpy as np
 
 from everlearn.learning.batch import Array
-from everlearn.learning.evidence.quality import RECENT_ROWS, UPLOADED
 from everlearn.learning.evidence.report import audit, contents
 from everlearn.learning.evidence.scores import ClassTotals, NumberTotals
 from everlearn.service.model.state import State
 
 TESTED_ROWS = 4000
-YOUNG_ROWS = 4 * RECENT_ROWS  # a model changes too fast until then for past answers to describe it
 
 
 def report(state: State) -> dict[str, Any]:
@@ -30,6 +28,7 @@ def report(state: State) -> dict[str, Any]:
             "held_out": inside["held_out"],
         },
         "units": inside["units"],
+        "serving": state.serving.figures(),
     }
     if state.spec.task == "regression":
         if isinstance(totals, NumberTotals):
@@ -40,7 +39,10 @@ def report(state: State) -> dict[str, Any]:
     names, (tested, recalls, rows) = state.schema.labels, audit(state.learner, TESTED_ROWS)
     if state.learner.recent.is_useful:  # the newest rows would vouch for their own answers
         tested = audit(state.learner, TESTED_ROWS, served=False)[0]
-    sources = _threshold_sources(state, rows.sum())
+    sources = {
+        period: "held_out" if state.trusts_held_out(recent=period == "recent") else "arrivals"
+        for period in ("recent", "all_time")
+    }
     tables = {
         period: tested if sources[period] == "held_out" else arrivals
         for period, arrivals in (("recent", recent), ("all_time", totals))
@@ -53,17 +55,6 @@ def report(state: State) -> dict[str, Any]:
             {"y": names[truth], "predicted": names[said], "count": count}
             for truth, said, count in totals.confusions()
         ],
-    }
-
-
-def _threshold_sources(state: State, held_out: int) -> dict[str, str]:
-    """Held-out rows judge the weights being served, but only new rows show a stream's drift."""
-    keys = state.quality.keys
-    is_enough = held_out > len(keys) / 2
-    is_stream = state.progress.learned >= YOUNG_ROWS and (keys != UPLOADED).sum() > RECENT_ROWS / 2
-    return {
-        "recent": "held_out" if is_enough and not is_stream else "arrivals",
-        "all_time": "held_out" if is_enough else "arrivals",
     }
 
 

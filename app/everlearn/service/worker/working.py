@@ -14,6 +14,7 @@ from everlearn.service.model import parts
 from everlearn.service.model.entries import (
     RESTORES,
     Command,
+    Corrections,
     Erase,
     Merge,
     Rebuild,
@@ -21,12 +22,14 @@ from everlearn.service.model.entries import (
     Retire,
     TakeSnapshot,
     Teach,
+    Undo,
 )
 from everlearn.service.model.patches import Patcher
 from everlearn.service.model.rows import described
 from everlearn.service.model.spec import Spec
-from everlearn.service.model.state import Failure, Progress, State, Stored
-from everlearn.service.worker import applying
+from everlearn.service.model.state import Progress, State, Stored
+from everlearn.service.model.view import Failure
+from everlearn.service.worker import applying, pinning
 from everlearn.service.worker.messages import (
     REQUESTED,
     EntryFailed,
@@ -71,7 +74,7 @@ class WorkingCopy:
         self, units: list[Unit], failures: Mapping[int, str], snapshot: Whole | None, publish: bool
     ) -> Steps[Report]:
         """Apply as many units as can be begun in one turn. Those that have `failures` are set
-        aside, and a restore comes with its `snapshot`."""
+        aside, and a restore or a pin comes with its `snapshot`."""
         started, extras = time.monotonic(), None
         for unit in units:
             earlier: Extras | None = extras
@@ -108,15 +111,19 @@ class WorkingCopy:
     def _try(self, unit: Unit, snapshot: Whole | None) -> Steps[Extras | None]:
         try:
             entry = unit.read()
-            if snapshot:
+            if snapshot and unit.kind in RESTORES:
                 return (yield from self._restore(unit, snapshot))
             self.state.use(unit.schema)
+            if snapshot:
+                pinning.pin(self.state, (yield from _opened(snapshot)))
             if isinstance(entry, Erase):
                 return Extras(erasures={unit.entry: applying.erase(self.state, entry)})
             if isinstance(entry, Command):
                 return (yield from self._mend(entry))
             if isinstance(entry, Teach):
                 yield from applying.teach(self.state, entry, unit.created_at)
+            elif isinstance(entry, Corrections):
+                yield from applying.correct(self.state, entry)
             elif isinstance(entry, Rehearse):
                 yield from applying.rehearse(self.state)
             return None
@@ -127,15 +134,14 @@ class WorkingCopy:
 
     def _mend(self, command: Command) -> Steps[Extras]:
         extras = Extras(outcome=(yield from applying.mend(self.state, command)))
-        extras.whole_weights = isinstance(command, Rebuild)
+        extras.whole_weights = isinstance(command, Rebuild | Undo)
+        extras.whole_memory = isinstance(command, Undo) and not self.state.learner.size
         if isinstance(command, TakeSnapshot):
             extras.snapshot = NewSnapshot(REQUESTED, command.note)
         return extras
 
     def _restore(self, unit: Unit, snapshot: Whole) -> Steps[Extras]:
-        stored = format_1.upgraded(parts.joined(snapshot.saved), snapshot.rows())
-        then = yield from _loaded(stored, snapshot.memory)
-        then.progress.erased_since_rebuild = snapshot.predates_erasure
+        then = yield from _opened(snapshot)
         then.use(unit.schema)
         outcome = applying.restore(self.state, then, unit.stored)
         outcome["undo"] = None if self._is_blank else self.state.progress.entry
@@ -158,6 +164,13 @@ class WorkingCopy:
                     state.schema, entry.inputs(), entry.targets, entry.ids, positions
                 )
         return extras
+
+
+def _opened(snapshot: Whole) -> Steps[State]:
+    stored = format_1.upgraded(parts.joined(snapshot.saved), snapshot.rows())
+    state = yield from _loaded(stored, snapshot.memory)
+    state.progress.erased_since_rebuild = snapshot.predates_erasure
+    return state
 
 
 def _loaded(stored: Stored, memory: list[bytes]) -> Steps[State]:

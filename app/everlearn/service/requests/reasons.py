@@ -1,0 +1,71 @@
+"""Why an answer is what it is: the served model is asked again, without each likely cause."""
+
+import asyncio
+
+import numpy as np
+from msgspec import UNSET
+
+from everlearn.learning.batch import Array
+from everlearn.learning.reasons import Cause, likely_causes
+from everlearn.service.live import LiveModel
+from everlearn.service.model.answers import Reason
+from everlearn.service.model.lesson import Inputs
+from everlearn.service.model.schema import DECIMALS
+from everlearn.service.model.view import View
+from everlearn.service.requests.teaching import embedded
+from everlearn.service.service import Service
+
+SPARE = 2  # causes that are measured beyond those wanted, since their ranking is a guess
+VARIANTS_AT_ONCE = 1024
+
+
+async def of(
+    service: Service, model: LiveModel, view: View, inputs: Inputs, count: int
+) -> list[list[Reason]]:
+    found, at_once = [], max(1, VARIANTS_AT_ONCE // (count + SPARE))
+    for some in (inputs[start : start + at_once] for start in range(0, len(inputs), at_once)):
+        causes, variants = await asyncio.to_thread(_variants, view, some, count + SPARE)
+        if model.spec.text.encoder:
+            variants = await embedded(service, model, view.schema, variants)
+        found += await asyncio.to_thread(_measured, view, some, causes, variants, count)
+    return found
+
+
+def _variants(view: View, inputs: Inputs, count: int) -> tuple[list[list[Cause]], Inputs]:
+    """Each row's likely causes, and the row without each of them."""
+    predictor, fields = view.served.predictor, view.served.schema.fields
+    causes = likely_causes(predictor, inputs.features(fields), fields, inputs.records, count)
+    if inputs.vectors is None:
+        pairs = zip(inputs.records, causes, strict=True)
+        return causes, Inputs(
+            None, [each.taken_from(record) for record, its in pairs for each in its]
+        )
+    vectors = inputs.vectors.astype(np.float32).repeat(len(causes[0]), axis=0)
+    vectors[np.arange(len(vectors)), [int(each.field) for its in causes for each in its]] = np.nan
+    return causes, Inputs(vectors)
+
+
+def _measured(
+    view: View, inputs: Inputs, causes: list[list[Cause]], variants: Inputs, count: int
+) -> list[list[Reason]]:
+    rows = np.arange(len(causes)).repeat(list(map(len, causes)))
+    whole, without = view.forecast(inputs).values[rows], view.forecast(variants).values
+    effects: Array = whole - without.astype(float)
+    if view.schema.outputs is None:
+        each, chosen = np.arange(len(rows)), whole.argmax(axis=1)
+        effects = effects[each, chosen].round(DECIMALS)
+        sizes = effects
+    else:
+        sizes = np.abs(effects / (np.abs(whole) + 1e-30) if effects.shape[1] > 1 else effects).sum(
+            1
+        )
+        effects = effects if view.schema.y_is_list else effects[:, 0]
+    flat = [cause for its in causes for cause in its]
+    found: list[list[Reason]] = [[] for _ in causes]
+    for number in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes > 0)].tolist():
+        if len(reasons := found[rows[number]]) < count:
+            field, word = flat[number]
+            name = field if isinstance(field, str) else f"x[{field}]"
+            effect = effects[number].tolist()
+            reasons.append(Reason(field=name, word=UNSET if word is None else word, effect=effect))
+    return found

@@ -1,0 +1,103 @@
+"""The rows that were predicted and have no label, with those that would teach the most first."""
+
+import asyncio
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+from sqlalchemy import Connection
+
+from everlearn.learning.batch import Array, Batch
+from everlearn.learning.memory.corrections import FURTHEST
+from everlearn.learning.memory.index import input_keys
+from everlearn.learning.memory.places import Landmarks, Places
+from everlearn.learning.predictor import BLOCK
+from everlearn.service import limits
+from everlearn.service.live import LiveModel
+from everlearn.service.model.answers import Answer, Probability
+from everlearn.service.model.lesson import Inputs
+from everlearn.service.model.view import View
+from everlearn.service.worker import looks
+from everlearn.store import pending
+from everlearn.store.pending import PendingRow
+
+TOP = 5
+SPARE = 3  # rows are ranked for each one that is wanted, since near-copies go to the back
+
+
+class Unlabelled(Struct):
+    id: str
+    x: Any
+    y: Any
+    confidence: float | None
+    probabilities: list[Probability]
+    interval: list[Any] | None
+
+
+class Review(Struct):
+    rows: list[Unlabelled]
+    waiting: int
+    """How many unlabelled rows were ranked."""
+
+
+async def review(model: LiveModel, limit: int) -> Review:
+    view = await model.current()
+    rows = await model.database.read_at_length(_newest, model.id, view.schema.form)
+    if not rows or view.predictor is None:
+        return Review([], 0)
+    doubts, keys = await asyncio.to_thread(_doubts, view, rows)
+    is_taught = await model.inspect(looks.taught, [row.id for row in rows], keys)
+    order = np.argsort(-doubts, kind="stable")
+    order = order[~is_taught[order]]
+    best = [rows[number] for number in order[: SPARE * limit]]
+    return Review(await asyncio.to_thread(_described, view, best, limit), len(order))
+
+
+def _newest(connection: Connection, model_id: int, form: str) -> list[PendingRow]:
+    rows, size = [], 0
+    for row in pending.unlabelled(connection, model_id, form, limits.REVIEWED_ROWS):
+        rows.append(row)
+        if (size := size + len(row.x)) > limits.REVIEWED_BYTES:
+            break
+    return rows
+
+
+def _inputs(view: View, rows: list[PendingRow]) -> Inputs:
+    """Without the values of any field that has since been taught with another type."""
+    inputs = Inputs.from_stored([row.x for row in rows], view.schema.takes_records)
+    inputs.records = list(map(view.schema.fields.readable, inputs.records))
+    return inputs
+
+
+def _doubts(view: View, rows: list[PendingRow]) -> tuple[Array, Array]:
+    """By the weights that are learning, with each row's key. A corrected input has no doubt."""
+    predictor, doubts, keys = view.predictor, [], []
+    assert predictor is not None
+    for some in (rows[start : start + BLOCK] for start in range(0, len(rows), BLOCK)):
+        features = _inputs(view, some).features(view.schema.fields)
+        through = predictor.run(features)
+        doubts.append(predictor.head.doubts(predictor.answer(through), through).astype(float))
+        if predictor.corrections:
+            doubts[-1] *= 1 - predictor.corrections.say(features, predictor.inputs)[0]
+        raw, none = [row.x for row in some] if view.schema.takes_records else None, np.zeros(0)
+        keys.append(input_keys(Batch(features, none, none, None, raw)))
+    return np.concatenate(doubts), np.concatenate(keys)
+
+
+def _described(view: View, rows: list[PendingRow], limit: int) -> list[Unlabelled]:
+    if not rows:
+        return []
+    assert view.predictor is not None
+    places = Places.of(_inputs(view, rows).features(view.schema.fields), view.predictor.inputs)
+    squares = Landmarks(places).squared_distances(places)
+    # In few dimensions every row is near another, so a copy must be nearer than most are.
+    near = min(FURTHEST / 2, float(np.quantile(squares, 0.1)) / 20)
+    is_copy = np.tril(squares <= near, -1).any(axis=1)
+    rows = [rows[number] for number in np.argsort(is_copy, kind="stable")[:limit]]
+    inputs = _inputs(view, rows)
+    answers = Answer(view, view.forecast(inputs), TOP).as_json().predictions
+    sent = Inputs.from_stored([row.x for row in rows], view.schema.takes_records).values()
+    return [
+        Unlabelled(row.id, x, a.y, a.confidence or None, a.probabilities or [], a.interval or None)
+        for row, x, a in zip(rows, sent, answers, strict=True)
+    ]
