@@ -295,6 +295,14 @@ def test_a_workbook_comes_back_with_its_values_and_no_formula(server, run):
     assert rows_of(run("predict", model.name, "out.xlsx").out)[0]["note"] == "bell\a,"
 
 
+def test_a_carriage_return_cannot_start_a_row_with_a_formula(server, run):
+    model = server.model(**SMALL)
+    model.teach([{"note": "hi"}], ["a"])
+    run("predict", model.name, saved('{"note": "hi\\r=1+1"}'), "-o", "out.csv")
+    with Path("out.csv").open(newline="") as file:
+        assert [row[0] for row in csv.reader(file)][1:] == ["hi\n=1+1"]
+
+
 def test_parquet_means_what_the_client_sends(server, run):
     frame = pl.DataFrame(
         {

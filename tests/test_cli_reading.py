@@ -148,6 +148,9 @@ def test_parquet_keeps_its_types(tmp_path):
         (["$56.7M", "$537K", "-", "$900"], [56_700_000, 537_000, None, 900]),
         (["1.2M", "537k", "12"], [1_200_000, 537_000, 12]),
         (["1,5 bn €", "(2 €)"], [1_500_000_000, -2]),
+        (["$1.2 Million", "$3 Billion"], [1_200_000, 3_000_000_000]),
+        (["1,5 Mio. €"], [1_500_000]),
+        (["$ -  ", "$   1,200.00 ", "$ (5.00)"], [0, 1200, -5]),
         (["USD 5", "6.50 USD"], [5, 6.5]),
         (["36.66%", "-2 %", "0"], [36.66, -2, 0]),
         (["20240319", "", "20241101"], ["2024-03-19", None, "2024-11-01"]),
@@ -159,6 +162,8 @@ def test_parquet_keeps_its_types(tmp_path):
         (["19/Mar/2024:10:00:00 +0100"], ["2024-03-19T10:00:00"]),
         (["March 1st, 2024 at 3pm", "2024年3月2日"], ["2024-03-01T15:00:00", "2024-03-02"]),
         (["2024-03-19 10:00:00 UTC", "2024-03-19 10:00"], ["2024-03-19T10:00:00"] * 2),
+        (["19.03.2024, 10:15 Uhr", "2024-03-19 10:15 Europe/Berlin"], ["2024-03-19T10:15:00"] * 2),
+        (["19th of March 2024 - 12:05 AM"], ["2024-03-19T00:05:00"]),
         (["3:16 PM", "9:05"], ["15:16:00", "09:05:00"]),
         (["March 2024", "Mar-24", "3 may do"], ["March 2024", "Mar-24", "3 may do"]),
         (["x" * 2_000_000], ["x" * 100_000]),
@@ -176,7 +181,9 @@ def test_options_settle_what_cells_cannot(column):
     assert column(["01/02/2024"], dates="month-first") == ["2024-01-02"]
     assert column(["1", "2", "3+"], text=["V"]) == ["1", "2", "3+"]
     assert column(["5 kg", "007"], number=["v"]) == [5, 7]
+    assert column(["5 m", "7"], number=["v"]) == [5, 7]
     assert column(["1", "-999"], missing=["-999"]) == [1, None]
+    assert column(["-99.90", "-99,9", "-100"], missing=["-99.9"]) == [None, None, -100]
     assert column(["90210", "10001"], name="Zip_Code") == ["90210", "10001"]
 
 
@@ -211,6 +218,10 @@ def test_a_model_taught_lists_takes_the_numbers_in_order(read):
     assert read('{"x": [1.5, 2], "y": "a"}', model(width=2)) == [([1.5, 2], "a")]
 
 
+PERCENT = model(v="number", reading={"field:v": {"unit": "%"}})
+DATED = model(v="string", reading={"field:v": {"holds": "dates"}})
+
+
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
@@ -227,6 +238,13 @@ def test_a_model_taught_lists_takes_the_numbers_in_order(read):
         ('v\ty\tw\n"why\ta\tx\nhi\tb\n12"\ta\tx\n', {}, "Line 2: a quote .* line 4"),
         ("v,y\n5%,a\n", {"status": model(v="number")}, "a number with a unit. Pass --number v"),
         ("v,y\n5%,a\n0.07,a\n", {}, "Line 3: .*percentages"),
+        ("v,y\n0.1,a\n0.5,a\n1.2,a\n", {"status": PERCENT}, "percentages"),
+        ("v,y\n19 mars 2024,a\n", {"status": DATED}, "Line 2: .*model takes a date"),
+        ("v,y\n€1.250,a\n€950,a\n", {}, "1.25 or 1250"),
+        ("v,y\n" + "".join(f"{n},a\ntbd,a\ntbd,a\n" for n in range(25)), {}, "--missing tbd"),
+        ('v, y\n"why, a\nhi, b\n12", a\n', {}, "Line 2: a quote .* closes on line 4"),
+        ("v,y\n東京,a\n".encode() + b"it\x92s,a\n", {}, "not all utf-8 text: .*it\ufffds"),
+        ("v,y\né,a\n".encode() + "thé à côté,a\n".encode("cp1252"), {}, "not all utf-8 text"),
         ("v,y\n300K,a\n", {}, "a number with a unit"),
         ("v,y\n" + "".join(f"a,{n}h 5m\n" for n in range(1, 40)), {}, "look like amounts"),
         ("v,y\n1,a\n", {"sheet": "one"}, "--sheet is for workbooks"),
@@ -258,7 +276,7 @@ def test_a_model_taught_lists_takes_the_numbers_in_order(read):
         ("a,b,y\n1,2,a\n", {"status": model(width=3)}, "takes 3 numbers"),
         ("v,y\né,a\n".encode("cp1252"), {"encoding": "utf-8"}, "not all utf-8 text"),
         (b"PK\x03\x04", {}, "workbook"),
-        (gzip.compress(CLEAN.encode())[:-12], {}, "damaged"),
+        (gzip.compress(CLEAN.encode())[:-12], {}, "not usable gzip"),
         ('{"v": 1, "y": "a"}\n{"v": 2,}\n', {}, "Line 2: each line must be one JSON object"),
         ('{"v": "12", "y": "a"}', {}, "stored as text. Pass --number v or --text v"),
         ('[{"v": 1, "y": "a"}, 2]', {}, "Row 2: each row must be one JSON object"),
@@ -282,7 +300,8 @@ def test_fractions_stored_as_text_are_numbers(read):
     ("text", "encoding"),
     [
         ("£5 £7 x", "cp1252"),
-        ("Łódź i Gdańsk", "cp1250"),
+        ("naïve at 20°C in Åre", "cp1252"),
+        ("Proszę o zwrot pieniędzy", "cp1250"),
         ("Москва", "cp1251"),
         ("東京の天気", "cp932"),
     ],
@@ -290,6 +309,11 @@ def test_fractions_stored_as_text_are_numbers(read):
 def test_the_encoding_is_found_however_late_it_shows(read, text, encoding):
     content = "v,y\n" + f"{'a' * 40_000},a\n" * 3 + f"{text},b\n"
     assert read(content.encode(encoding))[-1] == ({"v": text}, "b")
+
+
+def test_a_few_letters_are_read_in_the_code_page_that_the_model_was_taught(read):
+    known = model(v="string", reading={"encoding": "cp1250"})
+    assert read("v,y\nPlzeň,a\n".encode("cp1250"), known) == [({"v": "Plzeň"}, "a")]
 
 
 def test_a_stray_quote_between_tabs_is_text(read):

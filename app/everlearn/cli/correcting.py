@@ -10,8 +10,9 @@ from typing import Any
 
 from everlearn.cli.reading import targets
 from everlearn.cli.reading.choices import Choices
+from everlearn.cli.reading.columns import Column
 from everlearn.cli.reading.known import Known
-from everlearn.cli.reading.plan import Plan, answer_column
+from everlearn.cli.reading.plan import Plan
 from everlearn.cli.reading.table import BadInput, Row, Table, listed, match, shown
 from everlearn.cli.terminal import tell
 from everlearn.client.answers import Exemplar, Prediction, Status
@@ -28,7 +29,7 @@ class Typed(Table):
     """One row from the command line."""
 
     cells: Sequence[str] = field(default_factory=list)
-    is_typed: bool = True
+    unit: str = "argument"
 
     def rows(self) -> Iterator[Row]:
         yield 1, self.cells
@@ -151,12 +152,9 @@ def _advice(name: str, y: Any, after: Prediction, is_held: bool) -> str:
 
 
 def _answer(text: str, status: Status, known: Known, choices: Choices) -> Any:
-    column = answer_column(Typed(["--to"]), replace(choices, text=(), number=()), known, 0, 1)
+    column = Column(Typed(["--to"]), replace(choices, text=(), number=()), known, 0, 1)
     column.survey.add([1], [text := text.strip()])
-    if status.task == "regression":
-        (y,) = targets.amounts(column)([text])
-    else:
-        (y,) = targets.labels(column, status.classes)([text])
+    (y,) = targets.reader(column, status.task)([text])
     if y is None:
         raise BadInput("--to needs a value.")
     return y

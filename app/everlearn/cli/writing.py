@@ -22,6 +22,7 @@ SIGNED_NUMBER = re.compile(
 )
 # For a whole column at once, with a NUL on each side of each cell.
 MAY_BE_FORMULA = re.compile(rf"\0(?=[\s=+@-])(?!{SIGNED_NUMBER.pattern}\0)")
+LONE_RETURN = re.compile(r"\r(?!\n)")
 NOT_XML = re.compile("[\0-\b\v\f\x0e-\x1f\ufffe\uffff]")
 SHEET_ROWS, SHEET_COLUMNS, CELL_CHARACTERS = 2**20, 2**14, 2**15 - 1  # Excel's limits
 
@@ -85,6 +86,8 @@ def as_workbook(output: Path, rows: int, columns: int) -> Iterator[Write]:
 def _as_text(cells: Sequence[str]) -> Sequence[str]:
     """An apostrophe keeps a spreadsheet from running a cell as a formula."""
     joined = "\0".join(["", *cells, ""])
+    if "\r" in joined:  # the csv module leaves it unquoted, so what follows would start a row
+        cells = [LONE_RETURN.sub("\n", cell) for cell in cells]
     if joined.count("\0") == len(cells) + 1 and not MAY_BE_FORMULA.search(joined):
         return cells
     return [f"'{cell}" if _is_formula(cell) else cell for cell in cells]

@@ -5,8 +5,8 @@ import shlex
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from decimal import Decimal
+from statistics import median
 from typing import Any
 
 import msgspec
@@ -21,10 +21,13 @@ from everlearn.records import LONGEST_TEXT
 
 Reader = Callable[[Sequence[str]], list[Any]]
 
+MOST_VALUES = 1001  # one more than the classes that a model may have
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 # Whether some postcodes have a leading zero or a letter is an accident of the file.
 POSTCODE = re.compile(r"\b(zip|post ?code|postal|zipcode|plz)\b")
-DATED = re.compile(r"\b(date|datetime|timestamp)\b|ed (at|on)$|^(created|updated|opened)$")
+DATED = re.compile(
+    r"\b(date|datetime|timestamp)\b|ed (at|on)$|^(created|updated|opened|day|datum)$"
+)
 SERIAL_DATE = re.compile(r"[2-6]\d{4}([.,]\d+)?")
 NO_FRACTION = re.compile(r"\.0+(?=,)")
 AMOUNTS = NUMBERS | {Shape.CODE}
@@ -32,22 +35,21 @@ MARKS = {"point": Shape.POINT, "comma": Shape.COMMA}
 ORDERS = {"day-first": Shape.DAY_FIRST, "month-first": Shape.MONTH_FIRST}
 
 
-@dataclass
 class Column:
-    table: Table
-    choices: Choices
-    known: Known
-    place: int
-    key: str
-    """Under which the model keeps its habit."""
-    survey: Survey
-    is_known: bool
-    """Whether the model has fixed its kind."""
-    evidence: set[Shape] = field(default_factory=set)
-    """The shapes of the whole file's numbers and dates."""
-
-    def __post_init__(self) -> None:
-        self.name, self.habit = self.table.names[self.place], self.known.get(self.key, Habit)
+    def __init__(
+        self, table: Table, choices: Choices, known: Known, place: int, role: str | int
+    ) -> None:
+        """`role` is the field that it is sent as, or which answer it is, counting from 1."""
+        self.table, self.choices, self.known = table, choices, known
+        self.place, self.name, self.field = place, table.names[place], str(role)
+        is_answer = isinstance(role, int)
+        self.key = f"answer:{role}" if is_answer else f"field:{role}"
+        self.habit = known.get(self.key, Habit)
+        self.survey = Survey(MOST_VALUES) if is_answer else Survey()
+        self.is_known = (
+            known.has_answers if is_answer else bool(role in known.fields or known.width)
+        )
+        self.evidence: set[Shape] = set()  # the shapes of the whole file's numbers and dates
         given = {"string": self.choices.text, "number": self.choices.number}
         kinds = {self.table.column(name): kind for kind in given for name in given[kind]}
         self.chosen, self.is_numeric = kinds.get(self.place), False
@@ -64,7 +66,9 @@ class Column:
         if types == {str}:  # digits in quotes are codes, as often as not
             is_plain = shapes <= WHOLES and not units and not survey.currencies
             return "number" if shapes <= NUMBERS and is_amount and not is_plain else "string"
-        if survey.share(AMOUNTS) >= 0.5:
+        # A word such as "unknown" may fill most rows, but it is only one of the different values.
+        words = (text for text in survey.values if spellings.shape_of(text) not in NUMBERS)
+        if survey.share(AMOUNTS) >= 0.5 or (len(survey.values) > 20 and len(list(words)) <= 2):
             is_code = Shape.CODE in shapes and not shapes & (NUMBERS - WHOLES) and types != {int}
             is_named = len(units) > 1 and not is_amount  # 1st, 2nd, 12A
             return "string" if is_code or is_named else "number"
@@ -123,6 +127,7 @@ class Column:
             habit.currency = habit.currency or currency
         if units and _are_scales(units) and not habit.unit:
             is_varied = len({unit.lower() for unit in survey.units}) > 1
+            is_varied &= not (len(units) == 1 and units.keys() <= {"m", "t"})  # metres and tonnes
             is_clear = survey.currencies or (len(units) > 1 and {"k", "K"} & units.keys())
             habit.scaled |= is_varied if self.chosen else bool(is_clear)
             if habit.scaled:
@@ -134,7 +139,7 @@ class Column:
             habit.unit = habit.unit or unit
         texts = (text.replace(",", ".") for text in survey.values if not spellings.measure(text)[1])
         sizes = (abs(spellings.number(text, ".") or 0) for text in texts)
-        if habit.unit == "%" and not self.chosen and 0 < max(sizes, default=0) < 1:
+        if habit.unit == "%" and not self.chosen and median([*filter(None, sizes)] or [1]) < 1:
             advice = f"Write it with %, or pass {self.option('number')} if it is no fraction."
             raise self.fault(survey.units[""], f"but the column holds percentages. {advice}")
 
@@ -149,9 +154,12 @@ class Column:
             self._only(AMOUNTS - {Shape.COMMA}, "a number")
             return "."
         # 1.234 has a decimal point, unless there is a sign that points may part thousands.
-        is_continental = separator == ";" or "comma" in kept.values() or self.table.is_typed
+        is_continental = (
+            separator == ";" or "comma" in kept.values() or Shape.COMMA in self.evidence
+        )
         doubtful = [Shape.COMMA_OR_THOUSANDS]
-        if is_continental or Shape.COMMA in self.evidence:
+        # One row that a person has just typed says too little to assume what 450.000 is.
+        if is_continental or "€" in self.survey.currencies or self.table.unit == "argument":
             doubtful.append(Shape.POINT_OR_THOUSANDS)
         is_torn = separator != ";" and self.survey.first(doubtful[1:])
         elsewhere = self.evidence - {Shape.COMMA} if is_torn else self.evidence
@@ -185,8 +193,13 @@ class Column:
         habit: Any = self.habit
         # A model that was taught by other means goes on getting what it knows.
         is_inherited = self.is_known and not habit.holds
-        if is_inherited and self.known.has_no_dates(self.key.removeprefix("field:")):
+        if is_inherited and self.known.has_no_dates(self.field):
             return each(as_text)
+        is_unreadable = self.survey.share([Shape.WHOLE_OR_DATE, *DATES]) < 0.5
+        if is_unreadable and (
+            cell := self.survey.first([Shape.TEXT, *NUMBERS - {Shape.WHOLE_OR_DATE}])
+        ):
+            raise self._misfit(cell, "a date")
         order = self._way("dates", ORDERS, self.evidence, habit.order)
         if not order and (cell := self.survey.first([Shape.DAY_OR_MONTH_FIRST])):
             readings = " or ".join(str(dates.iso(cell.text, first)) for first in (True, False))
@@ -196,7 +209,7 @@ class Column:
 
         def read(text: str) -> str | None:
             if is_inherited and dates.ISO.match(text):
-                return text
+                return str(text)
             found = len(text) <= spellings.LONGEST and dates.iso(text, order == "day-first")
             return found or (None if text in self.survey.gaps else as_text(text))
 
@@ -209,9 +222,7 @@ class Column:
 
     def _day_number(self) -> Cell | None:
         is_dated = self.habit.holds == "dates" or DATED.search(folded(self.name))
-        cell = (
-            self.survey.first(NUMBERS) if is_dated and self.survey.share(NUMBERS) >= 0.5 else None
-        )
+        cell = is_dated and self.survey.share(NUMBERS) >= 0.5 and self.survey.first(NUMBERS)
         return cell if cell and SERIAL_DATE.fullmatch(cell.text) else None
 
     def _way(

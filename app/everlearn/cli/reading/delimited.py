@@ -8,11 +8,10 @@ from itertools import dropwhile, islice
 
 from everlearn.cli.reading.grid import Grid
 from everlearn.cli.reading.spellings import NUMBERS, shape_of
-from everlearn.cli.reading.table import Row, folded, shown
+from everlearn.cli.reading.table import Row, named, shown
 
-SEPARATORS = [",", ";", "\t", "|"]
+SEPARATORS = ["\t", ";", ",", "|"]  # where two fit, commas are decimal ones or in lists
 NO_SEPARATOR = "\x1f"  # for one column, in which a comma is only text
-LONGEST_LINE = 2**28  # a whole JSON array may be one
 LONGEST_CELL = 2**24
 HEAD_LINES = 50
 ENOUGH_ROWS = 10  # to tell that the last column is never empty
@@ -27,7 +26,10 @@ class Delimited(Grid):
     ) -> None:
         csv.field_size_limit(LONGEST_CELL)
         self._lines, self._quotes = lines, quotes
-        separator = _separator(list(islice(lines(), HEAD_LINES)), expected)
+        separator = _separator(head := list(islice(lines(), HEAD_LINES)), expected)
+        # A comma before a space or a line's end is prose, unless the file has no other commas.
+        has_prose = separator != "\t" and re.search(rf"[{separator}]\S", "".join(head))
+        self._parting = f"[{separator}]" + (r"(?! |\r?$)" if has_prose else "")
         self._is_by_line = separator == "\t" and quotes is None and _is_even(lines())
         super().__init__(expected, "line", separator)
         if self.width == 1:
@@ -88,11 +90,9 @@ class Delimited(Grid):
 
     def _check_swallowed(self, first: int, last: int, cells: Sequence[str]) -> None:
         """A quoted cell may span lines, but hardly lines that would each be a whole row."""
-        # A comma before a space or a line's end is prose.
-        parting = r"\t" if self.separator == "\t" else rf"(?m)[{self.separator}](?! |\r?$)"
         text = self.separator.join(cells)
         needed = sum(map(bool, text.splitlines())) * (self.width - 1)
-        if len(re.findall(parting, text)) > max(0.8 * needed, self.width - 1):
+        if len(re.findall(self._parting, text, re.M)) > max(0.8 * needed, self.width - 1):
             raise self.fault(
                 first,
                 f"a quote opens here and closes on line {last}, but these lines look like "
@@ -101,23 +101,15 @@ class Delimited(Grid):
 
 
 def _separator(head: list[str], expected: Collection[str]) -> str:
-    """The one that parts a line into the expected names. Sniffers go wrong on cells that hold
-    lists, so one is asked only when there is no such line."""
-    wanted = set(map(folded, expected))
+    """The one that parts the header. Sniffers go wrong on titles, short rows and lists in cells."""
 
-    def merit(separator: str) -> tuple[int, int]:
-        rows = (line.replace('"', "").split(separator) for line in head)
-        return max((len(wanted.intersection(map(folded, row))), len(row)) for row in rows)
+    def merit(separator: str) -> tuple[int, bool, bool]:
+        rows = [line.replace('"', "").split(separator) for line in head] or [[]]
+        header = max(rows, key=lambda row: named(row, expected))
+        is_usual = 2 * sum(len(row) > 1 for row in rows) > len(rows)
+        return (names := named(header, expected)), names > 0 and len(header) > 1, is_usual
 
-    if merit(best := max(SEPARATORS, key=merit))[0]:
-        return best
-    sniffer = csv.Sniffer()
-    sniffer.preferred = SEPARATORS[::-1]  # where both fit, the commas are decimal ones
-    below_titles = re.sub("[\"']", "", "".join(head[len(head) // 2 :]))
-    try:
-        return sniffer.sniff(below_titles, "".join(SEPARATORS)).delimiter
-    except csv.Error:
-        return ","
+    return max(SEPARATORS, key=merit)
 
 
 def _is_even(lines: Iterator[str]) -> bool:

@@ -5,8 +5,7 @@ import re
 import shutil
 import sys
 import tempfile
-import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import islice
@@ -16,21 +15,23 @@ import chardet
 
 from everlearn.cli.reading import records
 from everlearn.cli.reading.choices import Choices
-from everlearn.cli.reading.delimited import LONGEST_LINE, Delimited
-from everlearn.cli.reading.table import BadInput, Empty, Table, check_expansion
+from everlearn.cli.reading.delimited import Delimited
+from everlearn.cli.reading.known import Known
+from everlearn.cli.reading.table import BadInput, Table, check_expansion, explained, shown
 
 ZIP, OLD_WORKBOOK, GZIP, PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1"
-BLOCK, SAMPLED_LINES = 2**16, 500
+SAMPLED_LINES = 2000
 # What spreadsheets save in. With rarer ones to choose from, a lone euro sign passes for Hebrew.
-USUAL = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
-REGIONAL = ["cp932", "gb18030", "cp949", "big5", *(f"cp{page}" for page in range(1250, 1257))]
-# Only words show a region. With none to go by, the pound signs of a price list pass for Polish.
-WORD = re.compile(rb"[\x80-\xff][A-Za-z\x80-\xff]|[A-Za-z][\x80-\xff]")
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+ENCODINGS += ["cp932", "gb18030", "cp949", "big5", *(f"cp{page}" for page in range(1250, 1257))]
+SURE = 0.04  # below this, chardet takes Swedish towns for Czech, and pound signs for Polish
+OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{4}")  # no word in Latin letters has such a run
+UTF8_LETTER = re.compile(rb"\xc3[\xa0-\xbf]|\xe2\x80")  # é or a curly quote; nonsense otherwise
 
 
 @contextmanager
-def opened(path: Path, expected: Collection[str], choices: Choices) -> Iterator[Table]:
-    """`expected` names columns that the header probably has."""
+def opened(path: Path, choices: Choices, known: Known) -> Iterator[Table]:
+    expected = [*choices.targets, *known.fields]  # names by which to find the header
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         suffix = Path(path.name.lower().removesuffix(".gz")).suffix
@@ -49,47 +50,47 @@ def opened(path: Path, expected: Collection[str], choices: Choices) -> Iterator[
         elif _start(path) == PARQUET or suffix == ".parquet":
             yield records.parquet(path)
         else:
-            yield _text_table(path, suffix, expected, choices)
+            encoding = choices.encoding or _encoding(path, known.get("encoding", str) or "cp1252")
+            lines = partial(_lines, path, encoding)
+            opening = "".join("".join(line[:200] for line in islice(lines(), 9)).split())
+            is_json = suffix in (".json", ".jsonl", ".ndjson") or opening.startswith(('{"', '[{"'))
+            table = records.json(lines) if is_json else Delimited(lines, expected, choices.quotes)
+            if not encoding.lower().startswith("utf"):
+                known.set("encoding", encoding)
+                table.notes["text"] = f"Read as {encoding}. If letters look wrong, pass --encoding."
+            yield table
 
 
-def _text_table(path: Path, suffix: str, expected: Collection[str], choices: Choices) -> Table:
-    encoding = choices.encoding or _encoding(path)
-
-    def lines() -> Iterator[str]:
-        try:
-            with path.open(encoding=encoding, newline="") as file:
-                for line in iter(partial(file.readline, LONGEST_LINE), ""):
-                    if len(line) == LONGEST_LINE:
-                        raise BadInput(f"The file has a line of over {LONGEST_LINE:,} characters.")
-                    yield line.removeprefix("\ufeff")  # on any line, since files get joined
-        except LookupError:
-            raise BadInput(f"{encoding!r} is no encoding. Try cp1252 or utf-16.") from None
-        except UnicodeError:
-            advice = "Save it as UTF-8, or name its encoding with --encoding."
-            raise BadInput(f"The file is not all {encoding} text. {advice}") from None
-
-    filled = filter(None, ("".join(line[:200].split()) for line in lines()))
-    if not (opening := next(filled, "") + next(filled, "") + next(filled, "")):
-        raise Empty
-    if suffix in (".json", ".jsonl", ".ndjson") or opening.startswith(('{"', '[{"')):
-        table: Table = records.json(lines)
-    else:
-        table = Delimited(lines, expected, choices.quotes)
-    if not (choices.encoding or encoding.lower().startswith(("utf", "ascii"))):
-        table.notes["encoding"] = f"Read as {encoding}. If letters look wrong, pass --encoding."
-    return table
-
-
-def _encoding(path: Path) -> str:
-    with path.open("rb") as file:
-        lines = iter(partial(file.readline, BLOCK), b"")
-        if b"\0" not in file.peek()[:16]:  # as it would be in UTF-16
-            lines = (line for line in lines if not line.isascii())  # only these tell anything
-        sample = b"".join(islice(lines, SAMPLED_LINES)) or b" "
-    found = chardet.detect(sample, include_encodings=USUAL + REGIONAL * bool(WORD.search(sample)))
+def _encoding(path: Path, usual: str) -> str:
+    """`usual` is the code page to take where a few letters are all there is to go by."""
+    with path.open("rb") as file:  # lines of plain ASCII tell nothing, and would drown the rest
+        telling = (line for line in file if not line.isascii() or 0 in line)  # NUL: UTF-16
+        sample = b"".join(islice(telling, SAMPLED_LINES))
+    # One stray byte rules UTF-8 out for chardet. It must stop the reading, not garble the rest.
+    text = sample.decode(errors="replace")
+    strays, not_ascii = text.count("\ufffd"), len(text) - len(text.encode("ascii", "ignore"))
+    if 2 * strays <= not_ascii and 0 not in sample:
+        return "utf-8"
+    found = chardet.detect(sample, include_encodings=ENCODINGS, compat_names=False)
     if not found["encoding"]:
         raise BadInput("The file is binary, and no workbook or Parquet. For text, pass --encoding.")
-    return found["encoding"]
+    is_sure = found["confidence"] >= SURE or OTHER_SCRIPT.search(sample)
+    encoding = found["encoding"] if is_sure else usual
+    return "utf-8" if encoding in ("cp1250", "cp1252") and UTF8_LETTER.search(sample) else encoding
+
+
+def _lines(path: Path, encoding: str) -> Iterator[str]:
+    try:
+        with path.open(encoding=encoding, newline="") as file:
+            for line in file:
+                yield line.removeprefix("\ufeff")  # on any line, since files get joined
+    except LookupError:
+        raise BadInput(f"{encoding!r} is no encoding. Try cp1252 or utf-16.") from None
+    except UnicodeError as error:
+        at = getattr(error, "start", 0)
+        near = getattr(error, "object", b"")[max(at - 30, 0) : at + 20].decode(encoding, "replace")
+        advice = "Correct that, or name its encoding with --encoding."
+        raise BadInput(f"The file is not all {encoding} text: {shown(near)}. {advice}") from None
 
 
 def _start(path: Path) -> bytes:
@@ -98,10 +99,7 @@ def _start(path: Path) -> bytes:
 
 
 def _unzipped(path: Path, to: Path) -> Path:
-    try:
-        with gzip.open(path) as source, to.open("wb") as copy:
-            while copy.write(source.read(BLOCK)):
-                check_expansion(path.stat().st_size, copy.tell())
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise BadInput(f"The compressed file is damaged ({error}).") from None
+    with explained("usable gzip"), gzip.open(path) as source, to.open("wb") as copy:
+        while copy.write(source.read(2**16)):
+            check_expansion(path.stat().st_size, copy.tell())
     return to

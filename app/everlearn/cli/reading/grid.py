@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 
 from everlearn.cli.reading.spellings import DATES, NUMBERS, Shape, shape_of
-from everlearn.cli.reading.table import MOST_COLUMNS, Empty, Row, Table, folded, shown
+from everlearn.cli.reading.table import MOST_COLUMNS, Empty, Row, Table, named, shown
 
-HEAD_ROWS = 200
+HEAD_ROWS = 100
 MOST_FOOTNOTES = 30
 NUMBERED = re.compile(r"column\d+")
 TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
@@ -21,12 +21,12 @@ class Grid(Table):
         super().__init__([], unit=unit, separator=separator)
         if not (head := list(islice(filter(_is_filled, self.cells(None)), HEAD_ROWS))):
             raise Empty
-        named = _naming(head, {folded(name) for name in expected})
-        line, self._header = named or _likeliest(head)
+        header = _naming(head, expected)
+        line, self._header = header or _likeliest(head)
         self.names, self.start = [cell.strip() for cell in self._header], line + 1
         self.names[0] = self.names[0].removeprefix("# ")  # as NumPy writes a header
         self._has_comments = any(_is_comment(cells) for n, cells in head if n < line)
-        if not named and (_is_data(self.names) or any(map(NUMBERED.fullmatch, expected))):
+        if not header and (_is_data(self.names) or any(map(NUMBERED.fullmatch, expected))):
             self.names = [f"column{n}" for n in range(1, len(self.names) + 1)]
             self._header, self.start = [], line
             self.notes["header"] = "The file has no header, so its columns are column1 and so on."
@@ -44,11 +44,10 @@ class Grid(Table):
         """Raises if a row with more or fewer cells than the header cannot be trusted."""
 
     def rows(self) -> Iterator[Row]:
-        for name, count in Counter(self.names).items():
-            if name and count > 1:
-                raise self.fault(
-                    self.start - 1, f"two columns are named {shown(name)}. Rename one."
-                )
+        if twice := [name for name, count in Counter(self.names).items() if name and count > 1]:
+            raise self.fault(
+                self.start - 1, f"two columns are named {shown(twice[0])}. Rename one."
+            )
         held: list[Row] = []  # the last row, and what may be footnotes below it
         for row in filter(_is_filled, self.cells(self.start)):
             line, cells = row
@@ -80,12 +79,11 @@ class Grid(Table):
         return is_spaced + is_ragged + is_misfit + self._has_comments >= 2
 
 
-def _naming(head: list[Row], expected: set[str]) -> Row | None:
+def _naming(head: list[Row], expected: Collection[str]) -> Row | None:
     """The first row that holds the most of the expected names."""
 
     def merit(row: Row) -> tuple[int, bool, bool]:
-        names = {folded(cell.removeprefix("# ")) for cell in row[1]} - {""}
-        return len(names & expected), not _is_comment(row[1]), len(names) > 1
+        return named(row[1], expected), not _is_comment(row[1]), any(row[1][1:])
 
     line, cells = best = max(head, key=merit)
     above = dict(head).get(line - 1, ())

@@ -1,5 +1,7 @@
 """What a model says about its columns, and keeps in its spec so that every command agrees."""
 
+import re
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
@@ -16,6 +18,7 @@ from everlearn.client.model import Model
 
 T = TypeVar("T")
 
+NUMBER = re.compile(r"-?(0|[1-9]\d*)([.,]\d+)?")
 SAMPLED = 1000  # exemplars; one page
 KEYS_A_REQUEST = 40  # so that the longest names fit the server's limit on a body
 
@@ -39,6 +42,7 @@ class Known:
         self._model, self.status = model, status
         self.fields = {field.name: field.kind for field in status.fields} if status else {}
         self.width = status.width if status else None
+        self.has_answers = bool(status and (status.classes or status.outputs))
         self._reading: dict[str, Any] = status.spec.get("reading", {}) if status else {}
         self._changes: dict[str, Any] = {}
 
@@ -53,6 +57,14 @@ class Known:
         if (value := msgspec.to_builtins(value) or None) != self._reading.get(key):
             self._changes[key] = value
 
+    def missing(self, given: Iterable[str]) -> frozenset[str]:
+        """The words for no value, given now or before. -999 is -999.0 to other programs."""
+        words = sorted({*self.get("missing", list[str]), *given})
+        self.set("missing", words)
+        numbers = [float(word.replace(",", ".")) for word in words if NUMBER.fullmatch(word)]
+        alike = [f"{n:.{digits}f}" for n in numbers for digits in range(9) if round(n, digits) == n]
+        return frozenset([*words, *alike, *(text.replace(".", ",") for text in alike)])
+
     def save(self, model: Model) -> None:
         changes = iter(self._changes.items())
         while part := dict(islice(changes, KEYS_A_REQUEST)):
@@ -65,8 +77,7 @@ class Known:
 
     @cached_property
     def _remembered(self) -> list[Any]:
-        with suppress(NotAllowed):  # a read-only key sees no exemplars
-            return [
-                row.x for row in islice(self._model.exemplars() if self._model else (), SAMPLED)
-            ]
+        exemplars = self._model.exemplars() if self._model else ()
+        with suppress(NotAllowed):  # a read-only key sees none
+            return [row.x for row in islice(exemplars, SAMPLED)]
         return []

@@ -1,7 +1,7 @@
 """Which columns of a table a model is sent, and as what."""
 
-import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import gc
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import repeat
 from pathlib import Path
@@ -13,13 +13,11 @@ from everlearn.cli.reading.columns import Column, Reader, as_text, each
 from everlearn.cli.reading.grid import NUMBERED
 from everlearn.cli.reading.known import Known
 from everlearn.cli.reading.spellings import DATES, NUMBERS, Shape
-from everlearn.cli.reading.survey import Survey
-from everlearn.cli.reading.table import BadInput, Chunk, Table, folded, listed, match, shown
+from everlearn.cli.reading.table import BadInput, Table, folded, listed, match, shown
 from everlearn.cli.terminal import progress
 from everlearn.client.answers import Task
 
 MOST_FIELDS = 1000  # the server's limit; more numbers than this go as one list
-MOST_FAULTS = 50
 KIND_WORDS = {"string": "Text", "number": "Numbers", "boolean": "True or false", "list": "Lists"}
 
 
@@ -39,11 +37,10 @@ def read(
     path: Path, choices: Choices, known: Known, task: Task | None = None, start: int = 1
 ) -> Iterator["Plan"]:
     """Checks a whole file for a model, and gives the plan whose `batches` are its rows."""
-    with files.opened(path, [*choices.targets, *known.fields], choices) as table:
+    gc.set_threshold(50_000)  # at its usual pace the collector walks every cell of every chunk
+    with files.opened(path, choices, known) as table:
         table.first_line = start
-        with progress("Checking") as advance:
-            plan = Plan(table, choices, known, task, advance)
-        yield plan
+        yield Plan(table, choices, known, task)
 
 
 class Plan:
@@ -53,33 +50,21 @@ class Plan:
     """
 
     def __init__(
-        self,
-        table: Table,
-        choices: Choices,
-        known: Known,
-        task: Task | None = None,
-        advance: Callable[[int], None] = lambda rows: None,
+        self, table: Table, choices: Choices, known: Known, task: Task | None = None
     ) -> None:
         self.table, self._choices, self._known, self._width = table, choices, known, known.width
         self._notes, self._faults = list[str](), list[str]()
-        self._missing = missing_words(choices, known)
+        self._missing = known.missing(choices.missing)
         self._id = None if choices.id is None else table.column(choices.id)
         answers = [table.column(name) for name in choices.targets]
-        self._fields = self._input_fields({*answers, self._id, *map(table.column, choices.ignore)})
-        inputs = [
-            Column(table, choices, known, place, f"field:{name}", Survey(), self._has(name))
-            for place, name in self._fields.items()
-        ]
-        outputs = [answer_column(table, choices, known, p, n) for n, p in enumerate(answers, 1)]
-        self._survey(inputs + outputs, advance)
+        fields = self._input_fields({*answers, self._id, *map(table.column, choices.ignore)})
+        inputs = [Column(table, choices, known, place, name) for place, name in fields.items()]
+        outputs = [Column(table, choices, known, place, n) for n, place in enumerate(answers, 1)]
+        self._survey(inputs + outputs)
         self._inputs = self._input_readers(inputs)
-        self._answers: dict[int, Reader] = {}
-        if outputs:
-            self._read_answers(outputs, known.status.task if known.status else task)
+        self._answers = self._answer_readers(outputs, known.status.task if known.status else task)
         if self._faults:
-            more = len(self._faults[MOST_FAULTS:])
-            rest = [f"Another {more:,} columns are in doubt."] * bool(more)
-            raise BadInput("\n".join(self._faults[:MOST_FAULTS] + rest))
+            raise BadInput("\n".join(self._faults))
         self.numeric = {column.place for column in inputs if column.is_numeric}
         for column in inputs + outputs:
             known.set(column.key, column.habit)
@@ -89,15 +74,13 @@ class Plan:
         return [*self.table.notes.values(), *self._notes]
 
     def batches(self) -> Iterator[Batch]:
-        for chunk in self.table.chunks():
-            x, y = (
-                [read(self._cells(chunk, place)) for place, read in readers.items()]
-                for readers in (self._inputs, self._answers)
-            )
+        for lines, cells in self.table.chunks():
+            x = [read(self._tidy(cells[column.place])) for column, read in self._inputs.items()]
+            y = [read(self._tidy(cells[column.place])) for column, read in self._answers.items()]
             if len(y) > 1:
                 y = [[None if set(row) == {None} else list(row) for row in zip(*y, strict=True)]]
-            ids = None if self._id is None else each(as_text)(self._cells(chunk, self._id))
-            yield Batch(chunk.lines, self._records(x), y[0] if y else [], ids, chunk.columns)
+            ids = None if self._id is None else each(as_text)(self._tidy(cells[self._id]))
+            yield Batch(lines, self._records(x), y[0] if y else [], ids, cells)
 
     def _records(self, values: list[list[Any]]) -> list[Any]:
         if self._width and self._width > len(values):  # one column of lists
@@ -105,26 +88,25 @@ class Plan:
         rows = list(zip(*values, strict=True))
         if self._width:
             return rows
-        names, empty = [self._fields[place] for place in self._inputs], (None,) * len(values)
+        names, empty = [column.field for column in self._inputs], (None,) * len(values)
         records = map(dict, map(zip, repeat(names), rows))
         return [None if row == empty else x for row, x in zip(rows, records, strict=True)]
 
-    def _cells(self, chunk: Chunk, place: int) -> list[str]:
-        cells = list(map(str.strip, chunk.columns[place]))
+    def _tidy(self, cells: Sequence[str]) -> Sequence[str]:
+        if (joined := "".join(cells)).split(maxsplit=1) != [joined]:  # it has spaces
+            cells = list(map(str.strip, cells))
         if self._missing and not self._missing.isdisjoint(cells):
             return ["" if cell in self._missing else cell for cell in cells]
         return cells
 
-    def _has(self, field: str) -> bool:
-        return field in self._known.fields or bool(self._known.width)
-
-    def _survey(self, columns: list[Column], advance: Callable[[int], None]) -> None:
+    def _survey(self, columns: list[Column]) -> None:
         self.rows = last_line = 0
-        for chunk in self.table.chunks():
-            for column in columns:
-                column.survey.add(chunk.lines, self._cells(chunk, column.place))
-            self.rows, last_line = self.rows + len(chunk.lines), chunk.lines[-1]
-            advance(len(chunk.lines))
+        with progress("Checking") as advance:
+            for lines, cells in self.table.chunks():
+                for column in columns:
+                    column.survey.add(lines, self._tidy(cells[column.place]))
+                self.rows, last_line = self.rows + len(lines), lines[-1]
+                advance(len(lines))
         self.table.last_line = last_line
         if not self.rows and self._choices.targets:
             raise BadInput("The file has no rows to teach.")
@@ -197,31 +179,30 @@ class Plan:
         except BadInput as fault:
             self._faults.append(str(fault))
 
-    def _input_readers(self, columns: list[Column]) -> dict[int, Reader]:
+    def _input_readers(self, columns: list[Column]) -> dict[Column, Reader]:
         if not (self._width or self._known.fields) and len(columns) > MOST_FIELDS:
             self._width = len(columns)
         if self._width:
             return self._vector_readers(columns, self._width)
         readers, new = {}, dict[str, list[str]]()
         for column in columns:
-            name = self._fields[column.place]
-            if kind := self._known.fields.get(name) or column.kind():
+            if kind := self._known.fields.get(name := column.field) or column.kind():
                 with self._noting_fault():
-                    readers[column.place] = column.reader(kind)
+                    readers[column] = column.reader(kind)
             if not column.is_known:
                 words = KIND_WORDS.get(kind or "", "Empty, so not used")
                 new.setdefault("Dates" if column.habit.holds == "dates" else words, []).append(name)
         if not readers and not self._faults:
-            raise BadInput(f"There are no values in {listed(self._fields.values())} to learn from.")
+            raise BadInput(f"There are no values in {listed(c.name for c in columns)} to use.")
         prefix = "New columns. " if self._known.fields else ""
         self._notes += [f"{prefix}{kind}: {listed(names)}." for kind, names in new.items()]
         return readers
 
-    def _vector_readers(self, columns: list[Column], width: int) -> dict[int, Reader]:
+    def _vector_readers(self, columns: list[Column], width: int) -> dict[Column, Reader]:
         """A model taught lists of numbers has no names to go by, so the file's order counts."""
         lists = [column for column in columns if list(column.survey.list_lengths) == [width]]
         if len(lists) == 1 and width > 1:
-            return {lists[0].place: lists[0].reader("list")}
+            return {lists[0]: lists[0].reader("list")}
         if len(columns) > width:
             columns = [column for column in columns if column.kind() != "string"]
         names, readers = listed(column.name for column in columns), {}
@@ -235,38 +216,18 @@ class Plan:
                 if gaps := column.survey.gaps:
                     problem = f"{shown(column.name)} has no value, and this model needs them all."
                     raise self.table.fault(min(gaps.values()).line, problem)
-                readers[column.place] = column.reader("number")
+                readers[column] = column.reader("number")
         self._notes.append(f"The model takes a list of numbers, so order counts: {names}.")
         return readers
 
-    def _read_answers(self, columns: list[Column], task: Task | None) -> None:
-        if not any(column.survey.examples for column in columns):
+    def _answer_readers(self, columns: list[Column], task: Task | None) -> dict[Column, Reader]:
+        if columns and not any(column.survey.examples for column in columns):
             raise BadInput(f"No row has a value for {listed(self._choices.targets)}.")
         if task == "classification" and columns[1:]:
             raise BadInput("A model that classifies has one --target.")
-        classes = self._known.status.classes if self._known.status else ()
+        readers = {}
         for column in columns:
             with self._noting_fault():
                 self.task: Task = task or targets.implied_task(columns)
-                is_amount = self.task == "regression"
-                read = targets.amounts(column) if is_amount else targets.labels(column, classes)
-                self._answers[column.place] = read
-
-
-def answer_column(table: Table, choices: Choices, known: Known, place: int, number: int) -> Column:
-    is_known = bool(known.status and (known.status.classes or known.status.outputs))
-    survey = Survey(targets.MOST_VALUES)
-    return Column(table, choices, known, place, f"answer:{number}", survey, is_known)
-
-
-def missing_words(choices: Choices, known: Known) -> set[str]:
-    """Those given now or before. -999 stands for -999.0 too, as other programs would save it."""
-    words = sorted({*known.get("missing", list[str]), *choices.missing})
-    known.set("missing", words)
-    return {*words, *_spellings_of_wholes(words)}
-
-
-def _spellings_of_wholes(words: Iterable[str]) -> Iterator[str]:
-    for found in filter(None, (re.fullmatch(r"(-?\d+)([.,]0+)?", word) for word in words)):
-        yield found[1]
-        yield from (f"{found[1]}{mark}{'0' * zeros}" for mark in ".," for zeros in (1, 2, 4, 5, 6))
+                readers[column] = targets.reader(column, self.task)
+        return readers

@@ -19,7 +19,6 @@ from everlearn.cli.reading.table import (
 )
 from everlearn.records import flattened
 
-LONGEST_DOCUMENT = 2**28  # characters; unlike JSON Lines, it is held whole
 # A string, or what Python's own json module writes for a missing number.
 STRING_OR_NAN = re.compile(r'("(?:[^"\\]|\\.)*+")|\bNaN\b')
 
@@ -61,14 +60,9 @@ class Records(Table):
 def json(lines: Callable[[], Iterator[str]]) -> Records:
     """JSON Lines, or one document: an array of rows, alone or as an object's only array of them."""
     filled = (line.strip() for line in lines() if not line.isspace())
-    if (first := next(filled)).startswith("{") and first.endswith("}") and next(filled, None):
+    if (first := next(filled, "")).startswith("{") and first.endswith("}") and next(filled, None):
         return Records(partial(_json_lines, lines), "line")
-    parts, size = [], 0
-    for line in lines():
-        parts.append(line)
-        if (size := size + len(line)) > LONGEST_DOCUMENT:
-            raise BadInput(f"The JSON has over {LONGEST_DOCUMENT:,} characters. Use JSON Lines.")
-    rows = _decoded("".join(parts), "The file is not JSON or JSON Lines")
+    rows = _decoded("".join(lines()) if first else "[]", "The file is not JSON or JSON Lines")
     if not isinstance(rows, list):
         values = rows.values() if isinstance(rows, dict) else ()
         arrays = [v for v in values if isinstance(v, list) and v and isinstance(v[0], dict)]
@@ -87,9 +81,7 @@ def parquet(path: Path) -> Records:
 
         with explained("usable Parquet"):
             for batch in read_parquet(path, batch_size=256):
-                names, columns = batch.schema.names, [each.to_pylist() for each in batch.columns]
-                for row in zip(*columns, strict=True):
-                    yield dict(zip(names, row, strict=True))
+                yield from batch.to_struct_array().to_pylist()
 
     return Records(lambda: enumerate(records(), 1), "row")
 

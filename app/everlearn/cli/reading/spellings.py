@@ -33,29 +33,32 @@ class Shape(IntEnum):
 WHOLES = {Shape.WHOLE, Shape.WHOLE_OR_DATE}
 NUMBERS = WHOLES | {Shape.POINT, Shape.COMMA, Shape.POINT_OR_THOUSANDS, Shape.COMMA_OR_THOUSANDS}
 DATES = {Shape.DATE, Shape.DAY_FIRST, Shape.MONTH_FIRST, Shape.DAY_OR_MONTH_FIRST}
-NO_VALUES = {"na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "\\n", *"-\u2013\u2014"}
+NO_VALUES = {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "\\n", "?", "--"}
+NO_VALUES |= {"-", "\u2013", "\u2014"}
 CURRENCIES = "$€£¥₹₩₽₺₪"
 BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "0", "0.0"), False
 )
 SCALES = {"k": 3, "m": 6, "mn": 6, "b": 9, "bn": 9, "t": 12, "tn": 12}
-SCALES |= {"thousand": 3, "million": 6, "billion": 9, "trillion": 12}
+SCALES |= {"thousand": 3, "million": 6, "billion": 9, "trillion": 12, "mio.": 6, "mrd.": 9}
 
 _TO_ASCII = {full: full - 0xFEE0 for full in range(0xFF01, 0xFF5F)} | str.maketrans(
     "\u2212\u2013\u00a0\u202f\u2009\u2019", "--   '"
 )
 _CODE = re.compile(r"0\d+|\d{16,}|\+\d{8,}", re.ASCII)
-_CODES = "USD|EUR|GBP|JPY|CNY|INR|CHF|CAD|AUD|SEK|NOK|DKK|kr|zł"
+_CODES = "USD|EUR|GBP|JPY|CNY|INR|CHF|CAD|AUD|SEK|NOK|DKK|PLN|CZK|BRL|MXN|ZAR|kr|zł|Kč"
 _CURRENCY = rf"[A-Z]{{0,2}}\$|[{CURRENCIES}]|{_CODES}"
 _AMOUNT = re.compile(
-    rf"(?P<bracket>\()?(?P<sign>[+-])?(?:(?P<currency>{_CURRENCY}) ?(?P<late_sign>-)?)?"
+    rf"(?P<bracket>\()?(?P<sign>[+-])?(?:(?P<currency>{_CURRENCY}) *(?P<late_sign>-)?)?"
     r"(?P<late_bracket>\()?(?P<digits>[\d.,' ]*\d\.?)(?:[eE](?P<exponent>[+-]?\d{1,3}))?"
-    rf"(?P<last_sign>-)?(?: ?(?P<unit>%|thousand|[mbtr]+illion|[A-Za-z°µ]{{1,3}}))??"
+    r"(?P<last_sign>-)?"
+    r"(?: ?(?P<unit>%|(?i:thousand|[mbtr]+illion|mio\.|mrd\.)|[A-Za-z°µ]{1,3}))??"
     rf"(?: ?(?P<late_currency>{_CURRENCY}))?(?(bracket)\))(?(late_bracket)\))",
     re.ASCII,
 )
 _WITH_POINT = re.compile(r"(\d*|[1-9]\d{0,2}([, ']\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d*)?")
 _WITH_COMMA = re.compile(r"(\d+|[1-9]\d{0,2}([. ']\d{3})+)(,\d+)?")
+_NIL = re.compile(r"[$€£] *-|- *[$€£]")  # zero, in Excel's format for accounts
 _DIGIT = re.compile(r"\d")
 _list = msgspec.json.Decoder(list[float]).decode
 
@@ -65,7 +68,7 @@ def shape_of(text: str) -> Shape:
         return Shape.TEXT if numbers(text) is None else Shape.LIST
     if len(text) > LONGEST:
         return Shape.TEXT
-    if not _DIGIT.search(text):
+    if not (_DIGIT.search(text) or _NIL.fullmatch(text)):
         if (lower := text.lower()) in NO_VALUES:
             return Shape.NO_VALUE
         return Shape.BOOLEAN if lower in ("true", "false") else Shape.TEXT
@@ -75,13 +78,10 @@ def shape_of(text: str) -> Shape:
         return Shape.WHOLE_OR_DATE
     by_point, by_comma = number(text, "."), number(text, ",")
     if by_point is not None and by_comma is not None:
-        if by_point != by_comma:
-            return (
-                Shape.POINT_OR_THOUSANDS
-                if "." in text.translate(_TO_ASCII)
-                else Shape.COMMA_OR_THOUSANDS
-            )
-        return Shape.WHOLE
+        if by_point == by_comma:
+            return Shape.WHOLE
+        has_point = "." in text.translate(_TO_ASCII)
+        return Shape.POINT_OR_THOUSANDS if has_point else Shape.COMMA_OR_THOUSANDS
     if by_point is not None or by_comma is not None:
         return Shape.COMMA if by_point is None else Shape.POINT
     day_first, month_first = dates.iso(text, True), dates.iso(text, False)
@@ -121,4 +121,6 @@ def numbers(text: str) -> list[float] | None:
 
 @lru_cache(1024)
 def _amount(text: str) -> re.Match[str] | None:
+    if _NIL.fullmatch(text):
+        text = text.replace(" ", "").replace("-", "0")
     return _AMOUNT.fullmatch(text.translate(_TO_ASCII))

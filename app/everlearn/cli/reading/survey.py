@@ -1,21 +1,22 @@
-"""One look at every cell of a file, so that no part of it is read differently from another."""
+"""One look at every cell of a column, so that no part of it is read differently from another."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 from everlearn.cli.reading import spellings
 from everlearn.cli.reading.spellings import NUMBERS, Shape
 
-MOST_UNITS = 20
+PROSE = 1000  # so many different texts in one chunk show that a column holds nothing else
 
 _LEADING_ZERO = re.compile(r"0(?<![\d.,]0)")
 _OUTLINE = str.maketrans("023456789\1", "1111111110")
 _LIKE_DATE = re.compile(r"1{8}(\.1|1{4}|1{6})?")
 _HUGE = re.compile(r"[eE]\+?[3-9]\d")
+_CLOCK = re.compile(r"[ T](?:[01]?\d|2[0-3]):[0-5]\d(?::[0-5]\d(?:\.\d+)?)?")
 
 
 class Cell(NamedTuple):
@@ -23,45 +24,43 @@ class Cell(NamedTuple):
     text: str
 
 
-@dataclass
 class Survey:
     """What the cells of one column look like. Each dictionary gives the first cell of its sort."""
 
-    most_values: int = 64
-    counts: Counter[Shape] = field(default_factory=Counter)
-    examples: dict[Shape, Cell] = field(default_factory=dict)
-    values: dict[str, Cell] = field(default_factory=dict)
-    currencies: dict[str, Cell] = field(default_factory=dict)
-    units: dict[str, Cell] = field(default_factory=dict)
-    """A bare number has the unit ""."""
-    list_lengths: dict[int, Cell] = field(default_factory=dict)
-    gaps: dict[str, Cell] = field(default_factory=dict)
-    """The ways in which it has no value, if it holds numbers."""
+    def __init__(self, most_values: int = 32) -> None:
+        self._most_values, self._is_prose = most_values, False
+        self.counts = Counter[Shape]()
+        self.examples: dict[Shape, Cell] = {}
+        self.values: dict[str, Cell] = {}
+        self.currencies: dict[str, Cell] = {}
+        self.units: dict[str, Cell] = {}  # a bare number has the unit ""
+        self.list_lengths: dict[int, Cell] = {}
+        self.gaps: dict[str, Cell] = {}  # the ways in which it has no value, if it holds numbers
 
     def add(self, lines: Sequence[int], cells: Sequence[str]) -> None:
-        for line, text in zip(lines, cells, strict=True):
-            if len(self.values) == self.most_values:
-                break
-            if text and text not in self.values:
-                self.values[text] = Cell(line, text)
-        outlines = _outlines(cells)
-        row = 0
+        if room := self._most_values - len(self.values):
+            new = (text for text in dict.fromkeys(cells) if text and text not in self.values)
+            self.values |= {t: Cell(lines[cells.index(t)], t) for t in islice(new, room)}
+        if self._is_prose:
+            return
+        outlines, row, texts = _outlines(cells), 0, 0
         for outline, count in Counter(outlines).items():  # in the order of their first cells
             row = outlines.index(outline, row)
-            cell, shape = Cell(lines[row], cells[row]), _shape(outline)
-            if not outline or shape is Shape.NO_VALUE:
+            cell = Cell(lines[row], cells[row])
+            shape, currency, unit = _look(outline)
+            texts += shape is Shape.TEXT
+            if shape is Shape.NO_VALUE:
                 self.gaps.setdefault(outline, cell)
-            if not outline:
-                continue
-            self.counts[shape] += count
-            self.examples.setdefault(shape, cell)
-            if shape is Shape.LIST:
+            elif shape is Shape.LIST:
                 self.list_lengths.setdefault(len(spellings.numbers(outline) or ()), cell)
-            elif shape in NUMBERS and len(self.units) + len(self.currencies) < MOST_UNITS:
-                currency, unit = spellings.measure(outline)
+            elif shape in NUMBERS:
                 self.units.setdefault(unit, cell)
                 if currency:
                     self.currencies.setdefault(currency, cell)
+            if outline:
+                self.counts[shape] += count
+                self.examples.setdefault(shape, cell)
+        self._is_prose = texts > PROSE
 
     def share(self, shapes: Iterable[Shape]) -> float:
         """Of the cells that have a value."""
@@ -73,31 +72,32 @@ class Survey:
 
 
 def _outlines(cells: Sequence[str]) -> Sequence[str]:
-    """The cells, with each number's digits made alike: 52.70 and 13.95 both become 11.11.
+    """The cells with numbers and clocks made alike: 52.70 and 13.95 both become 11.11.
 
-    A column of numbers has few outlines, so a wide file needs no look at each cell in Python.
+    A column has few outlines, so most cells need no look in Python.
     """
     joined = "\0".join(cells)
-    is_odd = len(joined) > spellings.LONGEST * len(cells) or "\1" in joined
-    if is_odd or (("e" in joined or "E" in joined) and _HUGE.search(joined)):
+    if len(joined) > spellings.LONGEST * len(cells) or "\1" in joined:
         return cells
-    outlines = _LEADING_ZERO.sub("\1", joined).translate(_OUTLINE).split("\0")
-    if len(outlines) != len(cells):
+    if ":" in joined:
+        outlines = _CLOCK.sub(" 11:11", joined).split("\0")
+        return outlines if len(outlines) == len(cells) else cells
+    marked = _LEADING_ZERO.sub("\1", joined.replace("\x000", "\0\1"))  # replace is only quicker
+    outlines = marked.translate(_OUTLINE).split("\0")
+    is_huge = ("e" in joined or "E" in joined) and _HUGE.search(joined)
+    if is_huge or len(outlines) != len(cells):
         return cells
-    others = {outline for outline in set(outlines) if not _stands_for_all(outline)}
-    if not others:
+    kept = {o for o in set(outlines) if _look(o)[0] not in NUMBERS or _LIKE_DATE.fullmatch(o)}
+    if kept <= {""}:
         return outlines
-    return [cell if o in others else o for cell, o in zip(cells, outlines, strict=True)]
+    return [cell if o in kept else o for cell, o in zip(cells, outlines, strict=True)]
+
+
+def _look(text: str) -> tuple[Shape, str, str]:
+    is_short = len(text) <= spellings.LONGEST  # long ones would fill the cache with megabytes
+    return _short_look(text) if is_short else (spellings.shape_of(text), "", "")
 
 
 @lru_cache(4096)
-def _stands_for_all(outline: str) -> bool:
-    could_be_date = _LIKE_DATE.fullmatch(outline)
-    return not outline or (spellings.shape_of(outline) in NUMBERS and not could_be_date)
-
-
-def _shape(text: str) -> Shape:
-    return _short_shape(text) if len(text) <= spellings.LONGEST else spellings.shape_of(text)
-
-
-_short_shape = lru_cache(4096)(spellings.shape_of)
+def _short_look(text: str) -> tuple[Shape, str, str]:
+    return spellings.shape_of(text), *spellings.measure(text)

@@ -5,13 +5,13 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import zip_longest
-from typing import Any, NamedTuple
+from itertools import islice, zip_longest
+from typing import Any
 
 from everlearn.client.rows import encode, plain
 
 CHUNK_ROWS = 4000
-CHUNK_CELLS = 200_000
+CHUNK_CELLS = 100_000
 CHUNK_CHARACTERS = 4_000_000
 MOST_COLUMNS = 20_000
 MOST_EXPANSION, FREE_BYTES = 200, 2**26  # real tables shrink 3 to 30 times
@@ -29,11 +29,6 @@ class Empty(BadInput):
         super().__init__("The file is empty.")
 
 
-class Chunk(NamedTuple):
-    lines: Sequence[int]
-    columns: list[Sequence[str]]
-
-
 @dataclass
 class Table:
     names: list[str]
@@ -41,8 +36,6 @@ class Table:
     """Those of each column's values, in a file that has types."""
     unit: str = "line"
     separator: str | None = None
-    is_typed: bool = False
-    """Whether a person has just typed it. One row says too little to assume what 450.000 is."""
     notes: dict[str, str] = field(default_factory=dict)
     """What was left out or assumed, by topic, so that a second reading adds nothing."""
     first_line: int = 0
@@ -52,25 +45,13 @@ class Table:
     def rows(self) -> Iterator[Row]:
         raise NotImplementedError
 
-    def chunks(self) -> Iterator[Chunk]:
-        most = max(min(CHUNK_ROWS, CHUNK_CELLS // len(self.names)), 1)
-        lines, rows, characters = [], [], 0
-        for line, cells in self.rows():
-            if line > self.last_line:
-                break
-            if line >= self.first_line:
-                lines.append(line)
-                rows.append(cells)
-                characters += len("".join(cells))
-                if len(rows) == most or characters > CHUNK_CHARACTERS:
-                    yield self._chunk(lines, rows)
-                    lines, rows, characters = [], [], 0
-        if rows:
-            yield self._chunk(lines, rows)
-
-    def _chunk(self, lines: list[int], rows: list[Sequence[str]]) -> Chunk:
-        columns: list[Sequence[str]] = list(zip_longest(*rows, fillvalue=""))
-        return Chunk(lines, columns + [("",) * len(rows)] * (len(self.names) - len(columns)))
+    def chunks(self) -> Iterator[tuple[Sequence[int], list[Sequence[str]]]]:
+        """The lines of some rows, and their cells as columns."""
+        rows = (row for row in self.rows() if self.first_line <= row[0] <= self.last_line)
+        while chunk := list(_enough(rows, len(self.names))):
+            lines, cells = zip(*chunk, strict=True)
+            columns: list[Sequence[str]] = list(zip_longest(*cells, fillvalue=""))
+            yield lines, columns + [("",) * len(lines)] * (len(self.names) - len(columns))
 
     def column(self, name: str) -> int:
         if (found := match(name, self.names)) is None:
@@ -79,6 +60,14 @@ class Table:
 
     def fault(self, line: int, problem: str) -> BadInput:
         return BadInput(f"{self.unit.capitalize()} {line}: {problem}")
+
+
+def _enough(rows: Iterator[Row], width: int) -> Iterator[Row]:
+    characters = 0
+    for row in islice(rows, min(CHUNK_ROWS, CHUNK_CELLS // width + 1)):
+        yield row
+        if (characters := characters + len("".join(row[1]))) > CHUNK_CHARACTERS:
+            return
 
 
 @contextmanager
@@ -94,32 +83,31 @@ def explained(kind: str, advice: str = "") -> Iterator[None]:
 
 def check_expansion(packed: int, unpacked: int) -> None:
     if unpacked > max(FREE_BYTES, MOST_EXPANSION * packed):
-        raise BadInput(
-            f"The file unpacks to over {MOST_EXPANSION} times its size. If it really is a table, "
-            "give it as plain CSV."
-        )
+        advice = "If it really is a table, give it as plain CSV."
+        raise BadInput(f"The file unpacks to over {MOST_EXPANSION} times its size. {advice}")
 
 
 def spelled(value: Any) -> str:
     """A value of a file that has types, as the client would send it."""
-    if isinstance(value, float):
+    if isinstance(value := value if isinstance(value, float) else plain(value), float):
         return "" if math.isnan(value) else repr(value).removesuffix(".0")
-    if isinstance(value := plain(value), float):
-        return spelled(value)
     return value if isinstance(value, str) else "" if value is None else encode(value).decode()
 
 
 def folded(name: str) -> str:
     """The same for names that differ only in letter case or in what parts their words."""
     even = unicodedata.normalize("NFKC", name).casefold()
-    return " ".join(even.replace("_", " ").replace("-", " ").split())
+    return " ".join(even.replace("_", " ").replace("-", " ").replace("# ", " ").split())
 
 
 def match(name: str, names: Sequence[str]) -> str | None:
-    if name in names:
-        return name
-    wanted = folded(name)
-    return next((other for other in names if folded(other) == wanted), None)
+    return name if name in names else next((n for n in names if folded(n) == folded(name)), None)
+
+
+def named(cells: Iterable[str], expected: Iterable[str]) -> int:
+    """How many of the expected names are among the cells. Folding them as one text is quicker."""
+    found, wanted = (folded("\0".join(each)).split("\0") for each in (cells, expected))
+    return len({*map(str.strip, wanted)}.intersection(map(str.strip, found)) - {""})
 
 
 def shown(value: object) -> str:

@@ -5,13 +5,11 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
-from everlearn.cli.reading.columns import Column, Reader, as_text, each
-from everlearn.cli.reading.spellings import WHOLES, Shape
+from everlearn.cli.reading.columns import MOST_VALUES, Column, Reader, as_text, each
 from everlearn.cli.reading.survey import Cell
 from everlearn.cli.reading.table import BadInput, listed, shown
 from everlearn.client.answers import Label, Task
 
-MOST_VALUES = 1001  # one more than the classes that a model may have
 FEW_CLASSES = 20
 LONGEST_LABEL = 256
 LABEL_KINDS = {str: "string", int: "number", bool: "boolean"}
@@ -42,20 +40,15 @@ def implied_task(columns: Sequence[Column]) -> Task:
     return "classification"
 
 
-def amounts(column: Column) -> Reader:
-    return column.reader("list" if column.kind() == "list" else "number")
-
-
-def labels(column: Column, classes: Sequence[Label]) -> Reader:
-    survey = column.survey
+def reader(column: Column, task: Task) -> Reader:
+    if task == "regression":
+        return column.reader("list" if column.kind() == "list" else "number")
+    survey, classes = column.survey, column.known.status.classes if column.known.status else []
     kind = LABEL_KINDS[type(classes[0])] if classes else _label_kind(column)
     read = each(as_text) if kind == "string" else column.reader(kind)
-    cells = list(survey.values.values())
-    if kind == "number" and survey.examples.keys() <= WHOLES | {Shape.CODE}:
-        read = _exactly(read)
     found = dict.fromkeys(classes, "the model has the class")
     by_key = {_key(label): label for label in classes}
-    for cell, label in zip(cells, read(list(survey.values)), strict=True):
+    for cell, label in zip(survey.values.values(), read(list(survey.values)), strict=True):
         _check(column, cell, label)
         if label in found:
             continue
@@ -86,14 +79,6 @@ def _check(column: Column, cell: Cell, label: Any) -> None:
         raise column.fault(cell, "but this model's classes are whole numbers.")
     if isinstance(label, str) and len(label) > LONGEST_LABEL:
         raise column.fault(cell, f"over {LONGEST_LABEL} characters. Check --target.")
-
-
-def _exactly(read: Reader) -> Reader:
-    """Long whole numbers, which a float would round."""
-    return lambda cells: [
-        int(cell) if isinstance(value, float) and cell.isdecimal() else value
-        for cell, value in zip(cells, read(cells), strict=True)
-    ]
 
 
 def _key(label: Label) -> object:

@@ -25,6 +25,7 @@ from everlearn.cli.reading.table import (
     explained,
     listed,
     match,
+    named,
     spelled,
 )
 
@@ -77,7 +78,7 @@ def sheet(file: IO[bytes], expected: Collection[str], chosen: str | None) -> She
             tables[name] = Sheet(sheets[name], expected)
     if not tables:
         raise Empty
-    fits = {n: sum(bool(match(e, t.names)) for e in expected) for n, t in tables.items()}
+    fits = {name: named(table.names, expected) for name, table in tables.items()}
     best = [name for name, fit in fits.items() if fit == max(fits.values())]
     if len(best) != 1:
         raise BadInput(f"Choose one of the sheets {listed(best)} with --sheet.")
