@@ -269,7 +269,8 @@ def test_the_keys_of_checkpoints_never_change():
         "last_labelled disordered_until tallies"
     )
     assert keys(view.Summary) == (
-        "learned size retired discarded_steps erased_since_rebuild set_aside quality undone tallies pinned_at"
+        "learned size retired discarded_steps erased_since_rebuild set_aside quality undone "
+        "tallies pinned_at"
     )
     assert keys(Tally) == "total undone"
     schema = Schema(None, Fields().extended([{"a": 1}]), ("b",), (2,), ((1, 2),), 3, 4, True, True)

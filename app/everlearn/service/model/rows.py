@@ -26,8 +26,8 @@ class Exemplar(Struct):
     """Retired as no longer true: not replayed, and first in line for eviction."""
     held_out: bool
     """One of the networks is never trained on it, and so can be judged by it."""
-    corrected: bool
-    """A person's correction, which overrules the networks and is never evicted for a new row."""
+    corrected: bool | UnsetType = UNSET
+    """True for a person's correction, which overrules the networks and is kept before all else."""
     weight: float | UnsetType = UNSET
     """Unless it is 1."""
     similarity: float | UnsetType = UNSET
@@ -132,7 +132,7 @@ def exemplars_from(rows: Sequence[ExemplarRow], schema: Schema, unit: float) -> 
             count=int(mark["count"]),
             dormant=bool(mark["dormant"]),
             held_out=bool(mark["fold"] != NO_FOLD),
-            corrected=bool(mark["corrected"]),
+            corrected=bool(mark["corrected"]) or UNSET,
             weight=UNSET if weight == 1 else weight,
         )
         for row, mark, weight in zip(plain, marks, weights, strict=True)
