@@ -230,7 +230,7 @@ def test_journal_tags_and_keys_never_change():
         for child in parent.__subclasses__():
             yield from [child, *kinds(child)]
 
-    taught = "targets vectors raw ids served withdrawn weights"
+    taught = "targets vectors raw ids served withdrawn weights sender"
     stored = [kind for kind in kinds(entries.Entry) if kind is not entries.Command]
     assert {kind.kind(): keys(kind) for kind in stored} == {
         "Teach": taught,
@@ -243,7 +243,7 @@ def test_journal_tags_and_keys_never_change():
         "Merge": "source into",
         "Retire": "number",
         "Reconfigure": "spec",
-        "Corrections": "targets inputs ids",
+        "Corrections": "targets inputs ids sender",
         "PinSnapshot": "spec snapshot",
         "Undo": "first last",
         "Rebuild": "",

@@ -8,12 +8,14 @@ __all__ = [
     "Conflict",
     "EverlearnError",
     "Invalid",
+    "LoadedModel",
     "Model",
     "NotAllowed",
     "NotFound",
     "NotTaught",
     "Unavailable",
     "Unfinished",
+    "load",
 ]
 
 if TYPE_CHECKING:
@@ -29,11 +31,17 @@ if TYPE_CHECKING:
     )
     from everlearn.client.model import Model
     from everlearn.client.server import Client
+    from everlearn.loaded import LoadedModel, load
 else:
 
     def __getattr__(name):
-        """Loads the client on first use, so that the server never pays for httpx."""
+        """Loads each on first use, so that only those who need httpx or NumPy pay for it."""
         if name not in __all__:
             raise AttributeError(f"module 'everlearn' has no attribute {name!r}")
-        home = {"Client": "server", "Model": "model"}.get(name, "errors")
-        return getattr(import_module(f"everlearn.client.{home}"), name)
+        homes = {
+            "Client": "client.server",
+            "Model": "client.model",
+            "LoadedModel": "loaded",
+            "load": "loaded",
+        }
+        return getattr(import_module(f"everlearn.{homes.get(name, 'client.errors')}"), name)

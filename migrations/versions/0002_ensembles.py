@@ -41,6 +41,7 @@ snapshots = table("snapshots", "model_id", "entry", "size")
 
 def upgrade() -> None:
     connection = op.get_bind()
+    add_keys()
     add_parts()
     add_columns()
     count_snapshots(connection)
@@ -61,6 +62,21 @@ def upgrade() -> None:
             convert_pending(connection, id)
     if connection.scalar(sa.select(sa.func.count()).select_from(models)):
         ask_for_scrub(connection)  # of the keys as they were
+
+
+def add_keys() -> None:
+    op.create_table(
+        "keys",
+        sa.Column("id", sa.Text, nullable=False),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("digest", sa.LargeBinary, nullable=False),
+        sa.Column("models", sa.Text, nullable=False),
+        sa.Column("role", sa.Text, nullable=False),
+        sa.Column("created_at", sa.Double, nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_keys"),
+        sa.UniqueConstraint("name", name="uq_keys_name"),
+        sa.UniqueConstraint("digest", name="uq_keys_digest"),
+    )
 
 
 def add_parts() -> None:

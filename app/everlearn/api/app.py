@@ -15,7 +15,17 @@ from threadpoolctl import threadpool_limits
 from everlearn.api import problems
 from everlearn.api.guard import Guard, Keys, is_loopback
 from everlearn.api.metrics import Metrics, Timing
-from everlearn.api.routes import dashboard, docs, mending, models, rows, server
+from everlearn.api.routes import (
+    dashboard,
+    docs,
+    inference,
+    label_studio,
+    mending,
+    models,
+    rows,
+    server,
+)
+from everlearn.api.routes import keys as key_routes
 from everlearn.api.routing import SCHEMAS
 from everlearn.api.shortcut import Shortcut
 from everlearn.api.uploads import Uploads
@@ -23,6 +33,7 @@ from everlearn.options import Options, cores
 from everlearn.service.encoder import DEFAULT_ALLOWED, Encoders
 from everlearn.service.running import running
 from everlearn.service.service import Service
+from everlearn.store import keys as scoped_keys
 from everlearn.store import server as server_values
 from everlearn.store.database import Database
 from everlearn.store.opening import open_database
@@ -42,6 +53,7 @@ def create_app(options: Options, database: Database | None = None) -> FastAPI:
         sys.setswitchinterval(THREAD_SWITCH_SECONDS)
         opened = database or open_database(options)
         keys.full, keys.read = _api_key(options, opened), options.read_key
+        keys.database = opened
         allowed = DEFAULT_ALLOWED if options.encoders is None else options.encoders
         app.state.service = service = Service(opened, Encoders(allowed), options.workers or cores())
         with closing(opened):
@@ -60,8 +72,18 @@ def create_app(options: Options, database: Database | None = None) -> FastAPI:
         lifespan=lifespan,
         telemetry={"tracing": False, "metrics": False, "logs": False},  # paths hold users' ids
     )
-    app.state.metrics = metrics
-    for module in (server, rows, models, mending, dashboard, docs):
+    app.state.metrics, app.state.keys = metrics, keys
+    for module in (
+        server,
+        rows,
+        models,
+        mending,
+        key_routes,
+        inference,
+        label_studio,
+        dashboard,
+        docs,
+    ):
         app.router.routes.extend(module.router.routes)  # matched faster than included routers
     problems.install(app)
     app.add_middleware(Shortcut, routes=rows.router.routes)
@@ -73,8 +95,11 @@ def create_app(options: Options, database: Database | None = None) -> FastAPI:
 
 
 def _api_key(options: Options, database: Database) -> str | None:
-    if options.api_key or (is_loopback(options.host) and not options.read_key):
+    if options.api_key:
         return options.api_key
+    # A limited key means nothing on a server that lets in those who send none.
+    if is_loopback(options.host) and not (options.read_key or database.read(scoped_keys.every)):
+        return None
     log.info("Requests need a key. To read it, run `everlearn key` with this server's options.")
     made = secrets.token_urlsafe(32)
     return database.write(server_values.set_default, server_values.API_KEY, made)

@@ -1,7 +1,6 @@
 """Reading rows from JSON, NDJSON and npz bodies, with errors that name the row."""
 
 import asyncio
-from array import array
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -14,17 +13,17 @@ from fastapi import Request
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
 
-from everlearn.api import footprint, npz
+from everlearn.api import footprint, inputs, npz
+from everlearn.api.inputs import X
 from everlearn.api.uploads import INLINE_BYTES, Body, body_in
 from everlearn.learning.batch import Array
-from everlearn.records import LONGEST_TEXT, flattened, shortened
+from everlearn.records import LONGEST_TEXT, shortened
 from everlearn.service import limits
 from everlearn.service.errors import Invalid, Malformed, TooLarge, UnsupportedType
 from everlearn.service.model.lesson import Inputs
 from everlearn.service.model.schema import LARGEST_NUMBER, shown
 
 T = TypeVar("T")
-X = list[float] | str | dict[str, Any]
 Y = bool | int | float | str | list[bool | int | float | str | None]
 Id = str | int | None
 
@@ -57,7 +56,7 @@ class _Row(Struct, forbid_unknown_fields=True, gc=False):
     def __post_init__(self) -> None:
         # Running Python for each row also lets other threads in during a long body.
         if (row := next(_rows_read.get())) == limits.ROWS:
-            raise _too_many_rows()
+            raise too_many_rows()
         if len(self.x) + len(self.y) + len(self.id) + len(self.weight) > limits.ROW_BYTES:
             raise TooLarge(f"it is over the limit of {limits.ROW_BYTES // limits.MIB} MiB.", row)
 
@@ -112,14 +111,19 @@ async def read_ids(request: Request) -> list[str]:
     return await off_loop_if(len(body.data) > INLINE_BYTES, _ids_from_json, body)
 
 
-def _ids_from_json(body: Body) -> list[str]:
-    _reserve(body, footprint.of_json(body.data, are_stored=True))
+def decoded(body: Body, text: bytes, kind: type[T], shape: str) -> T:
+    """Some JSON in a body, within the memory for bodies. `shape` says what it must be."""
+    reserve(body, footprint.of_json(text, are_stored=True))
     try:
-        ids = msgspec.json.decode(body.data, type=Erasures).ids
+        return msgspec.json.decode(text, type=kind)
     except msgspec.ValidationError as error:
-        raise Invalid(f'{str(error)[:200]}. The body must be {{"ids": [...]}}.') from None
+        raise Invalid(f"{str(error)[:200]}. The body must be {shape}.") from None
     except (ValueError, RecursionError) as error:
         raise Malformed(f"The body is not valid JSON ({str(error)[:200]}).") from None
+
+
+def _ids_from_json(body: Body) -> list[str]:
+    ids = decoded(body, body.data, Erasures, '{"ids": [...]}').ids
     if not ids:
         raise Invalid("ids is empty.")
     if len(ids) > limits.ERASURE_IDS:
@@ -127,7 +131,7 @@ def _ids_from_json(body: Body) -> list[str]:
     return cast(list[str], _ids(ids, required=True))
 
 
-def _reserve(body: Body, size: int, made: int = 0) -> None:
+def reserve(body: Body, size: int, made: int = 0) -> None:
     if (total := len(body.data) + made + size) > limits.BUDGET_BYTES:
         raise TooLarge(
             f"Once parsed, these rows would take about {total // limits.MIB:,} MiB, and the limit "
@@ -152,7 +156,7 @@ def _from_json(body: Body, by_line: bool, needs: tuple[str, ...], may: tuple[str
     _rows_read.set(counter := count())
     text = body.data.removeprefix(b"\xef\xbb\xbf")
     try:
-        decoded = _LINES.decode_lines(text) if by_line else _ROWS.decode(text)
+        parsed = _LINES.decode_lines(text) if by_line else _ROWS.decode(text)
     except msgspec.ValidationError as error:
         reason = str(error).partition(" - at ")[0][:200]
         parts = " and ".join(needs)
@@ -161,11 +165,11 @@ def _from_json(body: Body, by_line: bool, needs: tuple[str, ...], may: tuple[str
         raise Malformed(
             f"the body is not valid JSON ({str(error)[:200]}).", next(counter)
         ) from None
-    rows = decoded if isinstance(decoded, list) else [decoded]
+    rows = parsed if isinstance(parsed, list) else [parsed]
     if not rows:
         raise Invalid("The body has no rows.")
     size = _json_footprint(text, rows, needs) if len(text) > INLINE_BYTES else 0
-    _reserve(body, size)
+    reserve(body, size)
     read = Rows(Inputs(), [], None)
     for name in _Row.__struct_fields__:
         sent = [getattr(row, name) for row in rows]
@@ -178,7 +182,7 @@ def _from_json(body: Body, by_line: bool, needs: tuple[str, ...], may: tuple[str
             read.with_x = [row for row, x in enumerate(sent) if x or name in needs]
             sent = [sent[row] for row in read.with_x]
             try:
-                read.inputs = _inputs(_values(name, sent, required=True), len(sent))
+                read.inputs = inputs.gathered(_values(name, sent, required=True), len(sent))
                 read.inputs.records = list(_as_read(read.inputs.records, sent, body, size))
             except Invalid as error:
                 raise error.among(read.with_x) from None
@@ -205,48 +209,25 @@ def _values(name: str, parts: list[Raw], required: bool) -> Iterator[Any]:
             raise Invalid(f"{name} must be {EXPECTED[name]} ({reason}).", row) from None
 
 
-def _inputs(values: Iterator[Any], rows: int) -> Inputs:
-    first = next(values)
-    mixed = "x must be a list in every row or in none."
-    if not isinstance(first, list):
-        records = [first, *values]
-        for row, x in enumerate(records):
-            if isinstance(x, list):
-                raise Invalid(mixed, row)
-        return Inputs(None, [{"text": x} if isinstance(x, str) else x for x in records])
-    _check_width(len(first))
-    numbers = array("f", first)
-    for row, x in enumerate(values, 1):
-        if not isinstance(x, list):
-            raise Invalid(mixed, row)
-        if len(x) != len(first):
-            raise Invalid(f"x has {len(x)} numbers, but the first row has {len(first)}.", row)
-        numbers.fromlist(x)
-    return Inputs(_finite(np.frombuffer(numbers, np.float32).reshape(rows, -1)))
-
-
 def _as_read(
     records: Sequence[dict[str, Any]], sent: list[Raw], body: Body, size: int
 ) -> Iterator[dict[str, Any]]:
     """Records with no nested objects, and no more text than a model reads."""
     unreserved = 0
     for row, record in enumerate(records):
-        try:
-            flat = flattened(record)
-        except ValueError as error:
-            raise Invalid(f"{error}.", row) from None
+        flat = inputs.flat(record, row)
         if flat is not record:
             # Each nested name repeats its parents', so records can far outgrow their JSON.
             unreserved += footprint.of_names(flat)
             if unreserved > limits.MIB:
                 size, unreserved = size + unreserved, 0
-                _reserve(body, size)
+                reserve(body, size)
         yield shortened(flat) if len(sent[row]) > LONGEST_TEXT else flat
 
 
 def _from_npz(body: Body, needs: tuple[str, ...], may: tuple[str, ...]) -> Rows:
     # Inflating holds an array twice for a moment.
-    arrays = npz.read(body.data, limits.NPZ_BYTES, lambda size: _reserve(body, 2 * size))
+    arrays = npz.read(body.data, limits.NPZ_BYTES, lambda size: reserve(body, 2 * size))
     if not set(needs) <= set(arrays) <= {*needs, *may, "id"}:
         wanted = " and ".join(needs)
         raise Invalid(f"The archive must hold {wanted}, but it holds {shown(list(arrays))}.")
@@ -255,17 +236,14 @@ def _from_npz(body: Body, needs: tuple[str, ...], may: tuple[str, ...]) -> Rows:
         shapes = ", ".join(f"{name} is {values.shape}" for name, values in arrays.items())
         raise Invalid(f"The arrays need the same number of rows, at least one, but {shapes}.")
     if max(lengths) > limits.ROWS:
-        raise _too_many_rows()
+        raise too_many_rows()
     made = sum(values.nbytes for values in arrays.values())
-    _reserve(body, footprint.ROW * max(lengths) + footprint.of_arrays(arrays), made)
+    reserve(body, footprint.ROW * max(lengths) + footprint.of_arrays(arrays), made)
     rows = Rows(Inputs(), [], None)
     if (x := arrays.get("x")) is not None:
         if x.ndim != 2 or x.dtype.kind in "US":
             raise Invalid("x must be a 2-D array of numbers. Send records and text as JSON.")
-        _check_width(x.shape[1])
-        with np.errstate(over="ignore"):  # bytes, such as pixels, stay small in the journal
-            x = np.ascontiguousarray(x, None if x.itemsize == 1 else np.float32)
-        rows.inputs, rows.with_x = Inputs(_finite(x)), range(len(x))
+        rows.inputs, rows.with_x = inputs.from_array(x), range(len(x))
     if (y := arrays.get("y")) is not None:
         rows.y = y if y.ndim == 2 and y.dtype.kind in "iuf" else _column("y", y)
     if (ids := arrays.get("id")) is not None:
@@ -319,22 +297,5 @@ def _ids(values: list[Any], required: bool) -> list[str | None] | None:
     return ids if any(ids) else None
 
 
-def _check_width(width: int) -> None:
-    if not 0 < width <= limits.WIDTH:
-        raise Invalid(f"x has {width:,} numbers, and must have 1 to {limits.WIDTH:,}.", 0)
-
-
-def _finite(x: Array) -> Array:
-    """`x` is float32 by now, so what was too large for it is infinite."""
-    if np.count_nonzero(finite := np.isfinite(x)) < x.size:
-        row, column = np.argwhere(~finite)[0].tolist()
-        raise Invalid(
-            f"x[{column}] must be a finite number within ±{LARGEST_NUMBER:.2g}. "
-            "For missing values, send records with nulls.",
-            row,
-        )
-    return x
-
-
-def _too_many_rows() -> TooLarge:
+def too_many_rows() -> TooLarge:
     return TooLarge(f"A request may have {limits.ROWS:,} rows. Send them in several.")

@@ -1,20 +1,24 @@
 """What every request passes first: host, origin and key."""
 
+import base64
 import re
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import ip_address
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from everlearn.api.problems import respond
+from everlearn.api.access import ACCESS, READ_ONLY, Access
+from everlearn.api.problems import as_problem, respond
 from everlearn.service.errors import Forbidden, Problem, Unauthorised
+from everlearn.service.requests import keys as scoped_keys
+from everlearn.store.database import Database, Unavailable
 
 LOOPBACK_HOST = re.compile(rb"(([a-z0-9-]+\.)*localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?", re.I)
-FIGURES = re.compile(r"/metrics|/v1/models(/[^/]+(/quality|/snapshots)?)?")
-PREDICTIONS = re.compile(r"/v1/models/[^/]+/predictions")
-READ_ONLY = "everlearn.read_only"
-"""The key in a request's scope that says it came with the read-only key."""
+GUARDED = ("/v1/", "/v2", "/metrics")
+PROBES = ("/v2/health/live", "/v2/health/ready")
+LABEL_STUDIO = re.compile(r"/v1/models/[^/]+/label-studio/\w+")
 
 
 @dataclass
@@ -23,6 +27,8 @@ class Keys:
 
     full: str | None = None
     read: str | None = None
+    database: Database | None = None
+    """Which holds the scoped ones."""
 
 
 def is_loopback(host: str) -> bool:
@@ -43,29 +49,48 @@ class Guard:
             try:
                 if self._keys.full is None:
                     _check_host(headers)
-                if path.startswith(("/v1/", "/metrics")):
+                if path.startswith(GUARDED) and path not in PROBES:
                     _check_origin(headers)
-                    self._check_key(scope, path, headers)
-            except Problem as problem:
-                return await respond(problem)(scope, receive, send)
+                    if not self._may_do_everything(key := _key_in(headers, path)):
+                        access = scope[ACCESS] = await self._access(key)
+                        access.check(scope["method"], path)
+            except (Problem, Unavailable) as error:
+                return await respond(as_problem(error), scope=scope)(scope, receive, send)
         return await self._app(scope, receive, send)
 
-    def _check_key(self, scope: Scope, path: str, headers: dict[bytes, bytes]) -> None:
-        if self._keys.full is None:
-            return
-        scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
-        key = key.strip() if scheme.lower() == b"bearer" else b""
-        if secrets.compare_digest(key, self._keys.full.encode()):
-            return
-        if not (self._keys.read and secrets.compare_digest(key, self._keys.read.encode())):
+    def _may_do_everything(self, key: bytes) -> bool:
+        if self._keys.full is not None:
+            return secrets.compare_digest(key, self._keys.full.encode())
+        if key and scoped_keys.SHAPE.fullmatch(key):
             raise Unauthorised(
-                "Send the header Authorization: Bearer KEY. On the server, `everlearn key` prints "
-                "the key, unless it was set through EVERLEARN_API_KEY."
+                "This server asks for no key, so a scoped key would limit nothing. "
+                "Start it with EVERLEARN_API_KEY set, or send no key."
             )
-        allowed = {"GET": FIGURES, "HEAD": FIGURES, "POST": PREDICTIONS}.get(scope["method"])
-        if not (allowed and allowed.fullmatch(path)):
-            raise Forbidden("The read-only key may only read figures and predict without ids.")
-        scope[READ_ONLY] = True
+        return True
+
+    async def _access(self, key: bytes) -> Access:
+        if self._keys.read and secrets.compare_digest(key, self._keys.read.encode()):
+            return READ_ONLY
+        assert self._keys.database
+        if found := await scoped_keys.find(self._keys.database, key):
+            return Access(found.role, frozenset(found.models), found.name)
+        raise Unauthorised(
+            "Send the header Authorization: Bearer KEY. On the server, `everlearn key` prints "
+            "the key, unless it was set through EVERLEARN_API_KEY."
+        )
+
+
+def _key_in(headers: dict[bytes, bytes], path: str) -> bytes:
+    if (sent := headers.get(b"authorization")) is None:
+        return b""
+    scheme, _, key = sent.partition(b" ")
+    if scheme.lower() == b"bearer":
+        return key.strip()
+    # Nowhere else, because a browser remembers such a password and sends it unasked.
+    if scheme.lower() == b"basic" and LABEL_STUDIO.fullmatch(path):
+        with suppress(ValueError):
+            return base64.b64decode(key).partition(b":")[2]
+    return b""
 
 
 def _check_host(headers: dict[bytes, bytes]) -> None:

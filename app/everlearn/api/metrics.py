@@ -51,6 +51,13 @@ class Metrics(Collector):
         self._statuses = statuses
         return generate_latest(self._registry)
 
+    @classmethod
+    def of_models(cls, statuses: list[Status]) -> bytes:
+        """Without the figures for requests and the process, which tell of other models' use."""
+        own = cls()  # another thread may be writing the shared one out
+        own._statuses = statuses
+        return generate_latest(own)
+
     def collect(self) -> Iterator[Metric]:
         for family, table in ((GaugeMetricFamily, GAUGES), (CounterMetricFamily, COUNTERS)):
             for name, (meaning, read) in table.items():

@@ -1,4 +1,4 @@
-"""Every error leaves as an RFC 9457 problem document."""
+"""Every error leaves as an RFC 9457 problem document, or under /v2 in that protocol's shape."""
 
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
@@ -9,6 +9,7 @@ from fastapi import FastAPI, Request, Response
 from msgspec import Struct
 from starlette.exceptions import HTTPException
 from starlette.routing import Match, Route
+from starlette.types import Scope
 
 from everlearn.service.errors import (
     Invalid,
@@ -40,11 +41,16 @@ class ProblemDocument(Struct, omit_defaults=True):
     """The row at fault, counting from 1."""
 
 
-def respond(problem: Problem, headers: Mapping[str, str] | None = None) -> Response:
+def respond(
+    problem: Problem, headers: Mapping[str, str] | None = None, scope: Scope | None = None
+) -> Response:
     detail = str(problem).encode(errors="replace").decode()
+    headers = headers or HEADERS.get(problem.status)
+    if scope and scope["path"].removeprefix(scope.get("root_path", "")).startswith("/v2"):
+        body = msgspec.json.encode({"error": detail})
+        return Response(body, problem.status, headers, "application/json")
     kind = f"urn:everlearn:{problem.kind}"
     document = ProblemDocument(kind, problem.title, problem.status, detail, problem.row)
-    headers = headers or HEADERS.get(problem.status)
     return Response(msgspec.json.encode(document), problem.status, headers, MEDIA_TYPE)
 
 
@@ -87,7 +93,7 @@ def install(app: FastAPI) -> None:
         problem, headers = as_problem(error), getattr(error, "headers", None)
         if problem.status == 405 and (methods := _methods(request)):
             headers = {"Allow": ", ".join(sorted(methods))}
-        return respond(problem, headers)
+        return respond(problem, headers, request.scope)
 
     for kind in (*EXPECTED, Exception):
         app.add_exception_handler(kind, handle)

@@ -47,7 +47,7 @@ class Farewell:
                     "The server stopped before it could answer. Any change that was asked for may "
                     "be queued or applied. Try again soon."
                 )
-                await respond(problem)(scope, receive, send)
+                await respond(problem, scope=scope)(scope, receive, send)
 
 
 class Server(uvicorn.Server):

@@ -18,9 +18,13 @@ from everlearn.service import limits
 from everlearn.service.errors import Malformed, Problem, TooLarge, TooSlow, UnsupportedType
 
 INLINE_BYTES = 16 * limits.KIB  # larger bodies are read off the event loop, and out of the budget
-UNDER_A_MODEL = re.compile(r"/v1/models/[^/]+/(\w+)")
+UNDER_A_MODEL = re.compile(r"/v[12]/models/[^/]+/(.+)")
 BODY_LIMITS = dict.fromkeys(
     ("exemplars", "predictions", "labels", "corrections", "erasures"), limits.BODY_BYTES
+)
+BODY_LIMITS |= dict.fromkeys(
+    ("infer", "label-studio/setup", "label-studio/predict", "label-studio/webhook"),
+    limits.BODY_BYTES,
 )
 BODY_LIMITS["archive"] = limits.ARCHIVE_BYTES
 BODY = "everlearn.body"
@@ -123,7 +127,7 @@ class Uploads:
         try:
             await body.read(scope, receive, self._deadlines)
         except Problem as problem:
-            refusal = respond(problem)
+            refusal = respond(problem, scope=scope)
         else:
             return await self._app(scope, receive, send)
         finally:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from everlearn.cli import demo, mending, remote, server
+from everlearn.cli import demo, keys, mending, remote, server
 
 app = typer.Typer(
     help="A model that learns from each correction while it serves predictions.",
@@ -29,6 +29,7 @@ for command in (
     server.key,
 ):
     app.command(command.__name__.rstrip("_"))(command)
+app.add_typer(keys.app, name="keys")
 
 
 def _show_version(is_asked: bool) -> None:

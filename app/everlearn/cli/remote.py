@@ -159,9 +159,10 @@ def export(
     name: Name,
     file: Annotated[Path | None, Argument(help="MODEL.npz by default.")] = None,
     force: Annotated[bool, Option("--force", help="Replace the file if it exists.")] = False,
+    memory: Annotated[bool, Option(help="Whether the file holds the model's exemplars.")] = True,
     url: Url = None,
 ) -> None:
-    """Write a whole model, with its memory, to a file."""
+    """Write a model to a file, by default with its memory."""
     from everlearn.cli import terminal
 
     file = file or Path(f"{name}.npz")
@@ -169,8 +170,13 @@ def export(
         model = client.model(name)
         if file.exists() and not force:
             raise SystemExit(f"{file} exists. Name another file, or pass --force to replace it.")
-        model.export(file)
+        left_out = model.export(file, memory=memory)
     print(f"Wrote {file} ({file.stat().st_size / 1e6:.1f} MB).")
+    if left_out:
+        exemplars = terminal.counted(left_out["exemplars"], "exemplar")
+        print(
+            f"Left out {exemplars}, with {terminal.counted(left_out['corrections'], 'correction')}."
+        )
 
 
 def import_(

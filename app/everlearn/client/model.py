@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import uuid
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
@@ -185,15 +186,20 @@ class Model:
         """Change what can change on a live model, such as `memory={"capacity": 500}`."""
         return self._call(Status, "PATCH", "", settings, waits=True)
 
-    def export(self, file: str | os.PathLike[str]) -> None:
-        """Write the whole model to a file, which is replaced only once the new one is complete."""
-        body = self._connection.request("GET", f"{self.path}/archive").content
+    def export(self, file: str | os.PathLike[str], *, memory: bool = True) -> dict[str, int]:
+        """Write the model to a file, which is replaced only once the new one is complete.
+
+        Without the `memory`, it says how many `exemplars` and `corrections` were left out.
+        """
+        reply = self._connection.request("GET", f"{self.path}/archive", memory=memory and None)
         partial = Path(f"{os.fspath(file)}.{uuid.uuid4().hex[:8]}.partial")
         try:
-            partial.write_bytes(body)
+            partial.write_bytes(reply.content)
             partial.replace(file)
         finally:
             partial.unlink(missing_ok=True)
+        counts = re.findall(r"(\w+)=(\d+)", reply.headers.get("everlearn-left-out", ""))
+        return {name: int(count) for name, count in counts}
 
     def delete(self) -> None:
         """Remove the model with its memory and snapshots."""

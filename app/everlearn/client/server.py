@@ -1,12 +1,14 @@
 """The way in: one server, and the models on it."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Self
 
 from everlearn.client.answers import Status, Task
 from everlearn.client.connection import NPZ, Connection
 from everlearn.client.errors import Conflict, NotFound
+from everlearn.client.keys import Key, NewKey, Role
 from everlearn.client.model import Model
 
 DEFAULT_URL = "http://127.0.0.1:8000"
@@ -65,6 +67,21 @@ class Client:
         headers = {"Content-Type": NPZ}
         self._connection.request("PUT", f"{model.path}/archive", body, headers, repeatable=False)
         return model
+
+    def create_key(self, name: str, models: str | Iterable[str], role: Role = "read") -> NewKey:
+        """Make a key for only these models. The answer's `key` cannot be read again."""
+        names = [models] if isinstance(models, str) else list(models)
+        wanted = {"name": name, "models": names, "role": role}
+        return self._connection.call(NewKey, "POST", "/v1/keys", wanted, repeatable=False)
+
+    def keys(self) -> list[Key]:
+        return self._connection.call(dict[str, list[Key]], "GET", "/v1/keys")["keys"]
+
+    def revoke_key(self, name: str) -> None:
+        key = next((key for key in self.keys() if key.name == name), None)
+        if key is None:
+            raise NotFound(f"There is no key named {name!r}.")
+        self._connection.request("DELETE", f"/v1/keys/{key.id}", repeatable=False)
 
     def health(self) -> None:
         """Raises `Unavailable` unless the server can serve."""

@@ -31,6 +31,8 @@ class Delivery(NamedTuple):
     is_awaited: bool = False
     created: bool = False
     """Whether this request created the model."""
+    sender: str | None = None
+    """The name of the scoped key that it came with."""
 
 
 class Intake:
@@ -50,8 +52,10 @@ class Intake:
 
     async def _commit_all(self) -> None:
         model = self._model
-        while group := self._waiting:
-            self._waiting = []
+        while waiting := self._waiting:
+            sender = waiting[0][0].sender  # an entry has only one
+            group = [each for each in waiting if each[0].sender == sender]
+            self._waiting = [each for each in waiting if each[0].sender != sender]
             learned = model.view.summary.learned if model.view else 0
             deliveries = [delivery for delivery, _ in group]
             kind = Trickle if self._is_trickle(deliveries) else Teach
@@ -115,7 +119,7 @@ def _append(
     fresh: dict[str, Receipt] = {}
     parts: list[Teach] = []
     results: list[Receipt | Exception] = []
-    for lesson, key, digest, _, created in deliveries:
+    for lesson, key, digest, _, created, sender in deliveries:
         try:
             if key and (receipt := earlier.get(key) or fresh.get(key)):
                 if receipt.digest != digest:
@@ -123,7 +127,7 @@ def _append(
             else:
                 check_room(model)
                 schema, targets = schema.admit(lesson, spec)
-                parts.append(Teach.of(lesson, targets))
+                parts.append(Teach.of(lesson, targets, sender))
                 stored += len(lesson)
                 receipt = Receipt(digest, len(lesson), created, stored, learned)
                 if key:

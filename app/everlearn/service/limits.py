@@ -39,6 +39,8 @@ SET_ASIDE_ENTRIES = 20
 
 # One server
 MODELS = 1000
+KEYS = 1000  # scoped ones
+KEY_MODELS = 100  # that one of them names
 CLOCK_JUMP_SECONDS = 3600  # a greater one is doubted
 CLOCK_DOUBT_SECONDS = 1 * DAY  # of uptime
 BUDGET_BYTES = 768 * MIB  # for all bodies together, as they come and once parsed

@@ -45,6 +45,17 @@ def run_of_parts() -> tuple[Column[Any], ...]:
 
 server = Table("server", metadata, Column("name", Text, primary_key=True), required("value", Text))
 
+keys = Table(
+    "keys",
+    metadata,
+    Column("id", Text, primary_key=True),
+    required("name", Text, unique=True),
+    required("digest", LargeBinary, unique=True),
+    required("models", Text),  # names, since a model may be made later, or made again
+    required("role", Text),
+    required("created_at", Double),
+)
+
 models = Table(
     "models",
     metadata,

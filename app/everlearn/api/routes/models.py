@@ -7,6 +7,7 @@ from fastapi import APIRouter, Request, Response
 from msgspec import Struct
 
 from everlearn.api import npz
+from everlearn.api.access import access_of
 from everlearn.api.bodies import read_archive
 from everlearn.api.routing import (
     MODEL,
@@ -20,6 +21,7 @@ from everlearn.api.routing import (
     service_of,
     unless_late,
 )
+from everlearn.service import archives
 from everlearn.service.errors import OutOfTime
 from everlearn.service.live import Goal
 from everlearn.service.model.spec import Spec, SpecChange
@@ -30,6 +32,11 @@ from everlearn.service.worker import quality
 router = APIRouter(tags=["Models"])
 
 
+class Exporting(Query):
+    memory: bool = True
+    """With false it holds no exemplars, and so no corrections."""
+
+
 class Models(Struct):
     models: list[Status]
 
@@ -37,7 +44,7 @@ class Models(Struct):
 @router.get("/v1/models", **described(Models, path=()))
 async def list_models(request: Request) -> Response:
     Query.of(request)
-    return answer(Models(await reports.statuses(service_of(request))))
+    return answer(Models(access_of(request).visible(await reports.statuses(service_of(request)))))
 
 
 @router.put(MODEL, **described(Status, body=Spec, statuses=(200, 201)))
@@ -89,12 +96,14 @@ async def get_quality(request: Request) -> Response:
     return answer(await (await model_of(request)).inspect(quality.report))
 
 
-@router.get(f"{MODEL}/archive", **described(None, other_answers=[npz.MEDIA_TYPE]))
+@router.get(f"{MODEL}/archive", **described(None, query=Exporting, other_answers=[npz.MEDIA_TYPE]))
 async def export_model(request: Request) -> Response:
-    Query.of(request)
-    model = await model_of(request)
-    body = await asyncio.to_thread(npz.write, await archive.export(model))
+    query, model = Exporting.of(request), await model_of(request)
+    arrays = await archive.export(model, query.memory)
+    body = await asyncio.to_thread(npz.write, arrays)
     headers = {"Content-Disposition": f'attachment; filename="{model.name}.npz"'}
+    if counts := archives.left_out(arrays):
+        headers["Everlearn-Left-Out"] = ", ".join(f"{name}={n}" for name, n in counts.items())
     return Response(body, headers=headers, media_type=npz.MEDIA_TYPE)
 
 

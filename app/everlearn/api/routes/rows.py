@@ -9,8 +9,9 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 from pydantic import Field, field_validator
 
 from everlearn.api import npz
-from everlearn.api.bodies import NDJSON, Id, X, Y, off_loop_if, read_rows
-from everlearn.api.guard import READ_ONLY
+from everlearn.api.access import access_of
+from everlearn.api.bodies import NDJSON, Id, Y, off_loop_if, read_rows
+from everlearn.api.inputs import X
 from everlearn.api.routing import (
     MODEL,
     Patience,
@@ -88,6 +89,10 @@ class Predicting(Query):
             raise ValueError("each must be from 0.005 to 0.995")
         return text
 
+    @property
+    def levels(self) -> tuple[float, ...]:
+        return _levels(self.quantiles)
+
 
 def _levels(text: str) -> tuple[float, ...]:
     return tuple(sorted(set(map(float, text.split(","))))) if text else ()
@@ -106,16 +111,16 @@ def _levels(text: str) -> tuple[float, ...]:
 async def predict(request: Request) -> Response:
     """Answer for each row. A row with an id is kept, so that it can be labelled later."""
     query, model = Predicting.of(request), await model_of(request)
-    rows, read_only = await read_rows(request, ("x",)), READ_ONLY in request.scope
-    if rows.ids and read_only:
-        raise Forbidden("The read-only key may not predict with ids, since those rows are stored.")
+    rows, role = await read_rows(request, ("x",)), access_of(request).role
+    if rows.ids and role == "read":
+        raise Forbidden("A read-only key may not predict with ids, since those rows are stored.")
     question = predicting.Question(
         rows.inputs,
         rows.ids,
         query.top,
         query.explain,
-        not read_only,
-        _levels(query.quantiles),
+        role == "manage",
+        query.levels,
         query.precision,
         query.reasons,
     )
@@ -158,9 +163,8 @@ async def _store(request: Request, query: Teaching) -> tuple[LiveModel, teaching
             raise Invalid(f"An Idempotency-Key is 1 to {limits.NAME_LENGTH} printable characters.")
         key, is_large = receipts.hashed(key), len(body.data) > INLINE_BYTES
         digest = (await off_loop_if(is_large, hashlib.sha256, body.data)).digest()
-    delivery = Delivery(
-        Lesson(rows.inputs, rows.y, rows.ids, rows.weights), key, digest, query.wait != "stored"
-    )
+    lesson = Lesson(rows.inputs, rows.y, rows.ids, rows.weights)
+    delivery = Delivery(lesson, key, digest, query.wait != "stored", sender=access_of(request).name)
     name = request.path_params["name"]
     return await teaching.teach(service_of(request), name, delivery, query.task, query.create)
 
@@ -175,8 +179,9 @@ async def label(request: Request) -> Response:
     """Give the right answers for rows that were predicted with an id."""
     query, model = Waiting.of(request), await model_of(request)
     rows = await read_rows(request, ("id", "y"), "weight")
-    result = await labels.label(model, cast(list[str], rows.ids), list(rows.y), rows.weights)
-    del rows
+    ids, sender = cast(list[str], rows.ids), access_of(request).name
+    result = await labels.label(model, ids, list(rows.y), rows.weights, sender)
+    del rows, ids
     body_in(request).release()
     done = await teaching.wait_for(
         model, query.wait, query.timeout, result.position, result.accepted
@@ -200,9 +205,8 @@ async def correct(request: Request) -> Response:
     """Make each input get this `y` from now on. An id may have been taught or only predicted."""
     query, model = Patience.of(request), await model_of(request)
     rows = await read_rows(request, ("y",), "x")
-    sent = corrections.Sent(
-        rows.inputs, list(rows.with_x), list(rows.y), rows.ids or [None] * len(rows.y)
-    )
+    ids, sender = rows.ids or [None] * len(rows.y), access_of(request).name
+    sent = corrections.Sent(rows.inputs, list(rows.with_x), list(rows.y), ids, sender)
     return await unless_late(
         model, corrections.correct(service_of(request), model, sent, query.timeout)
     )

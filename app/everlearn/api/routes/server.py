@@ -5,6 +5,8 @@ import asyncio
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
+from everlearn.api.access import access_of
+from everlearn.api.metrics import Metrics
 from everlearn.api.routing import answer, described, service_of
 from everlearn.service.errors import ServerFault
 from everlearn.service.requests import reports
@@ -22,6 +24,7 @@ async def health(request: Request) -> Response:
 
 @router.get("/metrics", **described(None, other_answers=["text/plain"], path=()))
 async def metrics(request: Request) -> Response:
-    statuses = await reports.statuses(service_of(request))
-    text = await asyncio.to_thread(request.app.state.metrics.text, statuses)
+    access, statuses = access_of(request), await reports.statuses(service_of(request))
+    write = request.app.state.metrics.text if access.models is None else Metrics.of_models
+    text = await asyncio.to_thread(write, access.visible(statuses))
     return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -10,6 +10,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from everlearn.service import limits
+from everlearn.service.errors import Damaged
 from everlearn.service.model.lesson import Inputs, Lesson
 from everlearn.service.model.packing import decoder_for, pack, unpack
 from everlearn.store.records import Draft
@@ -48,12 +49,14 @@ class Teach(Entry, tag="Teach"):
     """For late labels: what to score in place of the model's answers at the time of learning."""
     withdrawn: Scores | None = field(name="withdrawn", default=None)
     weights: np.ndarray | None = field(name="weights", default=None)
+    sender: str | None = field(name="sender", default=None)
+    """The name of the scoped key that sent all these rows."""
 
     @classmethod
-    def of(cls, lesson: Lesson, targets: np.ndarray) -> "Teach":
+    def of(cls, lesson: Lesson, targets: np.ndarray, sender: str | None = None) -> "Teach":
         inputs, ids = lesson.inputs, None if lesson.ids is None else list(lesson.ids)
         raw = inputs.stored() if inputs.vectors is None else None
-        return cls(targets, inputs.vectors, raw, ids, weights=lesson.weights)
+        return cls(targets, inputs.vectors, raw, ids, weights=lesson.weights, sender=sender)
 
     def inputs(self) -> Inputs:
         return Inputs.from_stored(self.raw, are_records=True) if self.raw else Inputs(self.vectors)
@@ -73,13 +76,14 @@ class Teach(Entry, tag="Teach"):
                 self.served and Scores(self.served.scored[part], self.served.keys[part]),
                 self.withdrawn if is_first else None,
                 None if self.weights is None else self.weights[part],
+                self.sender,
             )
 
     @classmethod
     def joined(cls, parts: Sequence["Teach"]) -> "Teach":
         if len(parts) == 1 and type(parts[0]) is cls:
             return parts[0]
-        whole = cls(np.concatenate([part.targets for part in parts]))
+        whole = cls(np.concatenate([part.targets for part in parts]), sender=parts[0].sender)
         if vectors := [part.vectors for part in parts if part.vectors is not None]:
             whole.vectors = np.concatenate(vectors)
         else:
@@ -110,6 +114,7 @@ class Corrections(Entry, tag="Corrections"):
     inputs: list[bytes | None] = field(name="inputs")
     """As the tables hold them. None stands for that of the exemplar with the row's id."""
     ids: list[str | None] = field(name="ids")
+    sender: str | None = field(name="sender", default=None)
 
 
 class Command(Entry):
@@ -205,3 +210,18 @@ _DECODER = decoder_for(
 
 def read_entry(payload: bytes) -> Entry:
     return unpack(payload, _DECODER)
+
+
+class _Sent(Struct):
+    sender: str | None = field(name="sender", default=None)
+
+
+_SENDER_DECODER = decoder_for(_Sent)
+
+
+def sender_of(payload: bytes) -> str | None:
+    """Without decoding its rows. Damage is left for `read_entry` to report."""
+    try:
+        return unpack(payload, _SENDER_DECODER).sender
+    except Damaged:
+        return None

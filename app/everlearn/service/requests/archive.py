@@ -1,44 +1,31 @@
-"""A whole model as named plain arrays, one of which is JSON, for moving between servers."""
+"""Exporting a model as an archive, and making a model from one."""
 
 import asyncio
-import copy
-from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Mapping
 
-import msgspec
-import numpy as np
 from sqlalchemy import Connection
 
-from everlearn.learning.batch import Array, Batch
-from everlearn.service import limits
-from everlearn.service.errors import Conflict, Damaged, Invalid, Problem, TooLarge
+from everlearn.learning.batch import Array
+from everlearn.service import archives, limits
+from everlearn.service.errors import Conflict, TooLarge
 from everlearn.service.live import Goal, LiveModel
-from everlearn.service.migrations import format_1
-from everlearn.service.model.lesson import Lesson
 from everlearn.service.model.parts import joined
-from everlearn.service.model.rows import columns_of
-from everlearn.service.model.state import FORMAT, Header, State, Stored
+from everlearn.service.model.state import read_summary
 from everlearn.service.service import Service
 from everlearn.service.trainer import loading
-from everlearn.service.worker import quality
 from everlearn.store import checkpoints, models
-from everlearn.store.records import ExemplarRow
-
-BYTE_COLUMNS = ("id", "marks", "y", "x")
 
 
-class Versioned(msgspec.Struct):
-    format: int
-
-
-async def export(model: LiveModel) -> dict[str, Array]:
+async def export(model: LiveModel, memory: bool = True) -> dict[str, Array]:
     """The model with everything stored so far. Snapshots and pending rows stay behind."""
     row = await model.database.read_async(models.get, model.id)
     await model.reach(Goal(row.entries, checkpointed=True), limits.WAIT_SECONDS)
 
     def read(connection: Connection) -> dict[str, Array]:
         current, saved = checkpoints.load(connection, model.id)
-        return _arrays(joined(saved), list(loading.memory(connection, current)))
+        if not memory:
+            return archives.without_memory(joined(saved), read_summary(current.summary).size)
+        return archives.arrays_of(joined(saved), list(loading.memory(connection, current)))
 
     arrays = await model.read(read)
     if sum(array.nbytes for array in arrays.values()) > limits.ARCHIVE_BYTES - limits.MIB:
@@ -50,87 +37,9 @@ async def import_(service: Service, name: str, arrays: Mapping[str, Array]) -> L
     exists = Conflict(f"Model {name} exists. Import under another name, or delete it first.")
     if await service.find(name):
         raise exists
-    state = await asyncio.to_thread(_checked_state, arrays)
+    state = await asyncio.to_thread(archives.checked_state, arrays)
     await service.with_revision(state.spec)
     model, created = await service.add(name, state)
     if not created:
         raise exists
     return model
-
-
-def _arrays(stored: Stored, memory: Sequence[ExemplarRow]) -> dict[str, Array]:
-    arrays = {"header": np.frombuffer(msgspec.json.encode(stored.header), np.uint8)}
-    arrays |= {f"learner/{name}": array for name, array in stored.learner.items()}
-    arrays |= {f"quality/{name}": array for name, array in stored.quality.items()}
-    arrays["memory/slot"] = np.array([row.slot for row in memory], np.int64)
-    arrays["memory/position"] = np.array([row.position for row in memory], np.int64)
-    for name in BYTE_COLUMNS:
-        values = [(row.id or "").encode() if name == "id" else getattr(row, name) for row in memory]
-        arrays[f"memory/{name}"] = np.frombuffer(b"".join(values), np.uint8)
-        arrays[f"memory/{name}_ends"] = np.cumsum([len(value) for value in values], dtype=np.int64)
-    return arrays
-
-
-def _memory(arrays: Mapping[str, Array]) -> list[ExemplarRow]:
-    def column(name: str) -> list[bytes]:
-        data, ends = arrays[f"memory/{name}"].tobytes(), arrays[f"memory/{name}_ends"]
-        if len(ends) > limits.CAPACITY or (np.diff(ends, prepend=0) < 0).any():
-            raise ValueError(f"the memory's {name} column is inconsistent")
-        return [data[start:end] for start, end in pairwise([0, *ends.tolist()])]
-
-    ids, *others = map(column, BYTE_COLUMNS)
-    numbers = (arrays[f"memory/{name}"].tolist() for name in ("slot", "position"))
-    rows = zip(*numbers, [id.decode() or None for id in ids], *others, strict=True)
-    return list(map(ExemplarRow._make, rows))
-
-
-def _checked_state(arrays: Mapping[str, Array]) -> State:
-    def part(prefix: str) -> dict[str, Array]:
-        names = [name for name in arrays if name.startswith(prefix)]
-        return {name.removeprefix(prefix): arrays[name].copy() for name in names}
-
-    try:
-        text = arrays["header"].tobytes()
-        if (version := msgspec.json.decode(text, type=Versioned).format) > FORMAT:
-            raise ValueError(f"its format is {version}, and this server reads {FORMAT}; upgrade it")
-        header, memory = msgspec.json.decode(text, type=Header), _memory(arrays)
-        stored = format_1.upgraded(Stored(header, part("learner/"), part("quality/")), memory)
-        memory = format_1.upgraded_rows(memory) if version == 1 else memory
-        trial = State.load(copy.deepcopy(stored), memory)
-        if version > 1 or trial.schema.width:  # format 1 put no such limit on records
-            trial.schema.check_capacity(trial.spec)
-        _try_out(trial, memory)
-        del trial
-        return State.load(stored, memory)
-    except KeyError as error:
-        raise Invalid(f"This is not a whole Everlearn archive: it lacks {error}.") from None
-    except Exception as error:  # whatever stops it here would have stopped the trainer
-        reason = error if isinstance(error, Damaged | Problem | ValueError) else repr(error)
-        raise Invalid(f"The archive cannot be imported: {reason}") from None
-
-
-def _try_out(state: State, memory: Sequence[ExemplarRow]) -> None:
-    """Check that a state holds only what could have been taught, and that it works."""
-    schema, progress = state.schema, state.progress
-    if not (0 <= progress.entry < 2**53 and 0 <= progress.learned < 2**53):
-        raise ValueError("its position is out of range")
-    if len(schema.labels) > limits.CLASSES or (schema.width or 0) > limits.WIDTH:
-        raise ValueError("it is over the limit on classes or width")
-    if len(schema.serials) != len(schema.labels) or len(schema.numbers_by_serial) < len(
-        schema.numbers
-    ):
-        raise ValueError("its classes are inconsistent")
-    if memory:
-        inputs, targets, _ = columns_of(memory, schema)
-        if schema.admit(Lesson(inputs, schema.answers(targets)), state.spec)[0] != schema:
-            raise ValueError("its memory does not fit its schema")
-        if not all(row.id is None or row.id.isprintable() for row in memory):
-            raise ValueError("an id has a control character")
-        features = inputs[:1].features(schema.fields)
-        raw = [memory[0].x] if schema.takes_records else None
-        # Under an id that no row can have, because a repeat would not be trained on.
-        state.learner.learn(
-            Batch(features, targets[:1], np.array([progress.learned + 1]), ["\n"], raw)
-        )
-    state.view()
-    quality.report(state)

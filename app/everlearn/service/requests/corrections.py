@@ -31,6 +31,7 @@ class Sent(NamedTuple):
     with_x: list[int]
     y: Sequence[Any]
     ids: list[str | None]
+    sender: str | None = None
 
 
 class Change(Struct):
@@ -79,7 +80,8 @@ async def correct(service: Service, model: LiveModel, sent: Sent, timeout: float
         stored = [journalled.get(n) or held[id or ""][1] for n, id in enumerate(sent.ids)]
         inputs = Inputs.from_stored(stored, schema.takes_records)
         schema, targets = schema.admit(Lesson(inputs, sent.y, sent.ids), spec)
-        entry = Corrections(targets, list(map(journalled.get, range(len(stored)))), sent.ids)
+        kept = list(map(journalled.get, range(len(stored))))
+        entry = Corrections(targets, kept, sent.ids, sent.sender)
         last = journal.append(connection, row, [entry.draft()], schema.text, time.time())
         return last, row.stored + 1, inputs
 

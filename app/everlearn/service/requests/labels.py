@@ -113,10 +113,14 @@ def _with_new_inputs(
 
 
 async def label(
-    model: LiveModel, ids: Sequence[str], y: Sequence[Any], weights: Array | None
+    model: LiveModel,
+    ids: Sequence[str],
+    y: Sequence[Any],
+    weights: Array | None,
+    sender: str | None = None,
 ) -> Labelled:
     learned = (await model.current()).summary.learned
-    entry, answer = await model.database.write_async(_label, model, ids, y, weights)
+    entry, answer = await model.database.write_async(_label, model, ids, y, weights, sender)
     model.wake(entry)
     answer.position.learned = learned
     return answer
@@ -128,6 +132,7 @@ def _label(
     ids: Sequence[str],
     y: Sequence[Any],
     weights: Array | None,
+    sender: str | None,
 ) -> tuple[int, Labelled]:
     model = live.lock(connection)
     spec, schema = read_spec(model.spec), read_schema(model.schema)
@@ -158,7 +163,7 @@ def _label(
     lesson.weights = None if weights is None else weights[changed]
     with _naming(changed):  # a field may since have been taught with another type
         schema, targets = schema.admit(lesson, spec)
-    teach = Teach.of(lesson, targets)
+    teach = Teach.of(lesson, targets, sender)
     if not schema.has_sets:
         teach.served = _scores(rows, targets, schema)
         teach.served.scored[:, 0, IS_FIRST_LABEL] = [earlier[row.id] is None for row in rows]

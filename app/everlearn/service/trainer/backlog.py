@@ -12,6 +12,7 @@ from everlearn.service.model.entries import (
     Rehearse,
     Teach,
     Trickle,
+    sender_of,
 )
 from everlearn.service.worker.messages import Unit
 from everlearn.store import journal, models
@@ -29,6 +30,7 @@ class Backlog:
         self._units: deque[Unit] = deque()
         self._trickle: list[JournalRow] = []  # a run that has not ended
         self._trickle_bytes = 0
+        self._trickle_sender: str | None = None
 
     @property
     def is_mid_trickle(self) -> bool:
@@ -82,6 +84,9 @@ class Backlog:
             self._end_trickle()
             self._units.append(Unit([row]))
             return
+        if (sender := sender_of(row.payload)) != self._trickle_sender:
+            self._end_trickle()
+            self._trickle_sender = sender
         self._trickle.append(row)
         self._trickle_bytes += len(row.payload)
         rows = row.stored - self._trickle[0].stored + self._trickle[0].rows

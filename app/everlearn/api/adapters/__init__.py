@@ -1,0 +1,1 @@
+"""Other programs' formats, turned into Everlearn's rows and back."""

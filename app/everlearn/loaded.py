@@ -1,0 +1,138 @@
+"""An exported model in the caller's own process, with no server and no database."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from everlearn.api import inputs as reading
+from everlearn.api import npz
+from everlearn.client import rows
+from everlearn.client.answers import Label, Prediction, Task
+from everlearn.client.errors import Conflict, Invalid, NotTaught
+from everlearn.learning.features import text_of
+from everlearn.options import Options
+from everlearn.service import archives, limits
+from everlearn.service.encoder import DEFAULT_ALLOWED, Encoder, EncoderError, Encoders
+from everlearn.service.errors import Problem
+from everlearn.service.model.answers import Answer
+from everlearn.service.model.lesson import Inputs
+from everlearn.service.model.schema import DECIMALS
+from everlearn.service.model.spec import TextSpec
+from everlearn.service.model.state import State
+from everlearn.service.worker import looks
+
+ROWS_AT_ONCE = 1024  # so that a large frame needs little more memory than its answers
+
+_decode = msgspec.json.Decoder(reading.X).decode
+
+
+def load(
+    file: str | os.PathLike[str], *, encoder: str | os.PathLike[str] | None = None
+) -> "LoadedModel":
+    """Read a file that `Model.export` wrote. Nothing in it is unpickled or run.
+
+    `encoder` is the folder or hub name of the model's pretrained encoder. It is needed unless
+    that is the default one or is in EVERLEARN_ENCODERS, so that a file cannot choose a download.
+    """
+    try:
+        arrays = npz.read(Path(file).read_bytes(), limits.ARCHIVE_BYTES, lambda size: None)
+        state, left_out = archives.checked_state(arrays), archives.left_out(arrays)
+        return LoadedModel(state, _encoder(state.spec.text, encoder), left_out)
+    except (Problem, EncoderError) as error:
+        raise Invalid(f"{file}: {str(error).replace('The body', 'It')}") from None
+
+
+class LoadedModel:
+    """Get one from `everlearn.load`. It takes `x` as the client's `Model` does, and never learns.
+
+    Ids come back in the predictions, but no row is kept for a late label.
+    """
+
+    def __init__(
+        self, state: State, encoder: Encoder | None, left_out: dict[str, int] | None
+    ) -> None:
+        self._state, self._view, self._encoder = state, state.view(), encoder
+        self.task: Task = state.spec.task
+        self.classes: list[Label] = list(state.schema.numbers)
+        self.left_out = left_out
+        """How many `exemplars` and `corrections` the export left out; None if it is whole."""
+
+    def __repr__(self) -> str:
+        return f"<LoadedModel for {self.task} at position {self._state.progress.learned:,}>"
+
+    def predict(self, x: Any, ids: Any = None) -> Any:
+        """The answer for one input, or a list of answers for many."""
+        asked = rows.questions(x, ids)
+        parts = (self._answer(inputs, 0).as_json() for inputs in self._inputs(asked))
+        said = [row.y for part in parts for row in part.predictions]
+        return said[0] if asked.single else said
+
+    def predictions(
+        self, x: Any, ids: Any = None, *, top: int = 5, explain: int = 0
+    ) -> list[Prediction]:
+        """Each answer with its confidence and `top` probabilities, or its interval.
+
+        `explain` adds a novelty score and that many similar exemplars.
+        """
+        if top < 0 or explain < 0:
+            raise Invalid("top and explain must be 0 or more.")
+        if explain and self.left_out:
+            raise Conflict("explain needs the memory, which this export left out.")
+        asked, found = rows.questions(x, ids), []
+        for inputs in self._inputs(asked):
+            answer = self._answer(inputs, top)
+            if explain:
+                novelty, similar = looks.explanation(self._state, inputs, explain, True)
+                answer.extras = {"novelty": novelty.astype(float).round(DECIMALS)}
+                answer.extras["similar"] = similar
+            plain = msgspec.to_builtins(answer.as_json().predictions)
+            found += msgspec.convert(plain, list[Prediction])
+        for prediction, id in zip(found, asked.parts.get("id", ()), strict=False):
+            prediction.id = None if id is None else str(id)
+        return found
+
+    def _answer(self, inputs: Inputs, top: int) -> Answer:
+        return Answer(self._view, self._view.forecast(inputs), top)
+
+    def _inputs(self, asked: rows.Rows) -> Iterator[Inputs]:
+        if self._view.predictor is None:
+            raise NotTaught("The model had learned nothing when it was exported.")
+        for start in range(0, len(asked), ROWS_AT_ONCE):
+            x = asked.parts["x"][start : start + ROWS_AT_ONCE]
+            try:
+                if rows.is_array(x):
+                    inputs = reading.from_array(x)
+                else:
+                    inputs = reading.from_values(list(_as_sent(x, start)))
+                self._view.check_question(inputs)
+            except Problem as problem:
+                raise Invalid(problem.reason, problem.row and problem.row + start) from None
+            if self._encoder:
+                fields = self._view.schema.fields
+                texts = [text_of(fields, record) for record in inputs.records]
+                inputs.embeddings = self._encoder.encode(texts)
+            yield inputs
+
+
+def _as_sent(values: list[Any], start: int) -> Iterator[reading.X]:
+    """Through JSON, so that dates, decimals and missing values mean what they do to a server."""
+    for row, value in enumerate(values, start + 1):
+        try:
+            yield _decode(rows.encode(rows.plain(value)))
+        except (TypeError, ValueError, OverflowError, RecursionError) as error:
+            raise Invalid(f"x cannot be read: {error}.", row) from None
+
+
+def _encoder(text: TextSpec, chosen: str | os.PathLike[str] | None) -> Encoder | None:
+    if text.encoder is None:
+        return None
+    allowed = Options.with_environment().encoders
+    if chosen is None and text.encoder not in (DEFAULT_ALLOWED if allowed is None else allowed):
+        raise EncoderError(
+            f"it needs the encoder {text.encoder!r}. If you trust that, pass it as encoder=."
+        )
+    name = os.fspath(chosen or text.encoder)
+    return Encoders([name]).open(name, text.revision)
