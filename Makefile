@@ -10,6 +10,7 @@ run: install
 install: .venv/server.installed
 
 test: .venv/dev.installed
+	$(BIN)/python -m compileall -q app migrations  # or each test server may compile it again
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/dev.installed
