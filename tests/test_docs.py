@@ -73,7 +73,9 @@ def test_the_readme_goes_from_nothing_to_predictions_and_a_correction(shell):
     )
 
 
-@pytest.mark.parametrize("page", [f"docs/{n}.md" for n in ("api", "operating", "correcting", "answers", "steering")])
+@pytest.mark.parametrize(
+    "page", [f"docs/{n}.md" for n in ("api", "operating", "correcting", "answers", "steering")]
+)
 def test_the_commands_of_a_page_run_in_order(shell, page):
     assert '"predictions"' in shell("\n".join(blocks(page)))
 

@@ -12,6 +12,7 @@ from everlearn.service.model.entries import Teach
 from everlearn.service.model.lesson import Inputs, Lesson
 from everlearn.service.model.patches import Patcher, patched
 from everlearn.service.model.spec import Spec
+from everlearn.service.model.state import Progress
 from everlearn.service.worker import applying
 from everlearn.service.worker.messages import Extras
 from everlearn.service.worker.working import WorkingCopy
@@ -56,7 +57,7 @@ def teach(copy, texts):
 @pytest.fixture
 def taught():
     copy, rng = WorkingCopy(), np.random.default_rng(0)
-    copy.start_blank(Spec(task="classification"), 0, 0)
+    copy.start_blank(Spec(task="classification"), Progress(), 0)
     teach(copy, [" ".join(map(str, rng.integers(10**6, size=5))) for _ in range(500)])
     return copy
 

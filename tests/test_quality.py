@@ -115,7 +115,7 @@ def test_the_recent_threshold_table_of_a_stream_shows_its_drift(server):
     model.teach(x[:4000], y[:4000])
     assert model.call("GET", "quality")["thresholds_from"]["recent"] == "held_out"
     for part in np.split(np.arange(4000, 5000), 5):
-        model.teach(x[part], (y[part] + (part >= 4800)) % 4)
+        model.teach(x[part], (y[part] + (part >= 4800) * (1 + part % 3)) % 4)
     quality = model.call("GET", "quality")
     assert quality["thresholds_from"] == {"recent": "arrivals", "all_time": "held_out"}
     assert quality["thresholds"]["recent"][0]["precision"] == pytest.approx(0.8, abs=0.01)

@@ -37,6 +37,14 @@ def test_a_recurring_input_follows_its_new_answer_within_ten(task, daily):
     assert pupil.error([*map(mail, range(400, 440))], np.arange(40) % 2) < 0.2
 
 
+def test_its_old_rows_wake_if_the_old_answer_comes_back():
+    pupil = mailbox("classification", report)
+    for day in range(60, 76):
+        pupil.teach([report(day)], [day < 68])
+    assert pupil.learner.retired >= 60 and pupil.contents["dormant"] <= 8
+    assert pupil.predict([report(76)]) == [0]
+
+
 def test_a_recurring_input_that_is_only_now_and_then_labelled_otherwise_keeps_its_rows():
     pupil = mailbox("classification", report)
     for day in range(60, 90):

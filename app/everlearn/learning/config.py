@@ -89,6 +89,8 @@ class Tuning:
     # Augmentation
     noise: float = 0.15
     """In spreads of each column."""
+    embedding_noise: float = 0.45
+    """The same in an encoder's vector, while a new class is trained on its first few rows."""
     shift_tolerance: float = 0.3
     """The share of what is known about held-out rows that shifting them may cost."""
 
@@ -100,8 +102,10 @@ class Tuning:
     are made less sure by this share, over the root of the number of those rows."""
     new_class_credit: float = 50.0
     """Rows credited to a class that has had no time to show its rate."""
-    new_class_share: float = 0.4
+    new_class_share: float = 0.6
     """Of that rate: how many of other classes' right answers a class of a few rows may take."""
+    new_classes_share: float = 0.016
+    """The most of those answers that all such classes may take together."""
 
     # Drift
     drift_rows: int = 400

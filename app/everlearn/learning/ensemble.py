@@ -95,7 +95,7 @@ class Ensemble(Part):
         rng: np.random.Generator,
         *,
         evidence: int = 0,
-        noise: float = 0,
+        noise: Array | float = 0,
     ) -> Steps[int]:
         """Deal a sample out over some steps, and return how many were discarded as not finite.
 
@@ -104,7 +104,7 @@ class Ensemble(Part):
         values, tokens = self.inputs.values(sample.features), sample.features.tokens
         if self.augmented and self.lags.any():
             values = shifted(values, self.lags, rng)
-        if noise:
+        if np.any(noise):
             values = jittered(values, noise * self.inputs.fine_scale, rng)
         gradient, weights = self.head.gradient(sample), (sample.weights * sample.shares)[:, None]
         held_out = sample.folds == np.arange(self.tuning.members)[:, None]

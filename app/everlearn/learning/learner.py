@@ -251,7 +251,9 @@ class Learner(Part):
         slots = np.flatnonzero(self.table.active)
         slots = slots[self.rehearsal.are_strangers(self.table.targets[slots], self.ensemble.head)]
         if len(slots) and self.settings.replay and self.tuning.new_class_share:
-            self.discarded_steps += yield from self.rehearsal.dwell(self.ensemble, slots)
+            is_embedded = self.ensemble.inputs.columns < self.table.layout.embedded
+            noise = self.tuning.embedding_noise * is_embedded
+            self.discarded_steps += yield from self.rehearsal.dwell(self.ensemble, slots, noise)
             balance_new_classes(self.ensemble, self.replay, np.unique(self.table.labels[slots]))
 
     @property

@@ -202,7 +202,7 @@ class Rehearsal(Part):
             return 1 / (1 + self._doubt + self.tuning.evicted_worth * self.lost)
         return float((1 + self._doubt) ** (1 - 2 * self.lost))
 
-    def dwell(self, served: Ensemble, slots: Array) -> Steps[int]:
+    def dwell(self, served: Ensemble, slots: Array, noise: Array | float = 0) -> Steps[int]:
         """A few steps in which these rows make up a quarter of each batch."""
         batch = self.replay.batch
         stressed = self.table.sample(np.resize(self.rng.permutation(slots), DWELL * batch // 4))
@@ -210,7 +210,7 @@ class Rehearsal(Part):
         light = replace(stressed, weights=stressed.weights / batch, shares=stressed.shares * batch)
         sample = light + self.replay.draw(3 * len(stressed))
         rate, pace = self.tuning.rehearsal_rate, self.tuning.averaging[1]
-        return (yield from served.training(sample, DWELL, rate, pace, self.rng))
+        return (yield from served.training(sample, DWELL, rate, pace, self.rng, noise=noise))
 
     def insist(self, served: Ensemble, slots: Array) -> Steps[int]:
         """Train on some rows until they are answered rightly, as far as a request can wait."""

@@ -1,5 +1,6 @@
 """What a learner does when new rows contradict what it remembers."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,7 +10,7 @@ from everlearn.learning.checkpoint import grown
 from everlearn.learning.memory.corrections import release
 from everlearn.learning.memory.distances import points, usual_square
 from everlearn.learning.memory.hearing import Describe
-from everlearn.learning.memory.recurring import MOST_DISPUTES
+from everlearn.learning.memory.recurring import MOST_DISPUTES, RUNS
 from everlearn.learning.memory.table import NO_SLOTS
 
 if TYPE_CHECKING:
@@ -49,15 +50,18 @@ def revise(learner: "Learner", rows: int, *, quiet: bool) -> None:
         outputs = range(head.outputs)
         suspect = learner.rng.choice([n for n in outputs if head.concern(table.targets[[slot]], n)])
         own = head.concern(table.targets, suspect)
-        if len(true := retirement.appeal(slot, suspect, own, _describer(learner, suspect))):
+        # Members differ more than the noise does, and the newest rows are mostly in one fold.
+        describe = _describer(learner, suspect, by_one_member=True)
+        if len(true := retirement.appeal(slot, suspect, own, describe)):
             wake(learner, true)
 
 
-def _describer(learner: "Learner", suspect: int) -> Describe:
+def _describer(learner: "Learner", suspect: int, *, by_one_member: bool = False) -> Describe:
     head, predictor = learner.ensemble.head, learner.ensemble.predictor()
 
     def describe(slots: Array) -> tuple[Array, Array, Array]:
         sample = learner.table.sample(slots)
+        sample = replace(sample, folds=0 * sample.folds) if by_one_member else sample
         expected = head.expected(predictor.held_out(sample).through)
         said = head.testimony(sample.targets, expected, suspect)
         return points(sample.features, predictor.inputs), said, expected[:, suspect]
@@ -99,5 +103,7 @@ def follow_recurring(learner: "Learner", new: Batch, first: "FirstAnswers") -> A
             is_large = len(stale) > table.class_sizes[table.labels[stale[0]]] / 4
             retire(learner, stale, int(recurring.onsets[dispute]), may_appeal=is_large)
             learner.retirement.retired[min(table.labels[stale[0]], head.outputs - 1)] += len(stale)
-            found.append(fresh)
+            if len(true_again := fresh[~table.active[fresh]]):
+                wake(learner, true_again)
+            found.append(fresh[np.argsort(table.positions[fresh])[-RUNS[-1] :]])
     return np.concatenate(found)

@@ -57,6 +57,7 @@ def balance_new_classes(ensemble: Ensemble, replay: Replay, classes: Array) -> N
     if (is_right := logs.argmax(axis=1) == held.sample.targets).any():
         margins = (logs.max(axis=1, keepdims=True) - theirs)[is_right]
         shares = ensemble.tuning.new_class_share * head.prior()[classes]
+        shares = np.minimum(shares, ensemble.tuning.new_classes_share / len(classes))
         shifts = np.minimum(list(map(np.quantile, margins.T, shares)), MOST_RAISED) / head.sharpness
         for layers in ensemble.layers, ensemble.average:
             layers[-1][:, 0, classes] += np.float32(shifts)

@@ -19,6 +19,7 @@ MOST_DISPUTES = 64
 ALIKE = 0.2  # a squared distance, as a share of the usual one between two rows
 RUNS = 5, 7, 10  # the lengths at which a run is examined
 CHANCE = 1e-3  # that an input's whole past would have such a run by luck
+LONG_PAST = 256  # rows, beyond which only the longest run overturns them
 SLACK = 1.5  # old rows may be this much further off than the run's own rows are
 ROWS_AN_EXAMINATION, MOST_SAVED = 512, 6  # each takes a pass over the memory
 
@@ -82,12 +83,12 @@ class Recurring(Part):
     def examine(
         self, dispute: int, table: Table, describe: Describe, unit: float, rng: np.random.Generator
     ) -> tuple[Array, Array]:
-        """The slots whose answer the run has overturned, and then those of the run itself."""
+        """The slots whose answer the run has overturned, and then those that agree with it."""
         if self.spent >= MOST_SAVED * ROWS_AN_EXAMINATION:
             return NO_SLOTS, NO_SLOTS
         self.spent += ROWS_AN_EXAMINATION
         onset, run = self.onsets[dispute], int(self.runs[dispute])
-        slots = np.setdiff1d(table.survey(onset, rng), table.corrected, True)
+        slots = np.setdiff1d(table.survey(onset, rng, dormant_too=True), table.corrected, True)
         found = [self._measure(dispute, some, describe) for some in np.array_split(slots, 16)]
         squares, sides = map(np.concatenate, zip(*found, strict=True))
         # A recurring input stands apart. A patch of a larger cloud has ever more rows around it.
@@ -96,13 +97,15 @@ class Recurring(Part):
         if around > 2 * inside and self.spreads[dispute] > 1:
             return NO_SLOTS, NO_SLOTS
         slots, sides = slots[near], sides[near]
-        counts = 1 + table.marks["repeats"][slots]
+        counts = (1 + table.marks["repeats"][slots]) * table.active[slots]
         against, agreeing = counts[~sides].sum(), max(counts[sides].sum() - run, 0)
         past = against + agreeing
         if not against or past * ((agreeing + 1) / (past + 2)) ** run > CHANCE:
             return NO_SLOTS, NO_SLOTS
+        if past > LONG_PAST and run < RUNS[-1]:
+            return NO_SLOTS, NO_SLOTS
         self.runs[dispute] = 0
-        return slots[~sides], slots[sides]
+        return slots[~sides & table.active[slots]], slots[sides]
 
     def _measure(self, dispute: int, slots: Array, describe: Describe) -> tuple[Array, Array]:
         """Each row's squared distance from the first of a run, and whether it has its answer."""

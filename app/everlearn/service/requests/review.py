@@ -22,7 +22,8 @@ from everlearn.store import pending
 from everlearn.store.pending import PendingRow
 
 TOP = 5
-SPARE = 3  # rows are ranked for each one that is wanted, since near-copies go to the back
+SPARE = 3  # rows are ranked for each one that is wanted, so that they can be varied
+CROWDING = 0.2  # the doubt that a row loses for each one ahead of it that has the same answer
 
 
 class Unlabelled(Struct):
@@ -49,8 +50,9 @@ async def review(model: LiveModel, limit: int) -> Review:
     is_taught = await model.inspect(looks.taught, [row.id for row in rows], keys)
     order = np.argsort(-doubts, kind="stable")
     order = order[~is_taught[order]]
-    best = [rows[number] for number in order[: SPARE * limit]]
-    return Review(await asyncio.to_thread(_described, view, best, limit), len(order))
+    best = order[: SPARE * limit]
+    chosen = await asyncio.to_thread(_described, view, [rows[n] for n in best], doubts[best], limit)
+    return Review(chosen, len(order))
 
 
 def _newest(connection: Connection, model_id: int, form: str) -> list[PendingRow]:
@@ -84,16 +86,27 @@ def _doubts(view: View, rows: list[PendingRow]) -> tuple[Array, Array]:
     return np.concatenate(doubts), np.concatenate(keys)
 
 
-def _described(view: View, rows: list[PendingRow], limit: int) -> list[Unlabelled]:
+def _varied(view: View, inputs: Inputs, doubts: Array, limit: int) -> list[int]:
+    """The most doubtful first, but spread over the classes, and with near-copies at the back."""
+    assert view.predictor is not None
+    places = Places.of(features := inputs.features(view.schema.fields), view.predictor.inputs)
+    squares, said = Landmarks(places).squared_distances(places), view.predictor.predict(features)
+    # In few dimensions every row is near another, so a copy must be nearer than most are.
+    is_copy = squares <= min(FURTHEST / 2, float(np.quantile(squares, 0.1)) / 20) + 1e-5
+    chosen, worths, copied = [], doubts.copy(), np.zeros(len(doubts), bool)
+    for _ in range(min(limit, len(doubts))):
+        chosen.append(best := int(np.lexsort((-worths, copied))[0]))
+        if said.intervals is None:
+            worths -= CROWDING * said.values @ said.values[best]
+        copied |= is_copy[best]
+        worths[best], copied[best] = -np.inf, True
+    return chosen
+
+
+def _described(view: View, rows: list[PendingRow], doubts: Array, limit: int) -> list[Unlabelled]:
     if not rows:
         return []
-    assert view.predictor is not None
-    places = Places.of(_inputs(view, rows).features(view.schema.fields), view.predictor.inputs)
-    squares = Landmarks(places).squared_distances(places)
-    # In few dimensions every row is near another, so a copy must be nearer than most are.
-    near = min(FURTHEST / 2, float(np.quantile(squares, 0.1)) / 20)
-    is_copy = np.tril(squares <= near, -1).any(axis=1)
-    rows = [rows[number] for number in np.argsort(is_copy, kind="stable")[:limit]]
+    rows = [rows[number] for number in _varied(view, _inputs(view, rows), doubts, limit)]
     inputs = _inputs(view, rows)
     answers = Answer(view, view.forecast(inputs), TOP).as_json().predictions
     sent = Inputs.from_stored([row.x for row in rows], view.schema.takes_records).values()
