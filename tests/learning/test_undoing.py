@@ -26,6 +26,12 @@ def test_labels_that_it_replaced_come_back():
     assert pupil.held.batch.positions.tolist() == list(range(1, 301))
 
 
+def test_a_correction_stays_though_the_batch_repeated_it():
+    x, y = Blobs(2).draw(100)
+    pupil = Pupil().teach(x, y).correct(x[:1], 1 - y[:1]).teach(x[:1], 1 - y[:1])
+    assert pupil.undo(102, 102)[:2] == (0, 0) and pupil.predict(x[:1]) == 1 - y[0]
+
+
 def test_later_corrections_and_repeats_stay_and_its_own_corrections_go():
     x, y = Blobs(2).draw(300)
     pupil = Pupil().teach(x[:200], y[:200]).correct(x[:1], 1 - y[:1]).teach(x[200:], y[200:])

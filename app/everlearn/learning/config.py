@@ -104,7 +104,7 @@ class Tuning:
     """Rows credited to a class that has had no time to show its rate."""
     new_class_share: float = 0.6
     """Of that rate: how many of other classes' right answers a class of a few rows may take."""
-    new_classes_share: float = 0.016
+    new_classes_share: float = 0.018
     """The most of those answers that all such classes may take together."""
 
     # Drift

@@ -44,6 +44,8 @@ def undo(learner: Learner, first: int, last: int) -> Steps[Undone]:
         learner.memory.seen -= len(going)
     if len(relabelled):
         _give_labels_back(learner, relabelled)
+    with table.changing(replacing := np.flatnonzero(among(marks["earlier_position"]))):
+        marks["earlier_position"][replacing] = 0
     learner.forget_newest()
     learner.drift.clear()
     learner.retirement.suspicion[:] = 0

@@ -140,7 +140,7 @@ class Memory(Part):
 
     def _marks(self, batch: Batch, rarest: Array | int, said: Forecast | None) -> Array:
         marks = new_marks(len(batch))
-        marks["rarest"], marks["decided"] = rarest, batch.positions[-1]
+        marks["rarest"], marks["decided"] = rarest, batch.positions
         marks["guess"] = 0 if said is None else said.values.argmax(axis=1)
         marks["importance"] = self.importance.of(batch.weights, len(batch))
         return marks
@@ -207,7 +207,8 @@ class Memory(Part):
         table, marks, counts = self.table, self.table.marks, again["count"]
         with table.changing(slots):
             marks["count"][slots] += counts
-            marks["decided"][slots] = np.maximum(marks["decided"][slots], again["decided"])
+            latest = again["decided"] * (marks["corrected"][slots] == 0)
+            marks["decided"][slots] = np.maximum(marks["decided"][slots], latest)
             # Under an id the newest weight stands. Otherwise each copy has its say.
             say = np.where(table.ids[slots].astype(bool), 1, counts / marks["count"][slots])
             marks["importance"][slots] = (1 - say) * marks["importance"][slots] + say * again[

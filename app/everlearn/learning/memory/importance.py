@@ -17,7 +17,7 @@ class Importance(Part):
     STORED: ClassVar = {"unit": "unit", "mean": "mean", "rows": "rows"}
 
     def __init__(self) -> None:
-        self.unit = 1.0  # the first rows' mean weight, since only ratios matter
+        self.unit = 1.0  # about the first rows' mean weight, since only ratios matter
         self.mean, self.rows = 1.0, 0
 
     def of(self, weights: Array | None, rows: int) -> Array | float:
@@ -26,7 +26,8 @@ class Importance(Part):
             return 1.0
         weights = np.ones(rows) if weights is None else weights.astype(float)
         if not self.rows:
-            self.unit = float(np.minimum(weights, HEAVIEST[1] * np.median(weights)).mean())
+            usual = np.minimum(weights, HEAVIEST[1] * np.median(weights)).mean()
+            self.unit = float(2 ** np.round(np.log2(usual)))  # rounded, so as to keep no row's own
         self.rows += rows
         pace, times = rows / max(min(self.rows, SPAN), rows), np.clip(SHARE * self.rows, *HEAVIEST)
         held = np.minimum(weights / self.unit, times * self.mean).clip(*RANGE)
