@@ -171,19 +171,47 @@ def test_a_correction_changes_the_answer_and_a_repeat_adds_nothing(server, run):
     printed = run("correct", model.name, text, "--to", "delivery")
     assert re.search("said 'billing'.*now says 'delivery'", printed.out) and not printed.err
     run("correct", model.name, text, "--to", "delivery")
-    assert model.status()["position"]["stored"] == 121
-    (id,) = (row["id"] for row in model.memory() if row["id"])
-    printed = run("correct", model.name, "--id", id, "--to", "account")
+    (held,) = model.memory(q=text)
+    printed = run("correct", model.name, "--position", held["position"], "--to", "account")
     assert re.search("said 'delivery'.*now says 'account'", printed.out)
     with pytest.raises(Failed, match="Ids come from `teach --id"):
         run("correct", model.name, "--id", "nobody", "--to", "account")
 
 
-def test_a_correction_that_does_not_take_gets_advice(server, run):
-    model = server.model(**SMALL, rehearsal={"idle": False})  # which would make it take
-    model.teach([{"n": n / 1000} for n in range(300)] + [{"n": 900}], ["a"] * 300 + ["b"])
-    printed = run("correct", model.name, "n=0.1505", "--to", "b")
-    assert "now says 'a'" in printed.out and "still not 'b'. Similar exemplars" in printed.err
+def test_reviewing_the_queue_and_the_suspects(server, run, monkeypatch):
+    model = server.model()
+    texts = [f"{text} {n}" for n in range(30) for text in ("my parcel", "my money")]
+    model.teach([*texts, "my parcel now"], ["post", "pay"] * 30 + ["pay"], wait="settled")
+    assert (
+        "#61  'pay', but looks like 'post'" in run("review", model.name, "--suspects", "--list").out
+    )
+    monkeypatch.setattr(sys, "stdin", io.StringIO("1\n"))
+    run("review", model.name, "--suspects", "--limit", 1)
+    assert model.predict(["my parcel now"]) == ["post"]
+
+    model.answers(["parcel money", "a voucher", "hello", "the app"], [*"abcd"])
+    rows = json.loads(run("review", model.name, "--json").out)
+    monkeypatch.setattr(sys, "stdin", io.StringIO("2\n\nPOST\ngifts\n"))
+    printed = run("review", model.name)
+    assert "Labelled 2 of 4 rows" in printed.out
+    assert "has the class 'post'" in printed.err and "'gifts' is a new class" in printed.err
+    wanted = [rows[0]["probabilities"][1]["y"], "gifts"]
+    assert model.predict([rows[0]["x"], rows[2]["x"]]) == wanted
+
+
+def test_searching_merging_and_retiring(server, run, monkeypatch):
+    model = server.model(**SMALL, rehearsal={"idle": False})
+    model.teach(["red \x1b apple", "green apple", "sky", "sea"], [1, 2, 3, 4])
+    found = run("exemplars", model.name, "APPLE", "--limit", 1)
+    assert found.out == "#1  1\n    text: 'red \\x1b apple'\n" and "Raise --limit" in found.err
+    monkeypatch.setattr(sys, "stdin", io.StringIO("n\n"))
+    with pytest.raises(Failed):
+        run("rename", model.name, 2, 1)
+    assert run("rename", model.name, 2, 1, "--yes").out.endswith("2 is merged into 1.\n")
+    assert run("rename", model.name, 3, 7).out == "3 is now 7.\n"
+    assert "no exemplar of 4." in run("erase", model.name, "--position", 4, "--yes").err
+    run("retire", model.name, 4, "--yes")
+    assert model.status()["classes"] == [1, 7]
 
 
 def test_a_small_first_file_gets_a_quality_curve(server, run):
@@ -380,7 +408,8 @@ def test_a_terminal_gets_a_progress_bar(server):
 
 
 @pytest.mark.parametrize(
-    "command", ["teach", "predict", "correct", "status", "export", "import", "delete"]
+    "command",
+    ["teach", "predict", "correct", "review", "exemplars", "status", "export", "import", "delete"],
 )
 def test_the_manual_names_every_option(run, command):
     manual = (EXAMPLES.parent / "docs" / "command-line.md").read_text(encoding="utf-8")

@@ -64,13 +64,35 @@ def test_every_public_name_loads():
     assert [getattr(everlearn, name).__name__ for name in everlearn.__all__] == everlearn.__all__
 
 
+def test_the_labellers_loop(model):
+    model.teach(["red apple", "green pear", "blue sky"], ["a", "b", "b"], ["r", None, None])
+    model.predict(["teal sea", "pink rose"], ["t", "p"])
+    assert {row.id: row.x["text"] for row in model.review()} == {"t": "teal sea", "p": "pink rose"}
+    said = model.predict("teal sea")
+    assert model.correct("t", "c") == {"corrected": "t", "y": "c", "before": said, "after": "c"}
+    assert model.correct(x="grey stone", y="a")["after"] == "a"
+    assert model.correct(position=2, y="a")["after"] == "a"
+    assert [each.after for each in model.correct_many(ids=["r", "p"], y=["b", "c"])] == ["b", "c"]
+    assert [each.x["text"] for each in model.exemplars(corrected=False)] == ["blue sky"]
+    assert [(each.id, each.corrected) for each in model.exemplars(words="APPLE")] == [("r", True)]
+    with pytest.raises(NotFound) as caught:
+        model.correct_many(ids=["r", "never"], y=["a", "a"])
+    assert (caught.value.row, caught.value.stored) == (2, 0)
+    with pytest.raises(Invalid, match="needs an x or an id"):
+        model.correct(y="a")
+
+
 def test_the_client_covers_every_route(server, client, sent, tmp_path):
     client.health()
     model = client.model(new_name(), task="classification", **SMALL)
     assert model.teach(["red", "green", "blue"], ["a", "b", "c"], ["r", "g", "u"]).accepted == 3
     assert model.predictions("teal", ids="t", explain=1)[0].similar[0].id in {"r", "g", "u"}
     assert model.label(["t", "never"], ["c", "c"]).missing == ["never"]
+    assert model.review() == []
     snapshot = model.snapshot("before")
+    assert model.serve(snapshot).pinned_at == 4 and model.serve("live").pinned_at is None
+    model.teach("grey", "a")
+    assert model.undo(5, 5).removed == 1
     assert [each.id for each in model.snapshots() if each.note == "before"] == [snapshot]
     model.correct("r", "b")
     assert model.exemplar("r").y == "b"
@@ -100,7 +122,8 @@ def test_the_client_covers_every_route(server, client, sent, tmp_path):
     ]
     assert len(routes) > 20
     patterns = {route: re.compile(re.sub(r"{\w+}", "[^/]+", route)) for route in routes}
-    assert [route for route in routes if not any(map(patterns[route].fullmatch, called))] == []
+    unused = [route for route in routes if not any(map(patterns[route].fullmatch, called))]
+    assert unused == ["PATCH /v1/models/{name}/exemplars/{id}"]  # /corrections does all it does
 
 
 def test_a_model_is_created_only_when_a_task_is_named(client, model):

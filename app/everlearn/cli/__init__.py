@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from everlearn.cli import demo, mending, remote, server
+from everlearn.cli import demo, labelling, mending, remote, server
 
 app = typer.Typer(
     help="A model that learns from each correction while it serves predictions.",
@@ -19,7 +19,11 @@ for command in (
     remote.teach,
     remote.predict,
     remote.correct,
+    labelling.review,
+    labelling.exemplars,
     mending.erase,
+    mending.rename,
+    mending.retire,
     mending.restore,
     remote.status,
     remote.export,

@@ -1,35 +1,75 @@
-"""`everlearn erase` and `everlearn restore`. Each imports the client only when it runs."""
+"""Erasing, renaming, retiring and restoring. Each command imports the client only when it runs."""
 
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option, confirm
 
-from everlearn.cli.remote import Name, Url
+from everlearn.cli.remote import Name, Position, Url, Yes
+
+Class = Annotated[str, Argument(metavar="CLASS")]
 
 
 def erase(
     name: Name,
     ids: Annotated[list[str] | None, Argument(metavar="[ID]...")] = None,
     file: Annotated[Path | None, Option(help="More ids, one a line, in UTF-8.")] = None,
-    yes: Annotated[bool, Option("--yes", help="Do not ask first.")] = False,
+    position: Position = None,
+    yes: Yes = False,
     url: Url = None,
 ) -> None:
-    """Erase exemplars and pending rows by their ids, for good."""
+    """Erase ids from the memory, the pending rows and every snapshot, for good."""
     from everlearn.cli import showing, terminal
 
     try:
         lines = file.read_text("utf-8-sig").splitlines() if file else []
     except (OSError, UnicodeError) as error:
         raise SystemExit(f"Cannot read {file}: {error}.") from None
-    if not (ids := [*(ids or ()), *filter(None, lines)]):
-        raise SystemExit("Name the ids, or a --file of them.")
+    ids = [*(ids or ()), *filter(None, lines)]
+    if bool(ids) == bool(position):
+        raise SystemExit("Name the ids, or a --file of them, or else one --position.")
+    with terminal.connected(url) as client:
+        model = client.model(name)
+        what = terminal.counted(len(ids), "id") if ids else f"exemplar #{position}"
+        if not yes:
+            confirm(f"Erase {what} from {name}, for good?", abort=True, err=True)
+        if ids:
+            print(showing.erased(model.erase_many(ids)))
+        else:
+            print(f"Erased {what}. {model.erase(position=position)['note']}")
+        terminal.tell(showing.empty_classes(name, model.quality()))
+
+
+def rename(
+    name: Name,
+    label: Class,
+    to: Annotated[str, Argument(metavar="NEW", help="Another class's name merges the two.")],
+    yes: Yes = False,
+    url: Url = None,
+) -> None:
+    """Rename a class, or merge it into another."""
+    from everlearn.cli import correcting, terminal
+
+    with terminal.connected(url) as client:
+        model = client.model(name)
+        classes = model.status().classes
+        old, new = (correcting.read_label(text, classes) for text in (label, to))
+        if old != new and old in classes and new in classes and not yes:
+            confirm(f"{new!r} is a class already. Merge {old!r} into it?", abort=True, err=True)
+        done = model.rename_class(old, new)
+    print(f"{old!r} {'is merged into' if done['merged'] else 'is now'} {done['y']!r}.")
+
+
+def retire(name: Name, label: Class, yes: Yes = False, url: Url = None) -> None:
+    """Stop predicting a class, and drop its exemplars."""
+    from everlearn.cli import terminal
+
     with terminal.connected(url) as client:
         model = client.model(name)
         if not yes:
-            question = f"Erase {terminal.counted(len(ids), 'id')} from {name}, for good?"
-            confirm(question, abort=True, err=True)
-        print(showing.erased(model.erase_many(ids)))
+            confirm(f"Retire {label!r} from {name}?", abort=True, err=True)
+        dropped = terminal.counted(model.retire_class(label)["dropped"], "exemplar")
+    print(f"Retired {label!r}, and dropped {dropped}.")
 
 
 def restore(

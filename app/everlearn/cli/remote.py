@@ -15,6 +15,11 @@ Url = Annotated[
     str | None,
     Option(envvar="EVERLEARN_URL", help="The server; http://127.0.0.1:8000 by default."),
 ]
+Yes = Annotated[bool, Option("--yes", help="Do not ask first.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Position = Annotated[
+    int | None, Option(min=1, help="For an exemplar with no id: the number after its #.")
+]
 Names = list[str] | None
 Ignore = Annotated[Names, Option(metavar="COLUMN", help="Leave a column out. May be repeated.")]
 Text = Annotated[Names, Option(metavar="COLUMN", help="Read a column as text, as it is written.")]
@@ -117,6 +122,7 @@ def correct(
     id: Annotated[
         str | None, Option(help="Instead of the input, the id it was taught or predicted with.")
     ] = None,
+    position: Position = None,
     text: Text = None,
     number: Number = None,
     missing: Missing = None,
@@ -131,24 +137,21 @@ def correct(
     lists = ((), text or (), number or (), missing or ())
     choices = Choices((), id, *lists, decimal, dates, exact_labels=exact_labels)
     with terminal.connected(url) as client:
-        correcting.correct(client.model(name), values or (), to, choices)
+        correcting.correct(client.model(name), values or (), position, to, choices)
 
 
 def status(
     name: Annotated[str | None, Argument(metavar="[MODEL]", help="All, if left out.")] = None,
-    json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    json: Json = False,
     url: Url = None,
 ) -> None:
     """Show the server's models, or one of them in detail."""
-    import msgspec
-
     from everlearn.cli import showing, terminal
 
     with terminal.connected(url) as client:
         model = None if name is None else client.model(name)
         if json:
-            found = model.status() if model else client.models()
-            echo(msgspec.json.format(msgspec.json.encode(found)))
+            echo(showing.as_json(model.status() if model else client.models()))
         elif model:
             print(showing.details(model.status(), model.quality()))
         else:
@@ -186,7 +189,7 @@ def import_(
 
 def delete(
     name: Name,
-    yes: Annotated[bool, Option("--yes", help="Do not ask first.")] = False,
+    yes: Yes = False,
     url: Url = None,
 ) -> None:
     """Remove a model with its memory and snapshots, for good."""

@@ -4,12 +4,51 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
+
 from everlearn.cli.reading.table import listed, shown
 from everlearn.cli.terminal import counted
-from everlearn.client.answers import Erased, Snapshot, Status
+from everlearn.client.answers import Erased, Exemplar, Label, Snapshot, Status, Unlabelled
 
 FEWEST_SCORED = 50  # rows; a figure from fewer is mostly chance
 FIGURES = (("accuracy", "accuracy", ".1%"), ("absolute_error", "mean error", ",.6g"))
+
+
+def as_json(value: Any) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value))
+
+
+def answer(y: Any) -> str:
+    """In full, since long names may differ only at their ends."""
+    if isinstance(y, list):
+        return f"[{', '.join(map(answer, y))}]"
+    return "nothing" if y is None else f"{y:.6g}" if isinstance(y, float) else repr(y)
+
+
+def row(each: Exemplar | Unlabelled) -> str:
+    """Its name and answer, and below them its whole input."""
+    if isinstance(each, Unlabelled):
+        sure = "" if each.confidence is None else f" ({each.confidence:.0%})"
+        head = f"{each.id}  predicted {answer(each.y)}{sure}"
+    else:
+        head = f"{each.id or f'#{each.position}'}  {answer(each.y)}"
+        head += " (a correction)" if each.corrected else ""
+        head += "" if each.suggestion is None else f", but looks like {answer(each.suggestion)}"
+    fields = each.x.items() if isinstance(each.x, dict) else [("x", each.x)]
+    return "\n".join([head, *(f"    {repr(name)[1:-1]}: {value!r}" for name, value in fields)])
+
+
+def class_changes(before: Sequence[Label], after: Sequence[Label]) -> list[str]:
+    new = [f"{y!r} is a new class." for y in after if y not in before]
+    return new + [f"{y!r} has no exemplars left, and is gone." for y in before if y not in after]
+
+
+def empty_classes(name: str, quality: dict[str, Any]) -> list[str]:
+    empty = [each["y"] for each in quality.get("classes", ()) if each.get("held") == 0]
+    if not empty or not quality["memory"]["capacity"]:
+        return []
+    advice = f"To stop predicting a class, run `everlearn retire {name} CLASS`."
+    return [f"The memory holds no exemplar of {listed(empty)}. {advice}"]
 
 
 def overview(statuses: Sequence[Status]) -> str:

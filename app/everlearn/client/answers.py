@@ -43,6 +43,16 @@ class Exemplar(Struct):
     dormant: bool = False
     held_out: bool = False
     similarity: float | None = None
+    corrected: bool = False
+    suggestion: Any = None
+    """For a suspect, the answer that looks right."""
+
+
+class Change(Struct):
+    """The model's answers on each side of a correction."""
+
+    before: Any
+    after: Any
 
 
 class Probability(Struct, gc=False):
@@ -58,6 +68,20 @@ class Prediction(Struct, omit_defaults=True, repr_omit_defaults=True):
     id: str | None = None
     novelty: float | None = None
     similar: list[Exemplar] = []
+
+
+class Unlabelled(Prediction, kw_only=True):
+    x: Any
+
+
+class Undone(Struct):
+    undone: int
+    removed: int
+    relabelled: int
+    woken: int
+    rebuilt: bool
+    undo: int
+    """The snapshot whose restoring reverses it."""
 
 
 class Snapshot(Struct):
@@ -99,6 +123,7 @@ class Status(Struct):
     retired: int = 0
     discarded_steps: int = 0
     erased_since_rebuild: bool = False
+    pinned_at: int | None = None
 
     @property
     def task(self) -> Task:

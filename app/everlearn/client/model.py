@@ -4,14 +4,14 @@ import io
 import os
 import uuid
 from collections.abc import Iterable, Iterator
-from datetime import timedelta
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from msgspec import Struct
 
 from everlearn.client import batches, paths, rows
 from everlearn.client.answers import (
+    Change,
     Erased,
     Exemplar,
     Label,
@@ -20,6 +20,8 @@ from everlearn.client.answers import (
     Snapshot,
     Status,
     Taught,
+    Undone,
+    Unlabelled,
     Wait,
 )
 from everlearn.client.batches import Batch
@@ -37,6 +39,14 @@ ERASURE_IDS = 10_000  # in one request
 
 class _Predictions(Struct):
     predictions: list[Prediction]
+
+
+class _Corrected(Struct):
+    corrections: list[Change]
+
+
+class _Review(Struct):
+    rows: list[Unlabelled]
 
 
 class _Page(Struct):
@@ -111,11 +121,22 @@ class Model:
         """Figures over time, overall and by class."""
         return self._call(Outcome, "GET", "/quality")
 
-    def exemplars(self, y: Label | None = None) -> Iterator[Exemplar]:
-        """What the memory holds, or only what it holds of one class."""
-        page, only = _Page([], ""), None if y is None else paths.spelled(y)
+    def review(self, limit: int = 20) -> list[Unlabelled]:
+        """Rows that were predicted with an id and have no label, those worth labelling first."""
+        return self._call(_Review, "GET", "/review", limit=limit).rows
+
+    def suspects(self, limit: int = 20) -> list[Exemplar]:
+        """Exemplars whose labels look wrong, likeliest first, each with a `suggestion`."""
+        return self._call(_Page, "GET", "/exemplars", suspect=True, limit=limit).exemplars
+
+    def exemplars(
+        self, y: Label | None = None, *, words: str | None = None, corrected: bool | None = None
+    ) -> Iterator[Exemplar]:
+        """What the memory holds: all, or one class, or those whose id or text has these words."""
+        page = _Page([], "")
+        only = {"y": None if y is None else paths.spelled(y), "q": words, "corrected": corrected}
         while page.cursor is not None:
-            page = self._call(_Page, "GET", "/exemplars", cursor=page.cursor, limit=1000, y=only)
+            page = self._call(_Page, "GET", "/exemplars", cursor=page.cursor, limit=1000, **only)
             yield from page.exemplars
 
     def exemplar(self, id: str | int | None = None, *, position: int | None = None) -> Exemplar:
@@ -128,12 +149,34 @@ class Model:
         return self._call(_Page, "GET", "/set-aside").exemplars
 
     def correct(
-        self, id: str | int | None = None, y: Any = None, *, position: int | None = None
+        self,
+        id: str | int | None = None,
+        y: Any = None,
+        *,
+        x: Any = None,
+        position: int | None = None,
     ) -> Outcome:
-        """Give a remembered exemplar another answer."""
-        route, by = paths.exemplar(id, position)
-        y = y.total_seconds() if isinstance(y, timedelta) else y
-        return self._call(Outcome, "PATCH", route, {"y": y}, by=by, waits=True)
+        """Make one input get this answer. Name it by `x`, or by an id that was taught or predicted.
+
+        An exemplar without an id may be named by its position.
+        """
+        if position is not None:
+            x = self.exemplar(id, position=position).x
+        (change,) = self.correct_many(None if x is None else [x], [y], None if id is None else [id])
+        named = position if id is None else str(id)
+        return {"corrected": named, "y": y, "before": change.before, "after": change.after}
+
+    def correct_many(self, x: Any = None, y: Any = None, ids: Any = None) -> list[Change]:
+        """Like `correct`, for many inputs or ids."""
+        changes: list[Change] = []
+        for batch in batches.batches(rows.corrections(x, y, ids)):
+            try:
+                reply = self._send("corrections", batch, {}, waits=True)
+            except EverlearnError as error:
+                _note_progress(error, batch.start, batch.rows)
+                raise
+            changes += self._connection.decode(_Corrected, reply).corrections
+        return changes
 
     def erase(self, id: str | int | None = None, *, position: int | None = None) -> Outcome:
         """Remove an exemplar from every place that holds it."""
@@ -166,6 +209,15 @@ class Model:
     def rebuild(self) -> Outcome:
         """Train new weights from the memory alone."""
         return self._once("POST", "/rebuild")
+
+    def undo(self, first: int, last: int) -> Undone:
+        """Take back what the rows at these positions taught, ends included."""
+        body = {"from": first, "to": last}
+        return self._call(Undone, "POST", "/undo", body, repeatable=False, waits=True)
+
+    def serve(self, weights: int | Literal["live", "if-better"]) -> Status:
+        """Answer from a snapshot's weights, the newest, or the last to have proved better."""
+        return self.change(serving=weights if isinstance(weights, str) else {"snapshot": weights})
 
     def snapshot(self, note: str = "") -> int:
         """Keep the weights and memory as they are, and return the snapshot's id."""
@@ -215,8 +267,7 @@ class Model:
                 answers.append(self._connection.decode(kind, reply))
                 stored += sending
         except EverlearnError as error:
-            error.stored = stored + (sending if error.applied else 0)
-            error.in_doubt = sending if error.applied is None else 0
+            _note_progress(error, stored, sending)
             raise
         if len(answers) > 1 and wait != "stored":  # the server has checked only the last
             first = answers[0].position.stored - answers[0].accepted
@@ -238,6 +289,11 @@ class Model:
     def _once(self, method: str, route: str, json: Any = None, **query: Any) -> Outcome:
         """For changes that would do something else, or fail, the second time."""
         return self._call(Outcome, method, route, json, repeatable=False, waits=True, **query)
+
+
+def _note_progress(error: EverlearnError, stored: int, sending: int) -> None:
+    error.stored = stored + (sending if error.applied else 0)
+    error.in_doubt = sending if error.applied is None else 0
 
 
 def check_learned(status: Status, after: int, through: int) -> None:

@@ -74,6 +74,12 @@ def labels(ids: Any, y: Any) -> Rows:
     return Rows({"id": _column(ids), "y": [y] if single else _column(y)}, single)
 
 
+def corrections(x: Any, y: Any, ids: Any) -> Rows:
+    if x is None and ids is None:
+        raise Invalid("A correction needs an x or an id.")
+    return labels(ids, y) if x is None else exemplars(x, y, ids)
+
+
 def is_array(values: Any) -> bool:
     """A masked array is not one, since sending its buffer would send what is masked."""
     return "numpy" in sys.modules and type(values) is sys.modules["numpy"].ndarray

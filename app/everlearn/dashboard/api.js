@@ -40,7 +40,8 @@ export async function call(method, path, { query = {}, body } = {}) {
   } catch {
     throw new Problem(0, "The server does not answer.");
   }
-  if (!response.ok) throw new Problem(response.status, answer.detail);
+  // The page sends one row at a time, so its number says nothing.
+  if (!response.ok) throw new Problem(response.status, answer.detail?.replace(/^Row 1: /, ""));
   if (response.status === 202 && method !== "GET") {
     throw new Problem(202, "The change is stored, and will be applied when the model catches up.");
   }
@@ -60,6 +61,17 @@ export function segment(value) {
 export function callExemplar(name, method, { id, position }, body) {
   const query = { by: id === null ? "position" : "id" };
   return callModel(name, method, `exemplars/${segment(id ?? position)}`, { query, body });
+}
+
+/** `body` is one row, or a list of them. */
+export async function predict(model, body, query) {
+  return (await callModel(model.name, "POST", "predictions", { query, body })).predictions;
+}
+
+/** `row` has an `x` or an `id`. Resolves to the model's answers `before` and `after`. */
+export async function correct(model, row, y) {
+  const request = { body: { ...row, y } };
+  return (await callModel(model.name, "POST", "corrections", request)).corrections[0];
 }
 
 // Labels may have 64 bits, and a JavaScript number would round those to another class.

@@ -6,8 +6,8 @@ import { ask } from "./dialog.js";
 import { h } from "./dom.js";
 import { count, counted } from "./format.js";
 import { AnswerField } from "./inputs.js";
-import { firstFew, label, row, rowActions, table } from "./parts.js";
-import { spoken, typed } from "./values.js";
+import { firstFew, label, note, notice, row, rowActions, table } from "./parts.js";
+import { classNamed, spoken, typed } from "./values.js";
 
 /** `changed` is called with the words that announce a change. */
 export function classTable(model, classes, changed) {
@@ -30,13 +30,20 @@ const callClass = (model, method, y, body) =>
 
 function rename(model, y) {
   const name = new AnswerField(y, typed(y));
+  const other = () => {
+    const named = classNamed(model, name.text);
+    return named === y ? undefined : named;
+  };
   return ask({
     title: `Rename ${spoken(model, y)}`,
     content: () => [
       name.draw(model, "New name", null),
-      h("p.note", "Giving it the name of another class merges the two."),
+      other() === undefined
+        ? note("Giving it the name of another class merges the two.")
+        : notice("warn", `${spoken(model, other())} is a class already, so this merges the two. ` +
+          "Only restoring a snapshot parts them again."),
     ],
-    action: "Rename",
+    action: () => (other() === undefined ? "Rename" : "Merge"),
     work: async () => {
       const into = await callClass(model, "PATCH", y, { y: name.read(model) });
       const how = into.merged ? "is merged into" : "is now";
@@ -45,11 +52,19 @@ function rename(model, y) {
   });
 }
 
+/** After an erasure, which may have taken the last exemplar of the class. */
+export async function offerToRetire(model, y) {
+  const query = { y, limit: 1 };
+  const page = await callModel(model.name, "GET", "exemplars", { query }).catch(() => null);
+  return page?.exemplars.length === 0 && retire(model, y, 0);
+}
+
 function retire(model, y, held) {
   return ask({
     title: `Retire ${spoken(model, y)}?`,
-    content: () =>
-      h("p", `The model stops giving this answer, and drops ${counted(held, "exemplar")}.`),
+    content: () => h("p", held
+      ? `The model stops giving this answer, and drops ${counted(held, "exemplar")}.`
+      : "It has no exemplars left, but the model may give this answer until it is retired."),
     action: "Retire",
     kind: "danger",
     work: async () => {

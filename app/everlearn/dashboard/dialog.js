@@ -8,7 +8,10 @@ let draw = null;
 
 document.addEventListener("redraw", () => dialog.open && draw());
 
-/** Resolves to what `work` gave, or to undefined if the person thinks better of it. */
+/**
+ * Resolves to what `work` gave, or to undefined if the person thinks better of it.
+ * `action` names the button. It is a function if that depends on what is typed.
+ */
 export function ask({ title, content, action, kind = "primary", work }) {
   const activity = new Activity();
   let result;
@@ -25,7 +28,7 @@ export function ask({ title, content, action, kind = "primary", work }) {
         activity.draw(),
         h("div.actions",
           button("Cancel", () => dialog.close(), { off: activity.isBusy }),
-          button(action, null, { kind, off: activity.isBusy }))),
+          button(action.call?.() ?? action, null, { kind, off: activity.isBusy }))),
     ]);
   dialog.replaceChildren();
   dialog.oncancel = () => !activity.isBusy; // Escape cannot call back a request that is under way
@@ -38,5 +41,6 @@ export function ask({ title, content, action, kind = "primary", work }) {
 /** If the button that opened the dialog has gone with its row, go on from the announcement. */
 export async function catchFocus() {
   await new Promise(requestAnimationFrame);
-  if (document.activeElement === document.body) document.querySelector(".panel .outcome")?.focus();
+  if (document.activeElement !== document.body) return;
+  document.querySelector(".panel .outcome:not(:empty)")?.focus();
 }

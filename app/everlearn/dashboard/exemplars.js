@@ -1,45 +1,39 @@
-// Paging through a model's memory, to relabel and erase exemplars.
+// Paging and searching through a model's memory.
 
 import { callExemplar, callModel } from "./api.js";
-import { ask, catchFocus } from "./dialog.js";
+import { catchFocus } from "./dialog.js";
 import { h } from "./dom.js";
+import { erase, exemplarActions, exemplarAnswer, exemplarInput, nameOf } from "./exemplar.js";
 import { poll } from "./feed.js";
 import { count } from "./format.js";
-import { AnswerField } from "./inputs.js";
-import {
-  Activity, button, field, form, label, note, panel, row, rowActions, table,
-} from "./parts.js";
-import { classifies, excerpt, spoken, typed } from "./values.js";
+import { Activity, button, field, form, note, panel, row, table } from "./parts.js";
+import { classifies, typed } from "./values.js";
 
 const PAGE = 20;
-const SHOWN_FIELDS = 12;
 
-export function exemplarInput(x) {
-  const entries = Array.isArray(x) ? [] : Object.entries(x);
-  if (!entries.length || (entries.length === 1 && "text" in x)) {
-    return h("bdi.input", excerpt(x.text ?? x));
-  }
-  return h("div.input.record",
-    entries.slice(0, SHOWN_FIELDS).map(([name, value]) =>
-      h("span", h("bdi.about", name), " ", h("bdi", excerpt(value)))),
-    entries.length > SHOWN_FIELDS && h("span.about", `and ${entries.length - SHOWN_FIELDS} more`));
-}
-
-export const exemplarAnswer = (model, y) => label(classifies(model) ? y : spoken(model, y));
-
-const nameOf = ({ id, position }) => id ?? `#${position}`;
-
-/** The exemplar that `nameOf` would call `text`, as a page of one or none. */
-async function find(model, text) {
+/** The exemplar that `nameOf` would call `text`, if the memory holds it. */
+async function named(model, text) {
+  if (text === "." || text === "..") return null; // no id can be these
   const position = text.match(/^#(\d+)$/)?.[1];
   for (const address of [{ id: text }, ...(position ? [{ id: null, position }] : [])]) {
     try {
-      return { exemplars: [await callExemplar(model.name, "GET", address)] };
+      return await callExemplar(model.name, "GET", address);
     } catch (problem) {
-      if (problem.status !== 404) throw problem;
+      if (![404, 422].includes(problem.status)) throw problem;
     }
   }
-  return { exemplars: [], missing: text };
+  return null;
+}
+
+/** One whose very name was sought comes first, whatever the filters. */
+async function readPage(model, query) {
+  const page = await callModel(model.name, "GET", "exemplars", { query });
+  if (!query.q) return page;
+  const exact = await named(model, query.q);
+  const others = page.exemplars.filter(({ position }) => position !== exact?.position);
+  const exemplars = exact && !query.cursor ? [exact, ...others] : others;
+  const mayBeId = !exemplars.length || !/\s/.test(query.q);
+  return { ...page, exemplars, missing: !exact && mayBeId && query.q };
 }
 
 export class Exemplars {
@@ -48,6 +42,7 @@ export class Exemplars {
   #page = null;
   #isForbidden = false;
   #y = "";
+  #onlyCorrections = false;
   #typed = "";
   #sought = "";
   #cursors = [""]; // of each page up to the one on show
@@ -61,12 +56,12 @@ export class Exemplars {
   load(model, { y = this.#y, sought = this.#sought, cursors = this.#cursors, done } = {}) {
     this.#sought = sought;
     this.#y = model.classes.map(typed).includes(y) ? y : "";
-    const query = { limit: PAGE, cursor: cursors.at(-1), ...(this.#y && { y }) };
+    const query = { limit: PAGE, cursor: cursors.at(-1), q: sought };
+    if (this.#y) query.y = y;
+    if (this.#onlyCorrections) query.corrected = true;
     const read = async () => {
       try {
-        this.#page = await (sought
-          ? find(model, sought)
-          : callModel(model.name, "GET", "exemplars", { query }));
+        this.#page = await readPage(model, query);
         this.#cursors = cursors;
       } catch (problem) {
         this.#page = null;
@@ -85,44 +80,6 @@ export class Exemplars {
     catchFocus();
   }
 
-  async #change(model, question) {
-    await this.announce(model, await ask(question));
-  }
-
-  #relabel(model, exemplar) {
-    const right = new AnswerField(exemplar.y, classifies(model) ? "" : typed(exemplar.y));
-    return this.#change(model, {
-      title: `Relabel ${nameOf(exemplar)}`,
-      content: () => [
-        h("blockquote", exemplarInput(exemplar.x)),
-        note(`Its answer is now ${spoken(model, exemplar.y)}.`),
-        right.draw(model),
-      ],
-      action: "Relabel",
-      work: async () => {
-        const { y } = await callExemplar(model.name, "PATCH", exemplar, { y: right.read(model) });
-        return `Relabelled ${nameOf(exemplar)} as ${spoken(model, y)}.`;
-      },
-    });
-  }
-
-  #erase(model, exemplar) {
-    return this.#change(model, {
-      title: `Erase ${nameOf(exemplar)}?`,
-      content: () => [
-        h("blockquote", exemplarInput(exemplar.x)),
-        h("p", "It leaves the memory and every snapshot, and no restore brings it back. ",
-          "The weights keep its influence until you rebuild them."),
-      ],
-      action: "Erase",
-      kind: "danger",
-      work: async () => {
-        await callExemplar(model.name, "DELETE", exemplar);
-        return `Erased ${nameOf(exemplar)}.`;
-      },
-    });
-  }
-
   draw(model) {
     if (this.#isForbidden) {
       return panel("Exemplars", null, note("The read-only key cannot see exemplars."));
@@ -130,48 +87,50 @@ export class Exemplars {
     const { exemplars, cursor, missing } = this.#page ?? {};
     const rows = exemplars?.map((each) => this.#row(model, each));
     const turn = (cursors) => () => this.load(model, { cursors });
-    const show = (y, sought) => {
-      this.#typed = sought;
-      this.load(model, { y, sought, cursors: [""] });
-    };
-    const onchange = ({ target }) => show(target.value, "");
+    const show = (place) => this.load(model, { ...place, cursors: [""] });
+    const onchange = ({ target }) => show({ y: target.value });
     const oninput = ({ target }) => {
       this.#typed = target.value;
-      if (!this.#typed && this.#sought) show("", "");
+      if (!this.#typed && this.#sought) show({ sought: "" });
     };
+    const onKind = ({ target }) => {
+      this.#onlyCorrections = Boolean(target.value);
+      show();
+    };
+    const kinds = [h("option", { value: "" }, "All"), h("option", { value: "only" }, "Corrections")];
+    const eraseId = async () => this.announce(model, await erase(model, { id: missing }));
     const option = (value) => h("option", { value }, value || "All classes");
     const options = ["", ...model.classes.map(typed)].map(option);
     return panel("Exemplars", null,
       h("div.inline.toolbar",
         classifies(model) &&
           field("Class", h("select", { value: this.#y, onchange }, options)),
-        form(() => show("", this.#typed.trim()),
+        field("Kind",
+          h("select", { value: this.#onlyCorrections ? "only" : "", onchange: onKind }, kinds)),
+        form(() => show({ sought: this.#typed.trim() }),
           field("Find", h("input", { type: "search", value: this.#typed, oninput }),
-            "by id or #position")),
+            "words, id or #position")),
         button("Refresh", turn(this.#cursors)),
         h("nav.pages", { "aria-label": "Pages" },
           button("Previous", turn(this.#cursors.slice(0, -1)), { off: this.#cursors.length === 1 }),
           h("span.about", `Page ${count(this.#cursors.length)}`),
           button("Next", turn([...this.#cursors, cursor]), { off: !cursor }))),
       this.#activity.draw(),
-      rows?.length === 0 &&
-        note(missing ? `The memory does not hold “${missing}”.` : "There are none here."),
-      rows?.length > 0 && table(["Exemplar", "Input", "Answer", ">Actions"], rows, "rows"));
+      rows?.length === 0 && note("There are none here."),
+      rows?.length > 0 && table(["Exemplar", "Input", "Answer", ">Actions"], rows, "rows"),
+      missing && h("div.inline.aside",
+        note(`No exemplar in the memory has the id “${missing}”. `,
+          "A snapshot may hold it, or it may be waiting for a label."),
+        button("Erase this id everywhere…", eraseId, { kind: "small" })));
   }
 
   #row(model, exemplar) {
-    const badges = [
-      exemplar.count > 1 && `sent ${count(exemplar.count)} times`,
-      exemplar.dormant && "retired",
-    ].map((mark) => mark && [" ", h("span.badge", mark)]);
     return row(exemplar.position,
       h("bdi.id", nameOf(exemplar)),
-      exemplarInput(exemplar.x),
-      [exemplarAnswer(model, exemplar.y), badges],
-      rowActions(nameOf(exemplar), {
+      exemplarInput(exemplar),
+      exemplarAnswer(model, exemplar),
+      exemplarActions(model, exemplar, (done) => this.announce(model, done), {
         Try: () => this.tryInput(model, exemplar.x),
-        Relabel: () => this.#relabel(model, exemplar),
-        Erase: () => this.#erase(model, exemplar),
       }));
   }
 }

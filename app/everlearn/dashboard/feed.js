@@ -47,6 +47,7 @@ export async function poll({ afresh = false } = {}) {
     redraw();
     await Promise.all(wanted(feed.models).map((model) => readReport(model, afresh)));
   }
+  if (answer.models) document.dispatchEvent(new Event("polled"));
   if (turn === latest && feed.problem?.status !== 401) timer = setTimeout(poll, POLL_MS);
   redraw();
 }

@@ -6,7 +6,7 @@ import { h, redraw } from "./dom.js";
 import { counted } from "./format.js";
 import { field } from "./parts.js";
 import {
-  classifies, excerpt, habitOf, readAnswer, readNumber, readNumbers, typed,
+  classifies, classNamed, excerpt, habitOf, readAnswer, readNumber, readNumbers, typed,
 } from "./values.js";
 
 const SAMPLED = 200; // exemplars, from which to tell the fields that hold dates
@@ -39,7 +39,7 @@ export class InputForm {
     this.#texts = new Map([...this.#filled].map(([name, value]) => [name, typed(value)]));
   }
 
-  /** Fields left empty are absent. */
+  /** Fields left empty are absent, unless an exemplar filled them with an empty string. */
   read(model) {
     this.isEdited = false;
     const entries = fieldsOf(model).flatMap((each) => {
@@ -112,6 +112,7 @@ export class InputForm {
     try {
       const value = this.#value(model, each);
       if (value === null) return text ? "read as no value" : takes;
+      if (value === "") return "an empty string";
       if (isDate && datesOf(value).length) return `read as ${inWords(value)}`;
       return kind === "number" && `${value}` !== text ? `read as ${value}` : takes;
     } catch {
@@ -155,7 +156,7 @@ export class AnswerField {
     };
     const known = model.classes.map(typed);
     const isNew = classifies(model) && typeof this.like !== "boolean" && this.text.trim() &&
-      !known.includes(this.text) && !known.includes(this.text.trim());
+      classNamed(model, this.text) === undefined;
     const input = h("input", { value: this.text, oninput, list: "classes", autocomplete: "off" });
     return [
       field(name, input, isNew ? ifNew : null),

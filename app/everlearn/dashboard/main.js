@@ -58,6 +58,11 @@ function draw() {
 }
 
 document.addEventListener("redraw", draw);
+document.addEventListener("polled", () => {
+  const { name, tab } = address();
+  const model = feed.models.find((each) => each.name === name);
+  if (model) pages.get(identityOf(model))?.polled(model, tab);
+});
 addEventListener("hashchange", () => {
   draw();
   poll();

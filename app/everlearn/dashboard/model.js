@@ -9,16 +9,20 @@ import { Learning } from "./learning.js";
 import { Memory } from "./memory.js";
 import { describe } from "./overview.js";
 import { Activity, button, link, notice, stateBadge } from "./parts.js";
+import { Review } from "./review.js";
 import { Snapshots } from "./snapshots.js";
 import { Trying } from "./trying.js";
 
-const TITLES = { learning: "Learning", try: "Try", memory: "Memory", snapshots: "Snapshots" };
+const TITLES = {
+  learning: "Learning", try: "Try", review: "Review", memory: "Memory", snapshots: "Snapshots",
+};
 
 export class ModelPage {
   #downloading = new Activity();
   #tabs = {
     learning: new Learning(),
     try: new Trying(),
+    review: new Review(),
     memory: new Memory((model, x) => {
       location.hash = link(model.name, "try");
       this.#tabs.try.ask(model, x);
@@ -30,6 +34,10 @@ export class ModelPage {
 
   open(model, tab) {
     this.#tabs[this.#shown(tab)].open?.(model);
+  }
+
+  polled(model, tab) {
+    this.#tabs[this.#shown(tab)].polled?.(model);
   }
 
   draw(model, tab) {
@@ -46,7 +54,7 @@ export class ModelPage {
       model.set_aside.length > 0 && this.#setAside(model),
       model.erased_since_rebuild && notice("warn",
         h("p", "The weights still carry the influence of erased exemplars."),
-        button("Rebuild…", () => rebuild(model), { kind: "small" })),
+        button("Rebuild…", () => rebuild(model).then(() => this.open(model, tab)), { kind: "small" })),
       h("nav.tabs", { "aria-label": "Model" }, Object.entries(TITLES).map(([name, title]) =>
         h("a", { href: link(model.name, name), "aria-current": current(name) }, title))),
       h("div.stack", { "data-key": `${model.name} ${shown}` }, this.#tabs[shown].draw(model)),

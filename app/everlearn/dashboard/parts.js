@@ -3,7 +3,7 @@
 import { h, redraw } from "./dom.js";
 import { backlog, feed } from "./feed.js";
 import { count } from "./format.js";
-import { excerpt } from "./values.js";
+import { typed } from "./values.js";
 
 export const link = (name, tab = "") => `#/${name}${tab && `/${tab}`}`;
 
@@ -21,11 +21,12 @@ export const notice = (tone, ...content) =>
 export const tile = (name, value, about) =>
   h("div.tile", h("dt", name), h("dd.figure", value), about && h("dd.about", about));
 
-export const button = (text, onclick, { kind = "plain", label, off } = {}) =>
+export const button = (text, onclick, { kind = "plain", label, off, keys } = {}) =>
   // Unlike a disabled button, this one keeps the focus.
   h(`button.${kind}`, {
     type: onclick ? "button" : "submit",
     "aria-label": label,
+    "aria-keyshortcuts": keys,
     "aria-disabled": off ? "true" : null,
     onclick: off ? (event) => event.preventDefault() : onclick,
   }, text);
@@ -58,20 +59,25 @@ export const rowActions = (subject, actions) =>
   h("div.actions", Object.entries(actions).map(([text, onclick]) =>
     button(text, onclick, { kind: "small", label: `${text} ${subject}` })));
 
-export const label = (y) => h("bdi.label", excerpt(y));
+export const label = (y) => h("bdi.label", typed(y));
 
 const expanded = new Set();
 
-/** Draws the first few items, with a button that shows the rest. */
-export function firstFew(name, items, few, draw) {
-  if (items.length <= few) return draw(items);
+/** `draw` is told whether to draw it all. A button, with one of two `texts`, changes that. */
+export function expandable(name, texts, draw) {
   const isOpen = expanded.has(name);
   const toggle = () => {
     expanded[isOpen ? "delete" : "add"](name);
     redraw();
   };
-  const text = isOpen ? `Show the first ${few}` : `Show all ${count(items.length)}`;
-  return [draw(isOpen ? items : items.slice(0, few)), button(text, toggle, { kind: "more" })];
+  return [draw(isOpen), button(texts[Number(isOpen)], toggle, { kind: "more" })];
+}
+
+/** Draws the first few items, with a button that shows the rest. */
+export function firstFew(name, items, few, draw) {
+  if (items.length <= few) return draw(items);
+  const texts = [`Show all ${count(items.length)}`, `Show the first ${few}`];
+  return expandable(name, texts, (isOpen) => draw(isOpen ? items : items.slice(0, few)));
 }
 
 export function stateBadge(model) {

@@ -1,31 +1,60 @@
 // The Try tab: ask about an input, see why the model answers as it does, and correct it.
 
-import { callModel } from "./api.js";
-import { bar } from "./charts.js";
-import { agrees, copiesOf, correct, predict } from "./correcting.js";
-import { h } from "./dom.js";
-import { exemplarAnswer, exemplarInput } from "./exemplars.js";
+import { intervals, novelty, probabilities } from "./answer.js";
+import { callModel, correct, exactly, predict } from "./api.js";
+import { catchFocus } from "./dialog.js";
+import { h, redraw } from "./dom.js";
+import { exemplarActions, exemplarAnswer, exemplarInput } from "./exemplar.js";
 import { poll } from "./feed.js";
-import { amount, chance, counted, percent } from "./format.js";
+import { percent } from "./format.js";
 import { AnswerField, InputForm } from "./inputs.js";
-import { Activity, button, form, label, note, panel, table } from "./parts.js";
-import { classifies, excerpt, spoken, typed } from "./values.js";
+import { Activity, button, form, note, panel, row, table } from "./parts.js";
+import { classifies, isSameAnswer, spoken } from "./values.js";
 
-const SIMILAR = 5;
-const UNFAMILIAR = 0.5; // the strangest twentieth of ordinary inputs
+const QUERY = { top: 5, explain: 5 };
 
 export class Trying {
   #input = new InputForm();
   #asking = new Activity();
   #correcting = new Activity();
+  #mending = new Activity();
   #x = null;
   #answer = null;
   #right = null;
+  #asked = 0; // so that an answer which comes late does not replace a newer one
+  #stamp = null; // of the model as it was last seen
 
-  /** The model may have been mended on another tab since it answered. */
   open(model) {
     this.#input.study(model);
-    if (this.#answer && !this.#input.isEdited) this.ask(model);
+    this.#stamp = null;
+    this.polled(model);
+  }
+
+  /** Whatever changed the model, here or elsewhere, the answer on screen follows it. */
+  async polled(model) {
+    const isIdle = () => this.#answer && !this.#asking.isBusy && !this.#correcting.isBusy;
+    if (!isIdle()) return;
+    try {
+      // Only a model's own status has the fingerprint of its weights.
+      const { fingerprint, position, memory, classes } = await callModel(model.name, "GET", "");
+      const stamp = JSON.stringify([fingerprint, position, memory, classes], exactly);
+      if (stamp === this.#stamp || !isIdle()) return;
+      this.#stamp = stamp;
+      const before = this.#answer.y;
+      await this.#predict(model);
+      if (isIdle() && !isSameAnswer(before, this.#answer.y)) this.#correcting.clear();
+    } catch {
+      this.#stamp = null; // the next poll tries again, and the page reports a lost server
+    }
+  }
+
+  async #predict(model) {
+    const turn = ++this.#asked;
+    const [answer] = await predict(model, { x: this.#x }, QUERY);
+    if (turn !== this.#asked) return;
+    this.#answer = answer;
+    this.#right ??= new AnswerField(answer.y);
+    redraw();
   }
 
   /** With an `x`, that is put in the form first. */
@@ -39,13 +68,15 @@ export class Trying {
     await this.#input.study(model);
     try {
       this.#x = this.#input.read(model);
-      this.#answer = await predict(model, this.#x);
+      await this.#predict(model);
     } catch (error) {
+      this.#asked++;
       this.#answer = null;
       throw error;
     }
     this.#right = new AnswerField(this.#answer.y);
     this.#correcting.clear();
+    this.#mending.clear();
   }
 
   #borrow(model) {
@@ -59,14 +90,25 @@ export class Trying {
 
   #correct(model, read) {
     return this.#correcting.run(async () => {
-      const y = read();
-      const answer = (this.#answer = await correct(model, this.#x, y));
+      const { before, after } = await correct(model, { x: this.#x }, read());
+      await this.#predict(model);
       poll({ afresh: true });
-      const said = spoken(model, answer.y);
-      if (agrees(model, answer, y)) return `Learned. The model now answers ${said}.`;
-      throw new Error(`Taught, but the model still answers ${said}: what else it knows outweighs ` +
-        "one exemplar. Teach it again, or relabel the similar exemplars if they are wrong too.");
-    }, "Teaching…");
+      const [was, is] = [before, after].map((y) => spoken(model, y));
+      return was === is
+        ? `The correction is stored. The model still answers ${is}.`
+        : `The model now answers ${is}, where it answered ${was}.`;
+    }, "Correcting…");
+  }
+
+  /** After a dialog about one of the similar exemplars. */
+  async #mended(model, done) {
+    if (!done) return;
+    this.#correcting.clear();
+    await this.#mending.run(async () => {
+      await Promise.all([this.#predict(model), poll({ afresh: true })]);
+      return done;
+    });
+    catchFocus();
   }
 
   draw(model) {
@@ -88,7 +130,7 @@ export class Trying {
           h(isStale ? "div.answer.stale" : "div.answer", { "aria-live": "polite" },
             answer ? this.#drawAnswer(model, answer) : note("The answer will appear here.")),
           answer && this.#drawCorrection(model))),
-      answer?.similar?.length > 0 && similar(model, answer.similar.slice(0, SIMILAR)),
+      answer?.similar && this.#drawSimilar(model, answer.similar),
     ];
   }
 
@@ -97,7 +139,7 @@ export class Trying {
       answer.similar && !this.#input.isEdited &&
       button("Teach", () => this.#correct(model, () => y), {
         kind: "small",
-        label: `Teach ${excerpt(y)} as the right answer`,
+        label: `Teach ${y} as the right answer`,
         off: this.#correcting.isBusy,
       });
     return [classifies(model) ? probabilities(answer, choose) : intervals(answer), novelty(answer)];
@@ -106,48 +148,27 @@ export class Trying {
   #drawCorrection(model) {
     if (!this.#answer.similar) return note("The read-only key cannot see exemplars or correct.");
     if (this.#input.isEdited) return note("The input has changed. Predict again.");
-    const copies = copiesOf(this.#x, this.#answer).length;
     return h("div.correction",
       form(() => this.#correct(model, () => this.#right.read(model)),
         h("div.inline",
           this.#right.draw(model),
           button("Correct", null, { off: this.#correcting.isBusy }))),
-      copies > 0 &&
-        note(`Correcting relabels ${counted(copies, "remembered exemplar")} with this very input.`),
       this.#correcting.draw());
+  }
+
+  #drawSimilar(model, exemplars) {
+    const rows = exemplars.map((each) =>
+      row(each.position,
+        exemplarInput(each),
+        exemplarAnswer(model, each),
+        h("span.about", `${percent(each.similarity)} alike`),
+        exemplarActions(model, each, (done) => this.#mended(model, done))));
+    return panel("Similar exemplars", "The nearest in the memory.",
+      this.#mending.draw(),
+      rows.length
+        ? table(["Input", "Answer", ">Similarity", ">Actions"], rows, "rows")
+        : note("The memory is empty."));
   }
 }
 
 const anyOf = (items) => items[Math.floor(Math.random() * items.length)];
-
-const probabilities = (answer, choose) => [
-  h("p.verdict", label(answer.y), h("span.about", `${chance(answer.confidence)} sure`)),
-  h("ul.bars", { "aria-label": "Probabilities" }, answer.probabilities.map(({ y, p }) =>
-    h("li", { "data-key": typed(y) },
-      label(y), bar(["main", p]), h("b", chance(p)), choose(y) || h("span")))),
-];
-
-function intervals({ y, interval }) {
-  const between = ([low, high]) => `${amount(low)} to ${amount(high)}`;
-  if (!Array.isArray(y)) {
-    return h("p.verdict", amount(y), h("span.about", `90% interval: ${between(interval)}`));
-  }
-  return table(["Output", ">Answer", ">90% interval"],
-    y.map((value, output) => [`${output + 1}`, h("b", amount(value)), between(interval[output])]));
-}
-
-function novelty({ novelty: score }) {
-  const isStrange = score > UNFAMILIAR;
-  const meter = bar([isStrange ? "lost" : "baseline", score]);
-  return h("div.novelty",
-    h("div.beside", "Novelty", meter, h("b", score.toFixed(2))),
-    note(isStrange
-      ? "This is unlike what the model remembers, so treat the answer with care."
-      : "Near 1, an input is unlike anything the model remembers."));
-}
-
-const similar = (model, exemplars) =>
-  panel("Similar exemplars", "The nearest in the memory.",
-    table(["Input", "Answer", ">Similarity"],
-      exemplars.map(({ x, y, similarity }) =>
-        [exemplarInput(x), exemplarAnswer(model, y), percent(similarity)])));

@@ -32,8 +32,20 @@ export function excerpt(value) {
 
 /** A label in quotes, or amounts rounded. */
 export function spoken(model, y) {
-  if (classifies(model)) return `“${excerpt(y)}”`;
+  if (classifies(model)) return `“${y}”`;
   return excerpt([y].flat().map(amount).join("; "));
+}
+
+export const isSameAnswer = (a, b) => typed(a) === typed(b);
+
+/** The same for TRUE and true, and for 007 and 7. */
+const spelling = (label) => typed(label).trim().toLowerCase().replace(/^(-?)0+(?=\d)/, "$1");
+
+/** The class that the server would take `y` for: it ignores Unicode form and outer spaces. */
+export function classNamed({ classes }, y) {
+  const isText = typeof classes[0] === "string";
+  const plain = (label) => (isText ? label.trim().normalize() : spelling(label));
+  return classes.includes(y) ? y : classes.find((each) => plain(each) === plain(y));
 }
 
 /** How the command line read a column: `field:NAME` or `answer:N`. */
@@ -93,13 +105,4 @@ export function readAnswer(text, like, model) {
   }
   if (!/^-?\d+$/.test(trimmed)) throw new Error("The answer must be a whole number.");
   return Number.isSafeInteger(Number(trimmed)) ? Number(trimmed) : BigInt(trimmed);
-}
-
-/** Whether the model would see two inputs as one. It keeps numbers as 32-bit floats. */
-export function isSameInput(a, b) {
-  if (typeof a === "object" && typeof b === "object") {
-    const names = Object.keys(a);
-    return names.length === Object.keys(b).length && names.every((n) => isSameInput(a[n], b[n]));
-  }
-  return a === b || (typeof a === "number" && Math.fround(a) === Math.fround(Number(b)));
 }

@@ -1,0 +1,1 @@
+"""The dashboard, driven in Chromium against real servers."""

@@ -1,0 +1,30 @@
+"""Short ways to work a page, and a model to show on it."""
+
+NO_REPLAY = {"replay": 0, "idle": False}
+SMALL = {"network": {"hidden": [16]}, "rehearsal": {"idle": False}}
+MARKUP = '<img src=x onerror="document.title=1">'
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def confirm(page, action):
+    page.get_by_role("dialog").get_by_role("button", name=action, exact=True).click()
+
+
+def enter(page, name, text):
+    page.get_by_label(name).and_(page.locator("input, textarea")).fill(text)
+    page.keyboard.press("Enter")
+
+
+def panel(page, title):
+    return page.get_by_role("region", name=title, exact=True)
+
+
+def tickets(server, **options):
+    model = server.model(**options)
+    requests = {"delivery": "where is my parcel", "refund": "I want my money back"}
+    rows = [(f"{text} {number}", y) for number in range(30) for y, text in requests.items()]
+    model.teach(*zip(*rows, strict=True), wait="settled")
+    return model
