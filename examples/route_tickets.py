@@ -49,18 +49,19 @@ def history(count):
 
 
 def route(tickets, ticket_id, text):
-    """Send a ticket to its team, or to a person if the model is on unfamiliar ground."""
-    [answer] = tickets.predictions([{"text": text, "channel": "mail"}], [ticket_id], explain=1)
-    trusted = answer.confidence >= 0.5 and answer.novelty < 0.8
+    """Send a ticket to its team, or to a person if the model is unsure or on unfamiliar ground."""
+    ticket = {"text": text, "channel": "mail"}
+    [answer] = tickets.predictions([ticket], [ticket_id], precision=0.95, explain=1, reasons=2)
+    trusted = not answer.abstain and answer.novelty < 0.8
     print(f"{text} -> {answer.y if trusted else 'a person'}")
     print(f"    confidence {answer.confidence:.2f}, novelty {answer.novelty:.2f}", end=", ")
-    print(f"nearest: {answer.similar[0].x['text']!r}")
+    print("because of", [reason.word or reason.field for reason in answer.reasons])
 
 
 def main():
     with Client() as client:
         tickets = client.model(f"tickets-{uuid.uuid4().hex[:6]}", task="classification")
-        tickets.teach(*history(60), wait="settled")
+        tickets.teach(*history(120), wait="settled")
         route(tickets, "T-1", "Hello, the parcel never arived")
         route(tickets, "T-2", "I think our invoice was taken twice")
 
@@ -68,10 +69,20 @@ def main():
         ids = [f"P-{number}" for number in range(len(PRIVACY_REQUESTS))]
         for ticket_id, text in zip(ids, PRIVACY_REQUESTS, strict=True):
             route(tickets, ticket_id, text)
-        tickets.label(ids, ["privacy"] * len(ids), wait="settled")
+        decided = dict.fromkeys(ids, "privacy") | {"T-1": "delivery", "T-2": "billing"}
+        for ticket in tickets.review():
+            team = decided[ticket.id]  # where a person would be asked
+            tickets.label(ticket.id, team)
+            if team != ticket.y:
+                tickets.correct(ticket.id, team)
 
         route(tickets, "T-3", "Delete all personal data you hold")
         route(tickets, "T-4", "Please help: my password has expired")
+
+        # The help desk wants this one to go to billing, and one correction is enough.
+        route(tickets, "T-5", "My parcel is stuck in transit")
+        tickets.correct("T-5", "billing")
+        route(tickets, "T-6", "My parcel is stuck in transit")
         tickets.delete()
 
 

@@ -148,7 +148,9 @@ def test_amounts_come_with_their_intervals(server, run):
     name = server.model(task=None).name
     file = saved("n,a,b\n" + "".join(f"{n},{2 * n},{'' if n % 5 else -n}\n" for n in range(200)))
     run("teach", name, file, "--target", "a", "--target", "b", "--wait", "settled")
-    row = rows_of(run("predict", name, file).out)[100]
+    row = rows_of(run("predict", name, file, "--quantiles", "0.95,0.5", "--reasons", 2).out)[100]
+    assert float(row["low_2"]) < float(row["q0.5_2"]) < float(row["q0.95_2"])
+    assert (row["reason_1"], row["reason_2"], row["effect_2_2"]) == ("n", "", "")
     assert float(row["low_1"]) <= float(row["prediction_1"]) <= float(row["high_1"])
     assert float(row["prediction_1"]) > 100 and float(row["prediction_2"]) < -50
 
@@ -197,6 +199,45 @@ def test_reviewing_the_queue_and_the_suspects(server, run, monkeypatch):
     assert "has the class 'post'" in printed.err and "'gifts' is a new class" in printed.err
     wanted = [rows[0]["probabilities"][1]["y"], "gifts"]
     assert model.predict([rows[0]["x"], rows[2]["x"]]) == wanted
+
+
+def test_several_labels_tags_and_weights(server, run):
+    model = server.model(task=None)
+    text = 'os,on,w,y\n"mac, arm","[""a""]",2.5,"bug, auth"\nmac,[],,bug\nbsd,,1,auth\nx,,1,[]\n'
+    words = "teach", model.name, "rows.csv", "--target", "y", "--tags", "os", "--weight", "w"
+    saved(text.replace("bsd,,1", "bsd,,0"))
+    with pytest.raises(Failed, match=r"Line 4: 'w' is '0'.*Nothing was taught"):
+        run(*words)
+    saved(text)
+    assert "new multilabel model" in run(*words, "--wait", "learned").out
+    first, *others = model.memory()
+    assert (first["x"], first["weight"]) == ({"os": ["mac", "arm"], "on": ["a"]}, 2.5)
+    assert [row["y"] for row in (first, *others)] == [["bug", "auth"], ["bug"], ["auth"], []]
+
+    run("correct", model.name, "os=bsd", "--to", "auth, bug")
+    run("correct", model.name, "os=x", "--to", "['a, b']")
+    rows = rows_of(run("predict", model.name, "rows.csv", "--top", 2).out)
+    assert [row["prediction"] for row in rows[2:]] == ["bug, auth", '["a, b"]']
+    assert {rows[2]["label_1"], rows[2]["label_2"]} == {"bug", "auth"}
+
+
+def test_reasons_abstaining_and_a_closed_list(server, run):
+    model = server.model(**SMALL, rehearsal={"idle": False})
+    file = saved("text,y\nlate parcel,post\nmoney back,pay\n")
+    run("teach", model.name, file, "--target", "y")
+    printed = run("predict", model.name, file, "--reasons", 1, "--precision", 0.95)
+    row, (reason,) = (
+        rows_of(printed.out)[0],
+        model.answers(["late parcel"], reasons=1)[0]["reasons"],
+    )
+    assert (row["abstain"], row["reason_1"]) == ("true", f"text: {reason['word']}")
+    assert "abstains on 2 of 2 rows" in printed.err
+    with pytest.raises(Failed, match="--quantiles is for regression"):
+        run("predict", model.name, file, "--quantiles", 0.5)
+
+    assert run("classes", model.name, "gifts", "--close").out == "'post'\n'pay'\n'gifts'\n"
+    with pytest.raises(Failed, match=r"Line 3: 'y' is 'psot'.*Nothing was taught"):
+        run("teach", model.name, saved("text,y\na,gifts\nb,psot\n"), "--target", "y")
 
 
 def test_searching_merging_and_retiring(server, run, monkeypatch):

@@ -82,6 +82,26 @@ def test_the_labellers_loop(model):
         model.correct(y="a")
 
 
+def test_several_labels_weights_and_a_closed_list(client):
+    model = client.model(new_name(), task="multilabel", classes=["bug", "ui"], **SMALL)
+    frame = pl.DataFrame({"os": [["mac"], ["arm", "mac"]], "y": [["bug"], []], "w": [3.0, 1.0]})
+    model.teach(frame.select("os"), frame["y"], weights=frame["w"])
+    model.predict({"os": {"bsd"}}, "b")
+    model.label("b", {"ui", "bug"}, weights=2)
+    found = [(each.y, each.weight) for each in model.exemplars()]
+    assert found == [(["bug"], 3), ([], 1), (["bug", "ui"], 2)]
+    with pytest.raises(Invalid, match="weight"):
+        model.teach({"os": ["mac"]}, ["bug"], weights=float("nan"))
+    model.change(classes=["auth"])
+    assert client.model(model.name, classes=["bug", "ui"]).status().allowed == ["bug", "ui", "auth"]
+
+
+def test_weights_travel_with_arrays(model, sent):
+    model.teach(np.eye(50), np.arange(50) % 2, weights=np.arange(1, 51))
+    assert sent[-1].headers["content-type"] == "application/x-npz"
+    assert model.exemplar(position=7).weight == pytest.approx(7)
+
+
 def test_the_client_covers_every_route(server, client, sent, tmp_path):
     client.health()
     model = client.model(new_name(), task="classification", **SMALL)

@@ -14,4 +14,5 @@ def test_the_example_routes_escalates_and_learns_a_new_team(server):
         text=True,
     )
     teams = [line.partition(" -> ")[2] for line in printed.splitlines() if " -> " in line]
-    assert teams == ["delivery", "billing", *["a person"] * 5, "privacy", "access"]
+    assert teams[:9] == ["delivery", "billing", *["a person"] * 5, "privacy", "access"]
+    assert teams[9:] == ["delivery", "billing"]

@@ -61,6 +61,12 @@ def test_classes_are_merged_and_retired(page, visit, server):
     press(page, "Retire class spam/ham")
     confirm(page, "Retire")
     expect(page.get_by_text("Retired “spam/ham”")).to_be_visible()
+    press(page, "Close the list…")
+    confirm(page, "Close the list")
+    press(page, "Allow another class…")
+    page.keyboard.type("gifts\n")
+    expect(page.get_by_text("It also allows “gifts”")).to_be_visible()
+    assert model.status()["spec"]["classes"] == ["refund", "..", "gifts"]
     press(page, "Retire class ..")
     confirm(page, "Retire")
     expect(page.get_by_role("alert")).to_contain_text("cannot address")

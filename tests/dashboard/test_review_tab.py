@@ -35,7 +35,7 @@ def test_the_queue_is_labelled_skipped_and_taken_back(page, visit, server):
 
     skipped = shown.inner_text()
     keys.press("s")
-    accepted, y = shown.inner_text(), page.locator(".chosen .label").inner_text()
+    accepted, y = shown.inner_text(), page.locator("[data-chosen] .label").inner_text()
     keys.press("Enter")
     keys.press("e")
     confirm(page, "Erase")

@@ -60,6 +60,10 @@ def test_regression_on_records(page, visit, server):
     expect(page.locator(".verdict")).to_have_text(
         f"{answer['y']:,.0f}90% interval: {low:,.0f} to {high:,.0f}"
     )
+    enter(page, "Quantiles", "0.95 0.05")
+    ends = [f"5%{low:,.0f}", f"95%{high:,.0f}"]
+    expect(panel(page, "Quantiles").locator("tbody tr")).to_have_text(ends)
+    expect(panel(page, "Reasons").get_by_role("listitem").first).to_contain_text("area-")
     enter(page, "Right answer", "2500.5")
     expect(page.get_by_text(re.compile("now answers 2,50[01],"))).to_be_visible()
     assert [row["y"] for row in model.memory() if row["x"] == asked] == [2500.5]
@@ -113,3 +117,14 @@ def test_the_answer_follows_the_model_and_an_empty_string_stays(page, visit, ser
     expect(page.locator(".verdict .label")).to_have_text("b")
     with page.expect_request("**/predictions?*"):
         model.call("POST", "rebuild")
+
+
+def test_reasons_and_abstaining(page, visit, server):
+    model = server.model(**SMALL)
+    model.teach(["late parcel", "money back"], ["delivery", "refund"])
+    visit(model, "try")
+    enter(page, "text", "my parcel")
+    word = model.answers(["my parcel"], reasons=5)[0]["reasons"][0]["word"]
+    expect(panel(page, "Reasons").get_by_role("listitem").first).to_contain_text(f"“{word}”")
+    page.get_by_label("Wanted precision").select_option("95%")
+    expect(panel(page, "Answer")).to_contain_text("It abstains")

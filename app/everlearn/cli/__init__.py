@@ -22,6 +22,7 @@ for command in (
     labelling.review,
     labelling.exemplars,
     mending.erase,
+    mending.classes,
     mending.rename,
     mending.retire,
     mending.restore,

@@ -1,12 +1,8 @@
 """`everlearn correct`: give one input its right answer."""
 
-import unicodedata
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
-
-import msgspec
 
 from everlearn.cli import showing
 from everlearn.cli.reading import targets
@@ -16,7 +12,7 @@ from everlearn.cli.reading.known import Known
 from everlearn.cli.reading.plan import Plan
 from everlearn.cli.reading.table import BadInput, Row, Table, listed, match, shown
 from everlearn.cli.terminal import tell
-from everlearn.client.answers import Label, Status
+from everlearn.client.answers import Status
 from everlearn.client.errors import NotFound
 from everlearn.client.model import Model
 
@@ -65,17 +61,6 @@ def read_answer(text: str, status: Status, known: Known, choices: Choices) -> An
     if y is None:
         raise BadInput("The answer is empty.")
     return y
-
-
-def read_label(text: str, classes: Sequence[Label]) -> Label:
-    """A class's name, with the type of the model's. The server refuses one that cannot have it."""
-    if text in classes:
-        return text
-    text = unicodedata.normalize("NFC", text.strip())
-    if classes and not isinstance(classes[0], str):
-        with suppress(msgspec.DecodeError):
-            return msgspec.json.decode(text.lower(), type=type(classes[0]))
-    return text
 
 
 def _input(values: Sequence[str], status: Status, known: Known, choices: Choices) -> Any:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option, confirm
 
-from everlearn.cli.remote import Name, Position, Url, Yes
+from everlearn.cli.remote import Name, Names, Position, Url, Yes
 
 Class = Annotated[str, Argument(metavar="CLASS")]
 
@@ -40,6 +40,31 @@ def erase(
         terminal.tell(showing.empty_classes(name, model.quality()))
 
 
+def classes(
+    name: Name,
+    allowed: Annotated[Names, Argument(metavar="[CLASS]...", help="To allow as well.")] = None,
+    close: Annotated[bool, Option("--close", help="Allow only those that it has.")] = False,
+    url: Url = None,
+) -> None:
+    """List a model's classes, or keep a closed list of them so that a slip makes no new one."""
+    from everlearn.cli import showing, terminal
+    from everlearn.cli.reading.targets import read_label
+
+    with terminal.connected(url) as client:
+        model = client.model(name)
+        status = model.status()
+        known = status.allowed or status.classes
+        if allowed and not (close or status.allowed):
+            raise SystemExit(
+                f"{name} takes any class. To allow only these and its own, add --close."
+            )
+        if allowed or close:
+            status = model.change(classes=[*known, *(read_label(y, known) for y in allowed or ())])
+    for label in status.allowed or status.classes:
+        print(showing.answer(label))
+    terminal.tell(["Any other label is refused."] if status.allowed else [])
+
+
 def rename(
     name: Name,
     label: Class,
@@ -48,12 +73,13 @@ def rename(
     url: Url = None,
 ) -> None:
     """Rename a class, or merge it into another."""
-    from everlearn.cli import correcting, terminal
+    from everlearn.cli import terminal
+    from everlearn.cli.reading.targets import read_label
 
     with terminal.connected(url) as client:
         model = client.model(name)
         classes = model.status().classes
-        old, new = (correcting.read_label(text, classes) for text in (label, to))
+        old, new = (read_label(text, classes) for text in (label, to))
         if old != new and old in classes and new in classes and not yes:
             confirm(f"{new!r} is a class already. Merge {old!r} into it?", abort=True, err=True)
         done = model.rename_class(old, new)

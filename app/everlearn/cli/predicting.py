@@ -8,14 +8,15 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from everlearn.cli import writing
+from everlearn.cli import answer_columns, writing
+from everlearn.cli.answer_columns import Wanted
 from everlearn.cli.reading.choices import Choices
 from everlearn.cli.reading.delimited import SEPARATORS
 from everlearn.cli.reading.known import Known
 from everlearn.cli.reading.plan import Batch, Plan, read
 from everlearn.cli.reading.table import BadInput
 from everlearn.cli.terminal import counted, progress, tell
-from everlearn.client.answers import Prediction, Status
+from everlearn.client.answers import Prediction
 from everlearn.client.errors import EverlearnError
 from everlearn.client.model import Model
 
@@ -24,16 +25,17 @@ PLAIN_NUMBER = re.compile(r"(?=.{1,15}$)-?(0|[1-9]\d*)(\.\d+)?", re.ASCII)
 
 
 def predict(
-    model: Model, path: Path, choices: Choices, top: int, output: Path | None, raw: bool
+    model: Model, path: Path, choices: Choices, wanted: Wanted, output: Path | None, raw: bool
 ) -> None:
     began, status, done, empty = time.monotonic(), model.status(), 0, 0
     if not status.position.learned:
         raise BadInput(f"Model {model.name} has learned nothing yet. Teach it first.")
     if output and output.exists() and path.exists() and output.samefile(path):
         raise BadInput("The output would overwrite the file that is being read. Name another.")
-    top, is_workbook = min(top, len(status.classes)), writing.is_workbook(output)
+    wanted, is_workbook = answer_columns.suited(wanted, status), writing.is_workbook(output)
+    abstained = 0
     with read(path, choices, Known(model, status)) as plan:
-        added = _added_names(status, top)
+        added = answer_columns.names(status, wanted)
         names = [*_apart_from(plan.table.names, added), *added]
         if output and is_workbook:
             opened, mark = writing.as_workbook(output, plan.rows, len(names)), None
@@ -43,22 +45,28 @@ def predict(
         on_screen = not output and sys.stdout.isatty()  # where a bar would draw over the rows
         with opened as write, progress("Predicting", plan.rows, on_screen) as advance:
             write([[name] for name in names])
-            for batch, found in _answered(model, plan, top):
-                rows = [_cells(each, top, mark) if each else [""] * len(added) for each in found]
+            for batch, found in _answered(model, plan, wanted):
+                rows = [
+                    answer_columns.cells(each, wanted, mark) if each else [""] * len(added)
+                    for each in found
+                ]
                 given = batch.columns
                 if is_workbook:
                     given = [_typed(c) if n in plan.numeric else c for n, c in enumerate(given)]
                 write([*given, *zip(*rows, strict=True)])
                 done, empty = done + len(rows), empty + found.count(None)
+                abstained += sum(bool(each and each.abstain) for each in found)
                 advance(len(rows))
     tell(plan.notes)
     if empty:
         tell([f"No prediction for {counted(empty)} with no value that the model knows."])
+    if wanted.precision:
+        tell([f"The model abstains on {abstained:,} of {counted(done - empty)}."])
     tell([f"Predicted {counted(done - empty)} in {time.monotonic() - began:.1f} s."])
 
 
 def _answered(
-    model: Model, plan: Plan, top: int
+    model: Model, plan: Plan, wanted: Wanted
 ) -> Iterator[tuple[Batch, list[Prediction | None]]]:
     """The server works on one batch while the one before is written and the next is read."""
 
@@ -67,7 +75,7 @@ def _answered(
         asked = [n for n, each in enumerate(batch.x) if each is not None]
         inputs, ids = [batch.x[n] for n in asked], batch.ids and [batch.ids[n] for n in asked]
         try:
-            found = iter(model.predictions(inputs, ids, top=top if top > 1 else 0))
+            found = iter(model.predictions(inputs, ids, **wanted._asdict()))
         except EverlearnError as error:
             reason = table.fault(lines[asked[error.row - 1]], error.reason) if error.row else error
             raise BadInput(f"{reason} The output stops before {table.unit} {lines[0]}.") from None
@@ -80,15 +88,6 @@ def _answered(
             waiting = [(batch, asker.submit(ask, batch))]
             yield from before
         yield from [(batch, future.result()) for batch, future in waiting]
-
-
-def _added_names(status: Status, top: int) -> list[str]:
-    if status.task == "classification":
-        names, ends = ("prediction", "confidence"), ["", *(f"_{n}" for n in range(2, top + 1))]
-        return [name + end for end in ends for name in names]
-    outputs = status.outputs or 1
-    ends = [f"_{n}" for n in range(1, outputs + 1)] if outputs > 1 else [""]
-    return [name + end for end in ends for name in ("prediction", "low", "high")]
 
 
 def _apart_from(names: list[str], added: list[str]) -> list[str]:
@@ -105,27 +104,3 @@ def _apart_from(names: list[str], added: list[str]) -> list[str]:
 def _typed(cells: Sequence[str]) -> Sequence[Any]:
     """A column of numbers for a workbook. Those that came from one keep their own format."""
     return [float(c) if type(c) is str and PLAIN_NUMBER.fullmatch(c) else c for c in cells]
-
-
-def _cells(found: Prediction, top: int, mark: str | None) -> list[Any]:
-    """As text with this decimal mark or, with none, as a workbook's values."""
-
-    def spelled(number: float | None, style: str = ".4f") -> str | float:
-        text = format(number, style)
-        return text.replace(".", mark) if mark else float(text)
-
-    def label(y: Any) -> Any:
-        if mark is None and not (isinstance(y, int) and abs(y) >= 10**15):
-            return y
-        return str(y).lower() if isinstance(y, bool) else str(y)
-
-    if found.interval is not None:
-        is_many = isinstance(found.y, list)
-        outputs = (
-            zip(found.y, found.interval, strict=True) if is_many else [(found.y, found.interval)]
-        )
-        return [spelled(number, ".10g") for y, interval in outputs for number in (y, *interval)]
-    if top <= 1:
-        return [label(found.y), spelled(found.confidence)]
-    cells = [cell for each in found.probabilities for cell in (label(each.y), spelled(each.p))]
-    return cells + [""] * (2 * top - len(cells))

@@ -1,5 +1,6 @@
 """The commands that talk to a server. Each imports the client only when it runs."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -45,13 +46,17 @@ def teach(
         list[str], Option(metavar="COLUMN", help="The right answers. Repeat for several amounts.")
     ],
     task: Annotated[
-        Literal["classification", "regression"] | None,
+        Literal["classification", "multilabel", "regression"] | None,
         Option(help="Needed for a new model whose answers are all whole numbers."),
     ] = None,
     id: Annotated[
         str | None, Option(metavar="COLUMN", help="Ids, by which rows can be corrected or erased.")
     ] = None,
+    weight: Annotated[
+        str | None, Option(metavar="COLUMN", help="How many rows each one counts as.")
+    ] = None,
     ignore: Ignore = None,
+    tags: Annotated[Names, Option(metavar="COLUMN", help="Read a column as sets of tags.")] = None,
     text: Text = None,
     number: Number = None,
     missing: Missing = None,
@@ -75,6 +80,7 @@ def teach(
     choices = Choices(
         target, id, *lists, decimal, dates, encoding, quotes, sheet, exact_labels, any_columns
     )
+    choices = replace(choices, tags=tags or (), weight=weight)
     with terminal.connected(url) as client:
         teaching.teach(client, name, file, choices, task, from_line, wait)
 
@@ -86,6 +92,15 @@ def predict(
         Path | None, Option("--output", "-o", help="Write CSV for Excel, or an .xlsx workbook.")
     ] = None,
     top: Annotated[int, Option(min=1, help="How many of the likeliest classes to give.")] = 1,
+    reasons: Annotated[
+        int, Option(min=0, max=50, help="How many of the fields and words behind each answer.")
+    ] = 0,
+    quantiles: Annotated[
+        str, Option(metavar="LEVELS", help="For amounts: levels such as 0.1,0.5,0.9.")
+    ] = "",
+    precision: Annotated[
+        float | None, Option(help="Abstain, so that this share of the other answers is right.")
+    ] = None,
     id: Annotated[
         str | None, Option(metavar="COLUMN", help="Keep rows under these ids, to correct later.")
     ] = None,
@@ -105,14 +120,15 @@ def predict(
     url: Url = None,
 ) -> None:
     """Write a file's rows, each followed by the model's prediction."""
-    from everlearn.cli import predicting, terminal
+    from everlearn.cli import answer_columns, predicting, terminal
 
     lists = (ignore or (), text or (), number or (), missing or ())
     choices = Choices(
         (), id, *lists, decimal, dates, encoding, quotes, sheet, any_columns=any_columns
     )
     with terminal.connected(url) as client:
-        predicting.predict(client.model(name), file, choices, top, output, raw)
+        wanted = answer_columns.Wanted(top, reasons, answer_columns.levels(quantiles), precision)
+        predicting.predict(client.model(name), file, choices, wanted, output, raw)
 
 
 def correct(

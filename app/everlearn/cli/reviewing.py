@@ -50,6 +50,8 @@ def _offered(row: Unlabelled | Exemplar, status: Status) -> dict[str, Any]:
     """The likeliest answers by their keys, which must not be answers themselves."""
     if isinstance(row, Exemplar):
         answers = [row.suggestion, row.y]
+    elif status.task == "multilabel":
+        answers = [row.y]
     else:
         answers = [each.y for each in row.probabilities] or [row.y]
     is_numeric = status.outputs or any(str(label).isdecimal() for label in status.classes)
@@ -65,5 +67,9 @@ def _store(model: Model, row: Unlabelled | Exemplar, y: Any, status: Status) -> 
     labelled = model.label([row.id], [y])
     if labelled.missing:
         raise BadInput("The server no longer holds this row. Press Enter to skip it.")
-    if labelled.retired or (y != row.y and not status.outputs):
+    if labelled.retired or (not status.outputs and _as_set(y) != _as_set(row.y)):
         model.correct(row.id, y)
+
+
+def _as_set(y: Any) -> set[Any]:
+    return set(y) if isinstance(y, list) else {y}

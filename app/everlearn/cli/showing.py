@@ -11,7 +11,11 @@ from everlearn.cli.terminal import counted
 from everlearn.client.answers import Erased, Exemplar, Label, Snapshot, Status, Unlabelled
 
 FEWEST_SCORED = 50  # rows; a figure from fewer is mostly chance
-FIGURES = (("accuracy", "accuracy", ".1%"), ("absolute_error", "mean error", ",.6g"))
+FIGURES = (
+    ("f1", "F1", ".2f"),
+    ("accuracy", "accuracy", ".1%"),
+    ("absolute_error", "mean error", ",.6g"),
+)
 
 
 def as_json(value: Any) -> bytes:
@@ -33,6 +37,7 @@ def row(each: Exemplar | Unlabelled) -> str:
     else:
         head = f"{each.id or f'#{each.position}'}  {answer(each.y)}"
         head += " (a correction)" if each.corrected else ""
+        head += "" if each.weight == 1 else f" (weight {each.weight:g})"
         head += "" if each.suggestion is None else f", but looks like {answer(each.suggestion)}"
     fields = each.x.items() if isinstance(each.x, dict) else [("x", each.x)]
     return "\n".join([head, *(f"    {repr(name)[1:-1]}: {value!r}" for name, value in fields)])
@@ -100,6 +105,7 @@ def details(status: Status, quality: dict[str, Any]) -> str:
         "memory": f"{status.memory.size:,} of {status.memory.capacity:,}",
         "input": f"a list of {status.width} numbers" if status.width else fields,
         "classes": listed(status.classes, 30),
+        "allowed": listed(status.allowed or (), 30),
         "quality": _quality(quality),
         "set aside": "; ".join(f"{each['first']} to {each['last']}" for each in status.set_aside),
         "fault": status.fault,
@@ -127,11 +133,13 @@ def _state(status: Status) -> str:
 
 
 def _quality(quality: dict[str, Any]) -> str:
-    recent = quality["recent"]
+    recent = quality.get("recent", {})
     for name, words, style in FIGURES:
-        if name in recent and (recent["count"] or 0) >= FEWEST_SCORED:
+        if recent.get(name) is not None and (recent.get("count") or 0) >= FEWEST_SCORED:
+            guess = recent.get(f"baseline_{name}")
+            against = "" if guess is None else f", against {guess:{style}} for a guess,"
             return (
-                f"{words} {recent[name]:{style}}, against {recent[f'baseline_{name}']:{style}} for "
-                f"a guess, on the last {recent['count']:,.0f} rows before they were learned"
+                f"{words} {recent[name]:{style}}{against} on the last {recent['count']:,.0f} rows "
+                "before they were learned"
             )
     return ""

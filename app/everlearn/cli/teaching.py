@@ -55,6 +55,8 @@ def teach(
     if tally.left_out:
         first = f"the first on {unit} {tally.first_left_out}"
         tell([f"Left out {counted(tally.left_out)} with no answer or no input, {first}."])
+        if plan.task == "multilabel":
+            tell(["For a row that rightly has no labels, write []."])
     if not tally.taught:
         raise BadInput("Nothing was taught.")
     try:
@@ -88,7 +90,7 @@ def _send(
     model: Model, plan: Plan, tally: Tally, earlier: int, advance: Callable[[int], None]
 ) -> None:
     for batch in plan.batches():
-        lines, x, y, ids = list(batch.lines), batch.x, batch.y, batch.ids
+        lines, x, y, ids, weights = list(batch.lines), batch.x, batch.y, batch.ids, batch.weights
         if None in x or None in y:
             kept = [n for n in range(len(lines)) if x[n] is not None and y[n] is not None]
             tally.left_out += len(lines) - len(kept)
@@ -96,7 +98,7 @@ def _send(
                 set(lines) - {lines[n] for n in kept}
             )
             lines, x, y = ([part[n] for n in kept] for part in (lines, x, y))
-            ids = ids and [ids[n] for n in kept]
+            ids, weights = (part and [part[n] for n in kept] for part in (ids, weights))
         start = 0
         while start < len(lines):
             # A batch is scored before it is learned, so a model's first ones are small, and double.
@@ -105,7 +107,11 @@ def _send(
             part = slice(start, start + max(known, FIRST_BATCH) if is_early else None)
             sent = tally.sending = lines[part]
             model.teach(
-                x[part], y[part], ids and ids[part], wait="learned" if is_early else "stored"
+                x[part],
+                y[part],
+                ids and ids[part],
+                weights=weights and weights[part],
+                wait="learned" if is_early else "stored",
             )
             tally.taught, tally.last_line, tally.sending = tally.taught + len(sent), sent[-1], []
             start += len(sent)

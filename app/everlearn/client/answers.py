@@ -44,6 +44,7 @@ class Exemplar(Struct):
     held_out: bool = False
     similarity: float | None = None
     corrected: bool = False
+    weight: float = 1
     suggestion: Any = None
     """For a suspect, the answer that looks right."""
 
@@ -60,6 +61,18 @@ class Probability(Struct, gc=False):
     p: float
 
 
+class Quantile(Struct, gc=False):
+    q: float
+    y: Any
+
+
+class Reason(Struct, omit_defaults=True, repr_omit_defaults=True):
+    field: str
+    effect: Any
+    """What it adds to the answer's probability, or to each amount."""
+    word: str | None = None
+
+
 class Prediction(Struct, omit_defaults=True, repr_omit_defaults=True):
     y: Any
     confidence: float | None = None
@@ -68,6 +81,9 @@ class Prediction(Struct, omit_defaults=True, repr_omit_defaults=True):
     id: str | None = None
     novelty: float | None = None
     similar: list[Exemplar] = []
+    quantiles: list[Quantile] = []
+    reasons: list[Reason] = []
+    abstain: bool | None = None
 
 
 class Unlabelled(Prediction, kw_only=True):
@@ -128,3 +144,8 @@ class Status(Struct):
     @property
     def task(self) -> Task:
         return self.spec["task"]
+
+    @property
+    def allowed(self) -> list[Label] | None:
+        """The closed list of classes, if it has one."""
+        return self.spec.get("classes")

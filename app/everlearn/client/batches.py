@@ -26,6 +26,7 @@ class _Row(Struct, omit_defaults=True, gc=False):
     x: Any = None
     y: Any = None
     id: Any = None
+    weight: Any = None
 
 
 def batches(rows: Rows, most: int = ROWS) -> Iterator[Batch]:
@@ -46,9 +47,9 @@ def batches(rows: Rows, most: int = ROWS) -> Iterator[Batch]:
 def _json(parts: dict[str, Any], start: int, count: int) -> bytes:
     given = [parts.get(name, [None] * count) for name in _Row.__struct_fields__]
     columns, rows = [part.tolist() if is_array(part) else part for part in given], []
-    for number, (x, y, id) in enumerate(zip(*columns, strict=True), start + 1):
+    for number, (x, y, id, weight) in enumerate(zip(*columns, strict=True), start + 1):
         try:
-            rows.append(encode(_Row(plain(x), y := plain(y), id)))
+            rows.append(encode(_Row(plain(x), y := plain(y), id, plain(weight))))
         except (TypeError, ValueError, OverflowError, RecursionError) as error:
             raise Invalid(f"{error}.", number) from None
         if "y" in parts and encode(y) == b"null":

@@ -3,7 +3,7 @@
 import io
 import os
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -68,16 +68,22 @@ class Model:
     def __repr__(self) -> str:
         return f"<Model {self.name} at {self._connection.url}>"
 
-    def teach(self, x: Any, y: Any, ids: Any = None, *, wait: Wait = "learned") -> Taught:
-        """Store exemplars and, by default, wait until predictions reflect them."""
-        parts = self._store(Taught, "exemplars", rows.exemplars(x, y, ids), wait, create=False)
+    def teach(
+        self, x: Any, y: Any, ids: Any = None, *, weights: Any = None, wait: Wait = "learned"
+    ) -> Taught:
+        """Store exemplars and, by default, wait until predictions reflect them.
+
+        A row with a weight counts as that many rows.
+        """
+        given = rows.weighted(rows.exemplars(x, y, ids), weights)
+        parts = self._store(Taught, "exemplars", given, wait, create=False)
         if not parts:
             return Taught(0, self.status(wait).position)
         return Taught(sum(part.accepted for part in parts), parts[-1].position)
 
-    def label(self, ids: Any, y: Any, *, wait: Wait = "learned") -> Labelled:
+    def label(self, ids: Any, y: Any, *, weights: Any = None, wait: Wait = "learned") -> Labelled:
         """Teach the right answers for rows that were predicted with ids."""
-        parts = self._store(Labelled, "labels", rows.labels(ids, y), wait)
+        parts = self._store(Labelled, "labels", rows.weighted(rows.labels(ids, y), weights), wait)
         return Labelled(
             accepted=sum(part.accepted for part in parts),
             corrected=sum(part.corrected for part in parts),
@@ -102,15 +108,28 @@ class Model:
         return said[0] if asked.single else said
 
     def predictions(
-        self, x: Any, ids: Any = None, *, top: int = 5, explain: int = 0
+        self,
+        x: Any,
+        ids: Any = None,
+        *,
+        top: int = 5,
+        explain: int = 0,
+        reasons: int = 0,
+        quantiles: Sequence[float] = (),
+        precision: float | None = None,
     ) -> list[Prediction]:
         """Each answer with its confidence and `top` probabilities, or its interval.
 
-        `explain` adds a novelty score and that many similar exemplars.
+        `explain` adds a novelty score and that many similar exemplars, and `reasons` that many
+        of the fields and words that moved the answer. `quantiles` are levels, such as 0.9. With a
+        `precision`, answers `abstain` unless they are sure enough to be right that often.
         """
-        most, found = ANSWER_ITEMS // (max(top, MOST_OUTPUTS) + max(explain, 0)), []
-        for batch in batches.batches(rows.questions(x, ids), most):
-            reply = self._send("predictions", batch, {}, top=top, explain=explain)
+        levels = ",".join(map(str, quantiles))
+        extras = {"reasons": reasons or None, "quantiles": levels or None, "precision": precision}
+        items = max(top, MOST_OUTPUTS) * (1 + len(quantiles) + max(reasons, 0)) + max(explain, 0)
+        found = []
+        for batch in batches.batches(rows.questions(x, ids), max(ANSWER_ITEMS // items, 1)):
+            reply = self._send("predictions", batch, {}, top=top, explain=explain, **extras)
             found += self._connection.decode(_Predictions, reply).predictions
         return found
 

@@ -80,6 +80,10 @@ def corrections(x: Any, y: Any, ids: Any) -> Rows:
     return labels(ids, y) if x is None else exemplars(x, y, ids)
 
 
+def weighted(rows: Rows, weights: Any) -> Rows:
+    return rows if weights is None else Rows(rows.parts | {"weight": _column(weights)}, rows.single)
+
+
 def is_array(values: Any) -> bool:
     """A masked array is not one, since sending its buffer would send what is masked."""
     return "numpy" in sys.modules and type(values) is sys.modules["numpy"].ndarray
@@ -100,6 +104,8 @@ def plain(value: Any) -> Any:
         return {name: plain(each) for name, each in value.items()}
     if isinstance(value, list | tuple):
         return [plain(each) for each in value]
+    if isinstance(value, set | frozenset):  # of labels or tags; sorted, so that a repeat is alike
+        return sorted(map(plain, value))
     if (pandas := sys.modules.get("pandas")) and (value is pandas.NA or value is pandas.NaT):
         return None
     if isinstance(value, date | time):

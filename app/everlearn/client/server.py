@@ -100,6 +100,8 @@ def _differences(wanted: dict[str, Any], found: dict[str, Any], place: str = "")
             differences.append(f"{place}{name} is not a setting")
         elif isinstance(value, dict) and isinstance(found[name], dict):
             differences += _differences(value, found[name], f"{place}{name}.")
+        elif name == "classes" and value and set(value) <= set(found[name] or ()):
+            continue  # the list may have been extended since
         elif (list(value) if isinstance(value, tuple) else value) not in (None, found[name]):
             differences.append(f"its {place}{name} is {found[name]}, not {value}")
     return differences

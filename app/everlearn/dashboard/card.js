@@ -7,15 +7,23 @@ import { chance } from "./format.js";
 import { AnswerField } from "./inputs.js";
 import { button, form, label, note, notice } from "./parts.js";
 import { keyButton, keyCap } from "./shortcuts.js";
-import { classifies, isSameAnswer, spoken } from "./values.js";
+import { classifies, hasSets, isSameAnswer, spoken, toggled } from "./values.js";
+
+const DIGITS = 9;
+
+export const focusCard = () => document.querySelector(".review")?.focus({ preventScroll: true });
 
 export class Card {
   #fault = null;
   #other;
+  /** With several labels: those that are on, and all that have been shown. */
+  #picked;
+  #offered = new Set();
 
   constructor(row) {
     this.row = row;
     this.#other = new AnswerField(row.proposed);
+    this.#picked = row.saved ?? row.proposed;
   }
 
   /** `decide` takes the right answer. `actions` are the buttons that move on without one. */
@@ -31,10 +39,12 @@ export class Card {
         held !== undefined && h("p", `It is labelled ${spoken(model, held)}.`),
         isSuspect && note(`The other exemplars suggest ${spoken(model, row.proposed)}.`)),
       h("div.judging",
-        h("div.choices", this.#choices(model, decide)),
+        h("div.choices", hasSets(model) ? this.#toggles() : this.#choices(model, decide)),
         this.#drawOther(model, decide),
         this.#fault && notice("bad", this.#fault)),
       h("div.actions",
+        keyButton("Enter", hasSets(model) ? "Save these labels" : "Accept",
+          () => decide(hasSets(model) ? this.#picked : row.proposed), { kind: "keyed.current" }),
         held !== undefined && keyButton("K", "Keep its label", () => decide(held)),
         keyButton("T /", "Type", type),
         actions));
@@ -42,34 +52,54 @@ export class Card {
 
   #choices(model, decide) {
     const { proposed, probabilities, position } = this.row;
-    const others = probabilities.filter(({ y }) => !isSameAnswer(y, proposed));
-    const first = probabilities.find(({ y }) => isSameAnswer(y, proposed)) ?? { y: proposed };
+    const others = probabilities.filter(({ y }) => !isSameAnswer(model, y, proposed));
+    const first = probabilities.find((each) => !others.includes(each)) ?? { y: proposed };
     // The model has learned a suspect's label, so its probabilities would only echo that.
     return [first, ...others].map(({ y, p }, n) =>
-      choice(n ? `${n + 1}` : "1 Enter", classifies(model) ? y : spoken(model, y),
-        position ? undefined : p, () => decide(y), n === 0));
+      choice(`${n + 1}`, classifies(model) ? y : spoken(model, y),
+        position ? undefined : p, () => decide(y), { "data-chosen": n === 0 }));
+  }
+
+  #toggles() {
+    const { probabilities, position, y: held } = this.row;
+    const chances = new Map(probabilities.map(({ y, p }) => [y, p]));
+    for (const y of [...chances.keys(), ...held, ...this.#picked]) this.#offered.add(y);
+    return [...this.#offered].map((y, n) => {
+      const toggle = () => {
+        this.#picked = toggled(this.#picked, y);
+        focusCard();
+        redraw();
+      };
+      const p = position ? undefined : chances.get(y);
+      const state = { "aria-pressed": `${this.#picked.includes(y)}` };
+      return choice(n < DIGITS ? `${n + 1}` : "", y, p, toggle, state);
+    });
   }
 
   #drawOther(model, decide) {
     const submit = () => {
       try {
-        decide(this.#other.read(model));
+        const y = this.#other.read(model);
+        if (!hasSets(model)) return decide(y);
+        this.#picked = [...new Set([...this.#picked, ...y])];
+        [this.#other.text, this.#fault] = ["", null];
+        focusCard();
       } catch (error) {
         this.#fault = error.message;
-        redraw();
       }
+      redraw();
     };
-    const onkeydown = ({ key, target }) => {
-      if (key === "Escape") target.closest(".review").focus();
+    const onkeydown = ({ key }) => {
+      if (key === "Escape") focusCard();
     };
+    const [name, action] = hasSets(model) ? ["Other labels", "Add"] : ["Another answer", "Save"];
     return form(submit,
-      h("div.inline", { onkeydown }, this.#other.draw(model, "Another answer"), button("Save")));
+      h("div.inline", { onkeydown }, this.#other.draw(model, name), button(action)));
   }
 }
 
-const choice = (keys, y, p, onclick, isChosen) =>
-  h(isChosen ? "button.choice.chosen" : "button.choice",
-    { type: "button", "aria-keyshortcuts": keys, onclick },
-    keyCap(keys.split(" ")[0]),
+const choice = (key, y, p, onclick, state) =>
+  h("button.choice", { type: "button", "aria-keyshortcuts": key, onclick, ...state },
+    keyCap(key),
     label(y),
     p !== undefined && [bar(["main", p]), h("span.about", chance(p))]);

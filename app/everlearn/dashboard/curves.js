@@ -4,7 +4,7 @@ import { lineChart } from "./charts.js";
 import { feed, TRAFFIC_SECONDS } from "./feed.js";
 import { amount, brief, compact, count, counted, finePercent, percent } from "./format.js";
 import { note } from "./parts.js";
-import { classifies } from "./values.js";
+import { classifies, hasSets } from "./values.js";
 
 const ACCURACY = {
   figure: "accuracy",
@@ -12,6 +12,7 @@ const ACCURACY = {
   baseline: "the commonest recent class",
   y: { top: 1, tick: percent, describe: finePercent },
 };
+const F1 = { figure: "f1", name: "Recent F1", y: ACCURACY.y };
 const ERROR = {
   figure: "absolute_error",
   name: "Recent error",
@@ -20,18 +21,19 @@ const ERROR = {
 };
 
 /** The figure by which a model of this task is judged first. */
-export const measureOf = (model) => (classifies(model) ? ACCURACY : ERROR);
+export const measureOf = (model) => (classifies(model) ? ACCURACY : hasSets(model) ? F1 : ERROR);
 
 export function qualityCurve(model, { history }) {
-  if (!history.length) return note("The curve starts with the second batch of exemplars.");
-  const { figure, name, y } = measureOf(model);
+  if (!history?.length) return note("The curve starts with the second batch of exemplars.");
+  const { figure, name, baseline, y } = measureOf(model);
   return lineChart({
-    title: `${name} of ${model.name} against the baseline`,
+    title: `${name} of ${model.name}${baseline ? " against the baseline" : ""}`,
     points: history,
     series: [
-      { kind: "main", name, of: (point) => point[figure] },
-      { kind: "baseline", name: "Baseline", of: (point) => point[`baseline_${figure}`] },
-    ],
+      { kind: "main", name, of: (point) => point[figure] ?? null },
+      baseline &&
+        { kind: "baseline", name: "Baseline", of: (point) => point[`baseline_${figure}`] },
+    ].filter(Boolean),
     x: {
       of: (point) => point.position,
       tick: (position) => (Number.isInteger(position) ? compact(position) : ""),

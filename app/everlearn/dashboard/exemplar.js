@@ -4,10 +4,10 @@ import { callExemplar, callModel } from "./api.js";
 import { offerToRetire } from "./classes.js";
 import { ask } from "./dialog.js";
 import { h } from "./dom.js";
-import { count } from "./format.js";
+import { amount, count } from "./format.js";
 import { AnswerField } from "./inputs.js";
-import { expandable, label, note, rowActions } from "./parts.js";
-import { classifies, excerpt, spoken, typed } from "./values.js";
+import { expandable, label, labels, note, rowActions } from "./parts.js";
+import { classifies, excerpt, hasSets, spoken, typed } from "./values.js";
 
 const SHOWN_FIELDS = 12;
 
@@ -36,8 +36,10 @@ export function exemplarAnswer(model, exemplar) {
   const badges = [
     exemplar.corrected && "corrected",
     exemplar.count > 1 && `sent ${count(exemplar.count)} times`,
+    exemplar.weight && `weight ${amount(exemplar.weight)}`,
     exemplar.dormant && "retired",
   ].map((mark) => mark && [" ", h("span.badge", mark)]);
+  if (hasSets(model)) return [labels(exemplar.y), badges];
   return [label(classifies(model) ? exemplar.y : spoken(model, exemplar.y)), badges];
 }
 
@@ -90,8 +92,8 @@ export async function erase(model, exemplar) {
       return `Erased ${name}.`;
     },
   });
-  const labels = done && exemplar.position && model.classes.length ? [exemplar.y].flat() : [];
+  const classes = done && exemplar.position && model.classes.length ? [exemplar.y].flat() : [];
   const words = [done];
-  for (const y of labels) words.push(await offerToRetire(model, y));
+  for (const y of classes) words.push(await offerToRetire(model, y));
   return words.filter(Boolean).join(" ");
 }

@@ -7,7 +7,7 @@ import { erase, exemplarActions, exemplarAnswer, exemplarInput, nameOf } from ".
 import { poll } from "./feed.js";
 import { count } from "./format.js";
 import { Activity, button, field, form, note, panel, row, table } from "./parts.js";
-import { classifies, typed } from "./values.js";
+import { hasClasses, typed } from "./values.js";
 
 const PAGE = 20;
 
@@ -97,13 +97,14 @@ export class Exemplars {
       this.#onlyCorrections = Boolean(target.value);
       show();
     };
-    const kinds = [h("option", { value: "" }, "All"), h("option", { value: "only" }, "Corrections")];
+    const kinds = [["", "All"], ["only", "Corrections"]].map(([value, name]) =>
+      h("option", { value }, name));
     const eraseId = async () => this.announce(model, await erase(model, { id: missing }));
     const option = (value) => h("option", { value }, value || "All classes");
     const options = ["", ...model.classes.map(typed)].map(option);
     return panel("Exemplars", null,
       h("div.inline.toolbar",
-        classifies(model) &&
+        hasClasses(model) &&
           field("Class", h("select", { value: this.#y, onchange }, options)),
         field("Kind",
           h("select", { value: this.#onlyCorrections ? "only" : "", onchange: onKind }, kinds)),

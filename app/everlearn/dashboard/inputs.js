@@ -6,7 +6,7 @@ import { h, redraw } from "./dom.js";
 import { counted } from "./format.js";
 import { field } from "./parts.js";
 import {
-  classifies, classNamed, excerpt, habitOf, readAnswer, readNumber, readNumbers, typed,
+  classNamed, excerpt, habitOf, hasClasses, readAnswer, readList, readNumber, readNumbers, typed,
 } from "./values.js";
 
 const SAMPLED = 200; // exemplars, from which to tell the fields that hold dates
@@ -78,6 +78,7 @@ export class InputForm {
     const [trimmed, habit] = [text.trim(), habitOf(model, `field:${name}`)];
     if (!trimmed || isMissing(model, trimmed)) return null;
     if (kind === "boolean") return text === "true";
+    if (kind === "tags") return readList(text);
     if (kind === "list") return readNumbers(text, width);
     if (kind === "number") return readNumber(trimmed, habit);
     const holds = this.#holds(model, name);
@@ -104,6 +105,7 @@ export class InputForm {
   /** What the field takes and, where that is not plain to see, how its text is being read. */
   #hint(model, each) {
     const { name, kind, width } = each;
+    if (kind === "tags") return "tags, with commas between";
     if (kind === "list" || kind === "boolean") return kind === "list" && counted(width, "number");
     const isDate = kind === "string" && this.#holds(model, name) === "dates";
     const { unit, currency } = habitOf(model, `field:${name}`);
@@ -140,6 +142,8 @@ function submitOnEnter(event) {
 }
 
 export class AnswerField {
+  isTouched = false;
+
   /** `like` is any answer of the model's, and shows the type that one must have. */
   constructor(like, text = "") {
     [this.like, this.text] = [like, text];
@@ -149,17 +153,26 @@ export class AnswerField {
     return readAnswer(this.text, this.like, model);
   }
 
+  #hint(model, ifNew) {
+    const allowed = model.spec.classes;
+    try {
+      const labels = hasClasses(model) ? [this.read(model)].flat() : [];
+      const isKnown = (y) => classNamed({ classes: allowed ?? model.classes }, y) !== undefined;
+      return !labels.every(isKnown) && (allowed ? "is not on the list of classes" : ifNew);
+    } catch {
+      return null; // it may be half typed
+    }
+  }
+
   draw(model, name = "Right answer", ifNew = "adds a new class") {
     const oninput = ({ target }) => {
-      this.text = target.value;
+      [this.text, this.isTouched] = [target.value, true];
       redraw();
     };
-    const known = model.classes.map(typed);
-    const isNew = classifies(model) && typeof this.like !== "boolean" && this.text.trim() &&
-      classNamed(model, this.text) === undefined;
+    const known = (model.spec.classes ?? model.classes).map(typed);
     const input = h("input", { value: this.text, oninput, list: "classes", autocomplete: "off" });
     return [
-      field(name, input, isNew ? ifNew : null),
+      field(name, input, this.#hint(model, ifNew)),
       h("datalist", { id: "classes" }, known.map((value) => h("option", { value }))),
     ];
   }

@@ -7,12 +7,15 @@ import { forgettingChart, keptTile } from "./forgetting.js";
 import { amount, count, finePercent, percent } from "./format.js";
 import { learnedTile, recentTile } from "./overview.js";
 import { firstFew, label, note, panel, table, tile, withQuality } from "./parts.js";
-import { classifies } from "./values.js";
+import { classifies, hasSets } from "./values.js";
 
 const FIGURES = [
   ["accuracy", "Accuracy", finePercent],
   ["baseline_accuracy", "Baseline's accuracy", finePercent],
   ["balanced_accuracy", "Balanced accuracy", finePercent],
+  ["precision", "Precision", finePercent],
+  ["recall", "Recall", finePercent],
+  ["f1", "F1", finePercent],
   ["log_loss", "Log loss", amount],
   ["baseline_log_loss", "Baseline's log loss", amount],
   ["absolute_error", "Mean error", amount],
@@ -26,6 +29,7 @@ const figuresIn = (totals) => FIGURES.filter(([figure]) => figure in totals);
 
 export class Learning {
   draw(model) {
+    const { baseline } = measureOf(model);
     return withQuality(model, (quality) => [
       h("dl.tiles.panel",
         classifies(model) && keptTile(quality),
@@ -34,7 +38,7 @@ export class Learning {
         tile("In memory", count(model.memory.size), `of ${count(model.memory.capacity)}`)),
       h("div.grid",
         panel("Quality",
-          `Recent answers, given before learning. The baseline says ${measureOf(model).baseline}.`,
+          ["Recent answers, given before learning.", baseline && ` The baseline says ${baseline}.`],
           qualityCurve(model, quality)),
         classifies(model)
           ? panel("Forgetting", "Each exemplar tests the network that never learned from it.",
@@ -43,17 +47,26 @@ export class Learning {
         panel("Throughput", null, trafficCurve(model, "rate", "Learned a second")),
         panel("Backlog", null, trafficCurve(model, "backlog", "Stored, not yet learned")),
         classifies(model) && [figures(quality), thresholds(quality), confusions(model, quality)],
+        hasSets(model) && byLabel(model, quality),
         quality.outputs?.length > 1 && outputs(model, quality),
-        units(model, quality)),
+        quality.units && units(model, quality)),
     ]);
   }
 }
 
-function figures({ recent, all_time }) {
+function figures({ recent = {}, all_time = {} }) {
   const rows = figuresIn(recent).map(([figure, name, format]) =>
     [name, format(recent[figure]), format(all_time[figure])]);
   return panel("Figures", "Every exemplar is answered before it is learned.",
     table(["Figure", ">Recent", ">All time"], rows));
+}
+
+function byLabel(model, { classes = [] }) {
+  const draw = (shown) => table(["Label", ">Seen", ">Precision", ">Recall", ">F1"],
+    shown.map(({ y, seen, precision, recall, f1 }) =>
+      [label(y), count(seen), ...[precision, recall, f1].map(percent)]));
+  return panel("Labels", "The commonest first.",
+    firstFew(`labels ${model.name}`, classes.toSorted((a, b) => b.seen - a.seen), 8, draw));
 }
 
 function thresholds(quality) {

@@ -1,7 +1,7 @@
 // The Memory tab: what a model holds, in sum and one by one.
 
 import { bar, legend } from "./charts.js";
-import { classTable } from "./classes.js";
+import { classTable, closedList } from "./classes.js";
 import { h } from "./dom.js";
 import { Exemplars } from "./exemplars.js";
 import { count } from "./format.js";
@@ -23,9 +23,10 @@ export class Memory {
     return [
       panel("What the memory holds", `${count(size)} of ${count(capacity)} places are taken.`,
         withQuality(model, ({ memory, classes }) => [
-          fill(memory),
+          memory && fill(memory),
           classes?.length > 0 && classTable(model, classes, changed),
-        ])),
+        ]),
+        (model.spec.classes ?? model.classes).length > 0 && closedList(model, changed)),
       this.exemplars.draw(model),
     ];
   }

@@ -54,7 +54,9 @@ export class ModelPage {
       model.set_aside.length > 0 && this.#setAside(model),
       model.erased_since_rebuild && notice("warn",
         h("p", "The weights still carry the influence of erased exemplars."),
-        button("Rebuild…", () => rebuild(model).then(() => this.open(model, tab)), { kind: "small" })),
+        button("Rebuild…", () => rebuild(model).then(() => this.open(model, tab)), {
+          kind: "small",
+        })),
       h("nav.tabs", { "aria-label": "Model" }, Object.entries(TITLES).map(([name, title]) =>
         h("a", { href: link(model.name, name), "aria-current": current(name) }, title))),
       h("div.stack", { "data-key": `${model.name} ${shown}` }, this.#tabs[shown].draw(model)),

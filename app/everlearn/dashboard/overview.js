@@ -7,7 +7,7 @@ import { backlog } from "./feed.js";
 import { forgettingChart, keptTile } from "./forgetting.js";
 import { count, counted } from "./format.js";
 import { link, note, stateBadge, tile, withQuality } from "./parts.js";
-import { classifies } from "./values.js";
+import { classifies, hasClasses } from "./values.js";
 
 /** With more models than this the cards have no charts, so that looking loads none of them. */
 export const MOST_IN_DETAIL = 6;
@@ -24,7 +24,7 @@ export function overview(models) {
 export function describe(model) {
   const { memory, rehearsal, task } = model.spec;
   const replays = memory.capacity && (rehearsal.replay || rehearsal.idle);
-  const size = classifies(model) && counted(model.classes.length, "class", "classes");
+  const size = hasClasses(model) && counted(model.classes.length, "class", "classes");
   return [task, size, replays ? "with replay" : "no replay"].filter(Boolean).join(" · ");
 }
 
@@ -36,9 +36,9 @@ export function learnedTile(model) {
 }
 
 export function recentTile(model, figures) {
-  const { figure, name, y } = measureOf(model);
-  const baseline = `baseline ${y.describe(figures?.[`baseline_${figure}`])}`;
-  return tile(name, y.describe(figures?.[figure]), baseline);
+  const { figure, name, baseline, y } = measureOf(model);
+  const against = baseline && `baseline ${y.describe(figures?.[`baseline_${figure}`])}`;
+  return tile(name, y.describe(figures?.[figure]), against);
 }
 
 function card(model, inDetail) {

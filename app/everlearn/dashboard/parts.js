@@ -61,6 +61,10 @@ export const rowActions = (subject, actions) =>
 
 export const label = (y) => h("bdi.label", typed(y));
 
+/** An answer of several labels, or of none. */
+export const labels = (set) =>
+  h("span.labels", set.length ? set.map(label) : h("i.about", "no labels"));
+
 const expanded = new Set();
 
 /** `draw` is told whether to draw it all. A button, with one of two `texts`, changes that. */

@@ -23,7 +23,7 @@ export const UNLABELLED = {
     const request = { query: { wait: "learned" }, body: { id: row.id, y } };
     const { missing, retired } = await callModel(model.name, "POST", "labels", request);
     if (missing.length) throw new Error("The server no longer holds it.");
-    const isOverruled = !isSameAnswer(y, row.proposed) || row.saved !== undefined;
+    const isOverruled = !isSameAnswer(model, y, row.proposed) || row.saved !== undefined;
     if (retired?.length || (isOverruled && !model.outputs)) await correct(model, { id: row.id }, y);
   },
 };

@@ -1,6 +1,6 @@
 // The Review tab: work through unlabelled predictions, and suspect labels, by keyboard.
 
-import { Card } from "./card.js";
+import { Card, focusCard } from "./card.js";
 import { h, redraw } from "./dom.js";
 import { erase, nameOf } from "./exemplar.js";
 import { poll } from "./feed.js";
@@ -11,8 +11,6 @@ import { keyButton } from "./shortcuts.js";
 import { excerpt, isSameAnswer, spoken } from "./values.js";
 
 const LISTED = 5;
-
-const focusCard = () => document.querySelector(".review")?.focus({ preventScroll: true });
 
 export class Review {
   #unlabelled = new Queue(UNLABELLED);
@@ -129,7 +127,7 @@ export class Review {
 
 function outcome(model, { row: passed, y, state }) {
   if (state === "skipped") return "Skipped";
-  const isKept = passed.position && isSameAnswer(y, passed.y);
+  const isKept = passed.position && isSameAnswer(model, y, passed.y);
   return {
     saving: `Saving ${spoken(model, y)}…`,
     saved: `${isKept ? "Kept" : "Labelled"} ${spoken(model, y)}`,

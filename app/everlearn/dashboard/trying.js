@@ -1,6 +1,6 @@
 // The Try tab: ask about an input, see why the model answers as it does, and correct it.
 
-import { intervals, novelty, probabilities } from "./answer.js";
+import { abstention, intervals, novelty, probabilities, quantiles, reasons } from "./answer.js";
 import { callModel, correct, exactly, predict } from "./api.js";
 import { catchFocus } from "./dialog.js";
 import { h, redraw } from "./dom.js";
@@ -8,10 +8,12 @@ import { exemplarActions, exemplarAnswer, exemplarInput } from "./exemplar.js";
 import { poll } from "./feed.js";
 import { percent } from "./format.js";
 import { AnswerField, InputForm } from "./inputs.js";
-import { Activity, button, form, note, panel, row, table } from "./parts.js";
-import { classifies, isSameAnswer, spoken } from "./values.js";
+import { Activity, button, field, form, note, panel, row, table } from "./parts.js";
+import {
+  classifies, hasClasses, hasSets, isSameAnswer, spoken, toggled, typed,
+} from "./values.js";
 
-const QUERY = { top: 5, explain: 5 };
+const PRECISIONS = ["", "0.8", "0.9", "0.95", "0.99"];
 
 export class Trying {
   #input = new InputForm();
@@ -21,6 +23,9 @@ export class Trying {
   #x = null;
   #answer = null;
   #right = null;
+  #precision = "";
+  #levels = "0.1, 0.5, 0.9";
+  #query = null; // that the answer on screen came from
   #asked = 0; // so that an answer which comes late does not replace a newer one
   #stamp = null; // of the model as it was last seen
 
@@ -42,7 +47,7 @@ export class Trying {
       this.#stamp = stamp;
       const before = this.#answer.y;
       await this.#predict(model);
-      if (isIdle() && !isSameAnswer(before, this.#answer.y)) this.#correcting.clear();
+      if (isIdle() && !isSameAnswer(model, before, this.#answer.y)) this.#correcting.clear();
     } catch {
       this.#stamp = null; // the next poll tries again, and the page reports a lost server
     }
@@ -50,10 +55,12 @@ export class Trying {
 
   async #predict(model) {
     const turn = ++this.#asked;
-    const [answer] = await predict(model, { x: this.#x }, QUERY);
+    const [answer] = await predict(model, { x: this.#x }, this.#query);
     if (turn !== this.#asked) return;
     this.#answer = answer;
-    this.#right ??= new AnswerField(answer.y);
+    // Several labels are mended by editing them, so the box follows the answer until it is touched.
+    const text = hasSets(model) ? typed(answer.y) : "";
+    if (!this.#right?.isTouched) this.#right = new AnswerField(answer.y, text);
     redraw();
   }
 
@@ -68,15 +75,41 @@ export class Trying {
     await this.#input.study(model);
     try {
       this.#x = this.#input.read(model);
+      this.#query = this.#readQuery(model);
+      if (this.#right) this.#right.isTouched = false;
       await this.#predict(model);
     } catch (error) {
       this.#asked++;
       this.#answer = null;
       throw error;
     }
-    this.#right = new AnswerField(this.#answer.y);
     this.#correcting.clear();
     this.#mending.clear();
+  }
+
+  #readQuery(model) {
+    const query = { top: hasSets(model) ? 8 : 5, explain: 5, reasons: 5 };
+    if (this.#precision) query.precision = this.#precision;
+    if (hasClasses(model)) return query;
+    const levels = this.#levels.split(/[,;\s]+/).filter(Boolean).map(Number);
+    if (!levels.every((level) => level >= 0.005 && level <= 0.995)) {
+      throw new Error("Quantiles are levels from 0.005 to 0.995, such as 0.1, 0.5, 0.9.");
+    }
+    return { ...query, quantiles: levels.join() };
+  }
+
+  #drawOptions(model) {
+    if (!hasClasses(model)) {
+      const oninput = ({ target }) => void (this.#levels = target.value);
+      return field("Quantiles", h("input", { value: this.#levels, oninput }));
+    }
+    const onchange = ({ target }) => {
+      this.#precision = target.value;
+      if (this.#answer) this.ask(model);
+    };
+    const option = (value) => h("option", { value }, value ? percent(value) : "Always answer");
+    return classifies(model) && field("Wanted precision",
+      h("select", { value: this.#precision, onchange }, PRECISIONS.map(option)));
   }
 
   #borrow(model) {
@@ -124,25 +157,36 @@ export class Trying {
             this.#input.draw(model),
             h("div.actions",
               button("Predict", null, { kind: "primary", off }),
-              model.memory.size > 0 && borrow)),
+              model.memory.size > 0 && borrow),
+            h("div.options", this.#drawOptions(model))),
           this.#asking.draw()),
         panel("Answer", null,
           h(isStale ? "div.answer.stale" : "div.answer", { "aria-live": "polite" },
             answer ? this.#drawAnswer(model, answer) : note("The answer will appear here.")),
           answer && this.#drawCorrection(model))),
+      answer && h(isStale ? "div.grid.stale" : "div.grid", { "data-key": "why" },
+        reasons(model, answer),
+        answer.quantiles && quantiles(model, answer)),
       answer?.similar && this.#drawSimilar(model, answer.similar),
     ];
   }
 
   #drawAnswer(model, answer) {
-    const choose = (y) =>
-      answer.similar && !this.#input.isEdited &&
-      button("Teach", () => this.#correct(model, () => y), {
+    const choose = (y) => {
+      if (!answer.similar || this.#input.isEdited) return null;
+      const verb = !hasSets(model) ? "Teach" : answer.y.includes(y) ? "Remove" : "Add";
+      const right = hasSets(model) ? toggled(answer.y, y) : y;
+      return button(verb, () => this.#correct(model, () => right), {
         kind: "small",
-        label: `Teach ${y} as the right answer`,
+        label: hasSets(model) ? `${verb} ${y}` : `Teach ${y} as the right answer`,
         off: this.#correcting.isBusy,
       });
-    return [classifies(model) ? probabilities(answer, choose) : intervals(answer), novelty(answer)];
+    };
+    return [
+      abstention(answer, this.#query.precision),
+      hasClasses(model) ? probabilities(answer, choose) : intervals(answer),
+      novelty(answer),
+    ];
   }
 
   #drawCorrection(model) {

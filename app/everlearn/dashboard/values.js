@@ -17,26 +17,53 @@ const SHOWN_NUMBERS = 8;
 const SHOWN_CHARACTERS = 240;
 
 export const classifies = (model) => model.spec.task === "classification";
+export const hasSets = (model) => model.spec.task === "multilabel";
+export const hasClasses = (model) => classifies(model) || hasSets(model);
 
 /** As it would be typed. */
-export const typed = (value) => (Array.isArray(value) ? value.map(String).join(", ") : `${value}`);
+export function typed(value) {
+  if (!Array.isArray(value)) return `${value}`;
+  const needsQuotes = value.some((item) => /^\[|[,;|]/.test(item));
+  return needsQuotes ? JSON.stringify(value) : value.map(String).join(", ");
+}
+
+/** Labels or tags: `bug, auth`, or a JSON list. */
+export function readList(text) {
+  let items = text.split(/[,;|]/);
+  if (/^\[.*\]$/s.test(text.trim())) {
+    try {
+      items = JSON.parse(text).map(String);
+    } catch {
+      throw new Error('A list in brackets must be JSON, such as ["bug", "auth"].');
+    }
+  }
+  return [...new Set(items.map((item) => item.trim()).filter(Boolean))];
+}
+
+/** The labels with this one added, or taken away. */
+export const toggled = (labels, y) =>
+  (labels.includes(y) ? labels.filter((each) => each !== y) : [...labels, y]);
 
 /** Cut short for a table. */
 export function excerpt(value) {
-  if (Array.isArray(value) && value.length > SHOWN_NUMBERS) {
+  if (Array.isArray(value) && value.length > SHOWN_NUMBERS && typeof value[0] === "number") {
     return `${typed(value.slice(0, SHOWN_NUMBERS))} … (${count(value.length)} numbers)`;
   }
   const text = typed(value);
   return text.length > SHOWN_CHARACTERS ? `${text.slice(0, SHOWN_CHARACTERS)}…` : text;
 }
 
-/** A label in quotes, or amounts rounded. */
+/** Labels in quotes, or amounts rounded. */
 export function spoken(model, y) {
-  if (classifies(model)) return `“${y}”`;
+  if (hasClasses(model)) return [y].flat().map((each) => `“${each}”`).join(", ") || "no labels";
   return excerpt([y].flat().map(amount).join("; "));
 }
 
-export const isSameAnswer = (a, b) => typed(a) === typed(b);
+/** The order of labels means nothing. */
+export function isSameAnswer(model, a, b) {
+  const plain = (y) => typed(hasSets(model) ? [y].flat().map(String).sort() : y);
+  return plain(a) === plain(b);
+}
 
 /** The same for TRUE and true, and for 007 and 7. */
 const spelling = (label) => typed(label).trim().toLowerCase().replace(/^(-?)0+(?=\d)/, "$1");
@@ -92,12 +119,17 @@ export function readNumbers(text, length, read = (part) => readNumber(part)) {
 /** A `y` of the same type as `like`, which is one that the model has given or been given. */
 export function readAnswer(text, like, model) {
   const trimmed = text.trim();
+  if (hasSets(model) && Array.isArray(like)) {
+    if (!trimmed) throw new Error("Type the right labels first, or [] for none.");
+    const [known = ""] = model.spec.classes ?? model.classes;
+    return readList(text).map((each) => readAnswer(each, known, model));
+  }
   if (!trimmed) throw new Error("Type the right answer first.");
   if (Array.isArray(like)) {
     return readNumbers(text, like.length, (part, output) =>
       (part === "null" ? null : readNumber(part, habitOf(model, `answer:${output + 1}`))));
   }
-  if (!classifies(model)) return readNumber(trimmed, habitOf(model, "answer:1"));
+  if (!hasClasses(model)) return readNumber(trimmed, habitOf(model, "answer:1"));
   if (typeof like === "string") return model.classes.includes(text) ? text : trimmed;
   if (typeof like === "boolean") {
     if (!/^(true|false)$/i.test(trimmed)) throw new Error("The answer must be true or false.");

@@ -23,3 +23,5 @@ class Choices:
     sheet: str | None = None
     exact_labels: bool = False
     any_columns: bool = False
+    tags: Sequence[str] = ()
+    weight: str | None = None

@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from everlearn.cli.reading import dates, spellings
+from everlearn.cli.reading import dates, lists, spellings
 from everlearn.cli.reading.choices import Choices
 from everlearn.cli.reading.known import Habit, Known
 from everlearn.cli.reading.spellings import DATES, NUMBERS, SCALES, WHOLES, Shape
@@ -50,7 +50,7 @@ class Column:
             known.has_answers if is_answer else bool(role in known.fields or known.width)
         )
         self.evidence: set[Shape] = set()  # the shapes of the whole file's numbers and dates
-        given = {"string": self.choices.text, "number": self.choices.number}
+        given = {"string": self.choices.text, "number": self.choices.number, "tags": choices.tags}
         kinds = {self.table.column(name): kind for kind in given for name in given[kind]}
         self.chosen, self.is_numeric = kinds.get(self.place), False
 
@@ -60,6 +60,8 @@ class Column:
         shapes, units = survey.examples.keys() - {Shape.NO_VALUE}, survey.units.keys() - {""}
         if self.chosen or not shapes:
             return self.chosen or ("string" if survey.examples and types == {str} else None)
+        if lists.are_bracketed_words(survey.values.keys() - survey.gaps.keys()):
+            return "tags"
         if POSTCODE.search(folded(self.name)) or self._has_digit_dates() or self._day_number():
             return "string"
         is_amount = survey.currencies or units <= {"%"} or _are_scales(units)
@@ -79,11 +81,14 @@ class Column:
     def reader(self, kind: str) -> Reader:
         """Raises unless every cell can be read as this kind."""
         if self.is_known and self.chosen not in (None, kind):
-            raise BadInput(f"The model was taught {shown(self.name)} as a {kind}, for good.")
+            taught = kind if kind == "tags" else f"a {kind}"
+            raise BadInput(f"The model was taught {shown(self.name)} as {taught}, for good.")
         if kind == "string":
             return self._strings()
         if kind == "number":
             return self._numbers()
+        if kind == "tags":
+            return each(lambda text: lists.split(as_text(text)))
         if kind == "list":
             self._only({Shape.LIST}, "a list of numbers")
             self._one_of(self.survey.list_lengths.values(), "Make the lists equally long.")

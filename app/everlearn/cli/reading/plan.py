@@ -13,12 +13,19 @@ from everlearn.cli.reading.columns import Column, Reader, as_text, each
 from everlearn.cli.reading.grid import NUMBERED
 from everlearn.cli.reading.known import Known
 from everlearn.cli.reading.spellings import DATES, NUMBERS, Shape
+from everlearn.cli.reading.survey import Cell
 from everlearn.cli.reading.table import BadInput, Table, folded, listed, match, shown
 from everlearn.cli.terminal import progress
 from everlearn.client.answers import Task
 
 MOST_FIELDS = 1000  # the server's limit; more numbers than this go as one list
-KIND_WORDS = {"string": "Text", "number": "Numbers", "boolean": "True or false", "list": "Lists"}
+KIND_WORDS = {
+    "string": "Text",
+    "number": "Numbers",
+    "boolean": "True or false",
+    "list": "Lists",
+    "tags": "Tags",
+}
 
 
 class Batch(NamedTuple):
@@ -30,6 +37,7 @@ class Batch(NamedTuple):
     ids: list[Any] | None
     columns: list[Sequence[str]]
     """The cells as the file has them."""
+    weights: list[float | None] | None = None
 
 
 @contextmanager
@@ -57,10 +65,17 @@ class Plan:
         self._missing = known.missing(choices.missing)
         self._id = None if choices.id is None else table.column(choices.id)
         answers = [table.column(name) for name in choices.targets]
-        fields = self._input_fields({*answers, self._id, *map(table.column, choices.ignore)})
+        weight = None if choices.weight is None else table.column(choices.weight)
+        fields = self._input_fields(
+            {*answers, self._id, weight, *map(table.column, choices.ignore)}
+        )
         inputs = [Column(table, choices, known, place, name) for place, name in fields.items()]
         outputs = [Column(table, choices, known, place, n) for n, place in enumerate(answers, 1)]
-        self._survey(inputs + outputs)
+        weights = (
+            [] if weight is None else [Column(table, choices, known, weight, table.names[weight])]
+        )
+        self._survey(inputs + outputs + weights)
+        self._weights = {column: self._weight_reader(column) for column in weights}
         self._inputs = self._input_readers(inputs)
         self._answers = self._answer_readers(outputs, known.status.task if known.status else task)
         if self._faults:
@@ -75,12 +90,14 @@ class Plan:
 
     def batches(self) -> Iterator[Batch]:
         for lines, cells in self.table.chunks():
-            x = [read(self._tidy(cells[column.place])) for column, read in self._inputs.items()]
-            y = [read(self._tidy(cells[column.place])) for column, read in self._answers.items()]
+            x, y, weights = (
+                [read(self._tidy(cells[column.place])) for column, read in readers.items()]
+                for readers in (self._inputs, self._answers, self._weights)
+            )
             if len(y) > 1:
                 y = [[None if set(row) == {None} else list(row) for row in zip(*y, strict=True)]]
             ids = None if self._id is None else each(as_text)(self._tidy(cells[self._id]))
-            yield Batch(lines, self._records(x), y[0] if y else [], ids, cells)
+            yield Batch(lines, self._records(x), y[0] if y else [], ids, cells, *weights)
 
     def _records(self, values: list[list[Any]]) -> list[Any]:
         if self._width and self._width > len(values):  # one column of lists
@@ -125,7 +142,7 @@ class Plan:
         names, known, choices = self.table.names, self._known.fields, self._choices
         unclaimed = {folded(name): name for name in known.keys() - set(names)}
         left_out = {*self._known.get("ignore", list[str])}
-        left_out -= {*map(folded, choices.text), *map(folded, choices.number)}
+        left_out -= set(map(folded, [*choices.text, *choices.number, *choices.tags]))
         # Row numbers and ids say nothing about the answer, and a network would learn them.
         no_inputs = {"", "id", "unnamed: 0", "index level 0", *left_out}
         left_out |= {folded(names[place]) for place in taken if place is not None}
@@ -220,10 +237,19 @@ class Plan:
         self._notes.append(f"The model takes a list of numbers, so order counts: {names}.")
         return readers
 
+    def _weight_reader(self, column: Column) -> Reader:
+        read = column.reader("number")
+        for lines, cells in self.table.chunks():
+            texts = self._tidy(cells[column.place])
+            for line, text, weight in zip(lines, texts, read(texts), strict=True):
+                if weight is not None and weight <= 0:
+                    raise column.fault(Cell(line, text), "but a weight must be above 0.")
+        return read
+
     def _answer_readers(self, columns: list[Column], task: Task | None) -> dict[Column, Reader]:
         if columns and not any(column.survey.examples for column in columns):
             raise BadInput(f"No row has a value for {listed(self._choices.targets)}.")
-        if task == "classification" and columns[1:]:
+        if task in ("classification", "multilabel") and columns[1:]:
             raise BadInput("A model that classifies has one --target.")
         readers = {}
         for column in columns:

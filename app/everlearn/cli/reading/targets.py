@@ -2,9 +2,14 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
+import msgspec
+
+from everlearn.cli.reading import lists
 from everlearn.cli.reading.columns import MOST_VALUES, Column, Reader, as_text, each
 from everlearn.cli.reading.survey import Cell
 from everlearn.cli.reading.table import BadInput, listed, shown
@@ -21,6 +26,8 @@ def implied_task(columns: Sequence[Column]) -> Task:
     kind, survey, name = column.kind(), column.survey, shown(column.name)
     if len(columns) > 1 or kind == "list":
         return "regression"
+    if kind == "tags" or (kind == "string" and not column.chosen and _are_sets(column)):
+        return "multilabel"
     if kind == "number":
         values = column.reader(kind)(list(survey.values))
         is_measured = survey.currencies or column.habit.scaled or column.habit.unit == "%"
@@ -43,12 +50,17 @@ def implied_task(columns: Sequence[Column]) -> Task:
 def reader(column: Column, task: Task) -> Reader:
     if task == "regression":
         return column.reader("list" if column.kind() == "list" else "number")
-    survey, classes = column.survey, column.known.status.classes if column.known.status else []
-    kind = LABEL_KINDS[type(classes[0])] if classes else _label_kind(column)
-    read = each(as_text) if kind == "string" else column.reader(kind)
+    survey, status = column.survey, column.known.status
+    classes = [*status.classes, *(status.allowed or ())] if status else []
+    if task == "multilabel":
+        read = each(lambda text: [read_label(y, classes) for y in lists.split(as_text(text))])
+    else:
+        kind = LABEL_KINDS[type(classes[0])] if classes else _label_kind(column)
+        read = each(as_text) if kind == "string" else column.reader(kind)
     found = dict.fromkeys(classes, "the model has the class")
     by_key = {_key(label): label for label in classes}
-    for cell, label in zip(survey.values.values(), read(list(survey.values)), strict=True):
+    answers = zip(survey.values.values(), read(list(survey.values)), strict=True)
+    for cell, label in ((c, y) for c, ys in answers for y in (ys if type(ys) is list else [ys])):
         _check(column, cell, label)
         if label in found:
             continue
@@ -56,12 +68,35 @@ def reader(column: Column, task: Task) -> Reader:
         if like != label and not column.choices.exact_labels:
             advice = "Spell them alike, or pass --exact-labels if they are different classes."
             raise column.fault(cell, f"but {found[like]} {shown(like)}. {advice}")
+        if status and status.allowed:
+            advice = f"To allow it, run `everlearn classes {status.name} CLASS`."
+            raise column.fault(cell, f"but the model takes only {listed(status.allowed)}. {advice}")
         found[label] = f"{column.table.unit} {cell.line} has"
         if len(found) == MOST_VALUES:
             advice = "Check --target, or for amounts pass --task regression."
             problem = f"one more than the {MOST_VALUES - 1:,} classes a model may have. {advice}"
             raise column.fault(cell, problem)
     return read
+
+
+def read_label(text: str, classes: Sequence[Label]) -> Label:
+    """A class's name, with the type of the model's. The server refuses one that cannot have it."""
+    if text in classes:
+        return text
+    text = unicodedata.normalize("NFC", text.strip())
+    if classes and not isinstance(classes[0], str):
+        with suppress(msgspec.DecodeError):
+            return msgspec.json.decode(text.lower(), type=type(classes[0]))
+    return text
+
+
+def _are_sets(column: Column) -> bool:
+    """`bug, auth` has two labels if they also occur elsewhere. `Leeds, UK` is one."""
+    cells = list(map(lists.split, column.survey.values))
+    uses, alone = Counter(y for cell in cells for y in cell), {c[0] for c in cells if len(c) == 1}
+    several = [cell for cell in cells if cell[1:]]
+    mixed = [cell for cell in several if all(uses[y] > 1 for y in cell)]
+    return 2 * len(mixed) > len(several) and any(y in alone for cell in mixed for y in cell)
 
 
 def _label_kind(column: Column) -> str:
