@@ -50,8 +50,8 @@ def implied_task(columns: Sequence[Column]) -> Task:
 def reader(column: Column, task: Task) -> Reader:
     if task == "regression":
         return column.reader("list" if column.kind() == "list" else "number")
-    survey, status = column.survey, column.known.status
-    classes = [*status.classes, *(status.allowed or ())] if status else []
+    survey, status, allowed = column.survey, column.known.status, column.known.allowed
+    classes = [*status.classes, *allowed] if status else []
     if task == "multilabel":
         read = each(lambda text: [read_label(y, classes) for y in lists.split(as_text(text))])
     else:
@@ -68,9 +68,9 @@ def reader(column: Column, task: Task) -> Reader:
         if like != label and not column.choices.exact_labels:
             advice = "Spell them alike, or pass --exact-labels if they are different classes."
             raise column.fault(cell, f"but {found[like]} {shown(like)}. {advice}")
-        if status and status.allowed:
+        if status and allowed:
             advice = f"To allow it, run `everlearn classes {status.name} CLASS`."
-            raise column.fault(cell, f"but the model takes only {listed(status.allowed)}. {advice}")
+            raise column.fault(cell, f"but the model takes only {listed(allowed)}. {advice}")
         found[label] = f"{column.table.unit} {cell.line} has"
         if len(found) == MOST_VALUES:
             advice = "Check --target, or for amounts pass --task regression."
