@@ -43,11 +43,34 @@ class Exemplar(Struct):
     dormant: bool = False
     held_out: bool = False
     similarity: float | None = None
+    corrected: bool = False
+    weight: float = 1
+    suggestion: Any = None
+    """For a suspect, the answer that looks right."""
+
+
+class Change(Struct):
+    """The model's answers on each side of a correction."""
+
+    before: Any
+    after: Any
 
 
 class Probability(Struct, gc=False):
     y: Label
     p: float
+
+
+class Quantile(Struct, gc=False):
+    q: float
+    y: Any
+
+
+class Reason(Struct, omit_defaults=True, repr_omit_defaults=True):
+    field: str
+    effect: Any
+    """What it adds to the answer's probability, or to each amount."""
+    word: str | None = None
 
 
 class Prediction(Struct, omit_defaults=True, repr_omit_defaults=True):
@@ -58,6 +81,23 @@ class Prediction(Struct, omit_defaults=True, repr_omit_defaults=True):
     id: str | None = None
     novelty: float | None = None
     similar: list[Exemplar] = []
+    quantiles: list[Quantile] = []
+    reasons: list[Reason] = []
+    abstain: bool | None = None
+
+
+class Unlabelled(Prediction, kw_only=True):
+    x: Any
+
+
+class Undone(Struct):
+    undone: int
+    removed: int
+    relabelled: int
+    woken: int
+    rebuilt: bool
+    undo: int
+    """The snapshot whose restoring reverses it."""
 
 
 class Snapshot(Struct):
@@ -99,7 +139,13 @@ class Status(Struct):
     retired: int = 0
     discarded_steps: int = 0
     erased_since_rebuild: bool = False
+    pinned_at: int | None = None
 
     @property
     def task(self) -> Task:
         return self.spec["task"]
+
+    @property
+    def allowed(self) -> list[Label] | None:
+        """The closed list of classes, if it has one."""
+        return self.spec.get("classes")
