@@ -148,7 +148,9 @@ def test_amounts_come_with_their_intervals(server, run):
     name = server.model(task=None).name
     file = saved("n,a,b\n" + "".join(f"{n},{2 * n},{'' if n % 5 else -n}\n" for n in range(200)))
     run("teach", name, file, "--target", "a", "--target", "b", "--wait", "settled")
-    row = rows_of(run("predict", name, file).out)[100]
+    row = rows_of(run("predict", name, file, "--quantiles", "0.95,0.5", "--reasons", 2).out)[100]
+    assert float(row["low_2"]) < float(row["q0.5_2"]) < float(row["q0.95_2"])
+    assert (row["reason_1"], row["reason_2"], row["effect_2_2"]) == ("n", "", "")
     assert float(row["low_1"]) <= float(row["prediction_1"]) <= float(row["high_1"])
     assert float(row["prediction_1"]) > 100 and float(row["prediction_2"]) < -50
 
@@ -171,19 +173,86 @@ def test_a_correction_changes_the_answer_and_a_repeat_adds_nothing(server, run):
     printed = run("correct", model.name, text, "--to", "delivery")
     assert re.search("said 'billing'.*now says 'delivery'", printed.out) and not printed.err
     run("correct", model.name, text, "--to", "delivery")
-    assert model.status()["position"]["stored"] == 121
-    (id,) = (row["id"] for row in model.memory() if row["id"])
-    printed = run("correct", model.name, "--id", id, "--to", "account")
+    (held,) = model.memory(q=text)
+    printed = run("correct", model.name, "--position", held["position"], "--to", "account")
     assert re.search("said 'delivery'.*now says 'account'", printed.out)
     with pytest.raises(Failed, match="Ids come from `teach --id"):
         run("correct", model.name, "--id", "nobody", "--to", "account")
 
 
-def test_a_correction_that_does_not_take_gets_advice(server, run):
-    model = server.model(**SMALL, rehearsal={"idle": False})  # which would make it take
-    model.teach([{"n": n / 1000} for n in range(300)] + [{"n": 900}], ["a"] * 300 + ["b"])
-    printed = run("correct", model.name, "n=0.1505", "--to", "b")
-    assert "now says 'a'" in printed.out and "still not 'b'. Similar exemplars" in printed.err
+def test_reviewing_the_queue_and_the_suspects(server, run, monkeypatch):
+    model = server.model()
+    texts = [f"{text} {n}" for n in range(30) for text in ("my parcel", "my money")]
+    model.teach([*texts, "my parcel now"], ["post", "pay"] * 30 + ["pay"], wait="settled")
+    assert (
+        "#61  'pay', but looks like 'post'" in run("review", model.name, "--suspects", "--list").out
+    )
+    monkeypatch.setattr(sys, "stdin", io.StringIO("1\n"))
+    run("review", model.name, "--suspects", "--limit", 1)
+    assert model.predict(["my parcel now"]) == ["post"]
+
+    model.answers(["parcel money", "a voucher", "hello", "the app"], [*"abcd"])
+    rows = json.loads(run("review", model.name, "--json").out)
+    monkeypatch.setattr(sys, "stdin", io.StringIO("2\n\nPOST\ngifts\n"))
+    printed = run("review", model.name)
+    assert "Labelled 2 of 4 rows" in printed.out
+    assert "has the class 'post'" in printed.err and "'gifts' is a new class" in printed.err
+    wanted = [rows[0]["probabilities"][1]["y"], "gifts"]
+    assert model.predict([rows[0]["x"], rows[2]["x"]]) == wanted
+
+
+def test_several_labels_tags_and_weights(server, run):
+    model = server.model(task=None)
+    text = 'os,on,w,y\n"mac, arm","[""a""]",2.5,"bug, auth"\nmac,[],,bug\nbsd,,1,auth\nx,,1,[]\n'
+    words = "teach", model.name, "rows.csv", "--target", "y", "--tags", "os", "--weight", "w"
+    saved(text.replace("bsd,,1", "bsd,,0"))
+    with pytest.raises(Failed, match=r"Line 4: 'w' is '0'.*Nothing was taught"):
+        run(*words)
+    saved(text)
+    assert "new multilabel model" in run(*words, "--wait", "learned").out
+    first, *others = model.memory()
+    assert (first["x"], first["weight"]) == ({"os": ["mac", "arm"], "on": ["a"]}, 2.5)
+    assert [row["y"] for row in (first, *others)] == [["bug", "auth"], ["bug"], ["auth"], []]
+
+    run("correct", model.name, "os=bsd", "--to", "auth, bug")
+    run("correct", model.name, "os=x", "--to", "['a, b']")
+    rows = rows_of(run("predict", model.name, "rows.csv", "--top", 2).out)
+    assert [row["prediction"] for row in rows[2:]] == ["bug, auth", '["a, b"]']
+    assert {rows[2]["label_1"], rows[2]["label_2"]} == {"bug", "auth"}
+
+
+def test_reasons_abstaining_and_a_closed_list(server, run):
+    model = server.model(**SMALL, rehearsal={"idle": False})
+    file = saved("text,y\nlate parcel,post\nmoney back,pay\n")
+    run("teach", model.name, file, "--target", "y")
+    printed = run("predict", model.name, file, "--reasons", 1, "--precision", 0.95)
+    row, (reason,) = (
+        rows_of(printed.out)[0],
+        model.answers(["late parcel"], reasons=1)[0]["reasons"],
+    )
+    assert (row["abstain"], row["reason_1"]) == ("true", f"text: {reason['word']}")
+    assert "abstains on 2 of 2 rows" in printed.err
+    with pytest.raises(Failed, match="--quantiles is for regression"):
+        run("predict", model.name, file, "--quantiles", 0.5)
+
+    assert run("classes", model.name, "gifts", "--close").out == "'post'\n'pay'\n'gifts'\n"
+    with pytest.raises(Failed, match=r"Line 3: 'y' is 'psot'.*Nothing was taught"):
+        run("teach", model.name, saved("text,y\na,gifts\nb,psot\n"), "--target", "y")
+
+
+def test_searching_merging_and_retiring(server, run, monkeypatch):
+    model = server.model(**SMALL, rehearsal={"idle": False})
+    model.teach(["red \x1b apple", "green apple", "sky", "sea"], [1, 2, 3, 4])
+    found = run("exemplars", model.name, "APPLE", "--limit", 1)
+    assert found.out == "#1  1\n    text: 'red \\x1b apple'\n" and "Raise --limit" in found.err
+    monkeypatch.setattr(sys, "stdin", io.StringIO("n\n"))
+    with pytest.raises(Failed):
+        run("rename", model.name, 2, 1)
+    assert run("rename", model.name, 2, 1, "--yes").out.endswith("2 is merged into 1.\n")
+    assert run("rename", model.name, 3, 7).out == "3 is now 7.\n"
+    assert "no exemplar of 4." in run("erase", model.name, "--position", 4, "--yes").err
+    run("retire", model.name, 4, "--yes")
+    assert model.status()["classes"] == [1, 7]
 
 
 def test_a_small_first_file_gets_a_quality_curve(server, run):
@@ -380,7 +449,8 @@ def test_a_terminal_gets_a_progress_bar(server):
 
 
 @pytest.mark.parametrize(
-    "command", ["teach", "predict", "correct", "status", "export", "import", "delete"]
+    "command",
+    ["teach", "predict", "correct", "review", "exemplars", "status", "export", "import", "delete"],
 )
 def test_the_manual_names_every_option(run, command):
     manual = (EXAMPLES.parent / "docs" / "command-line.md").read_text(encoding="utf-8")

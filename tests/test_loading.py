@@ -50,7 +50,10 @@ def test_it_gives_the_servers_answers(server, client, tmp_path, task, x, y):
     loaded = everlearn.load(tmp_path / "m.npz")
     assert (loaded.task, loaded.left_out) == (task, None)
     assert loaded.predictions(x, top=2) == model.predictions(x, top=2)
-    asked = {"x": x[:2], "ids": [7, "b"], "explain": 2}
+    asked = {"x": x[:2], "ids": [7, "b"], "explain": 2, "reasons": 2}
+    asked |= {"classification": {"precision": 0.9}, "regression": {"quantiles": [0.9, 0.2]}}.get(
+        task, {}
+    )
     assert loaded.predictions(**asked) == model.predictions(**asked)
     one = x.iloc[1].to_dict() if x is FRAME else x[1]
     assert loaded.predict(one) == model.predict(one) and loaded.predict([]) == []

@@ -1,11 +1,12 @@
 """An exported model in the caller's own process, with no server and no database."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from everlearn.api import inputs as reading
 from everlearn.api import npz
@@ -17,8 +18,9 @@ from everlearn.options import Options
 from everlearn.service import archives, limits
 from everlearn.service.encoder import DEFAULT_ALLOWED, Encoder, EncoderError, Encoders
 from everlearn.service.errors import Problem
-from everlearn.service.model.answers import Answer
+from everlearn.service.model.answers import Answer, Reason
 from everlearn.service.model.lesson import Inputs
+from everlearn.service.model.reasons import measured, pieces, varied
 from everlearn.service.model.schema import DECIMALS
 from everlearn.service.model.spec import TextSpec
 from everlearn.service.model.state import State
@@ -71,22 +73,37 @@ class LoadedModel:
         return said[0] if asked.single else said
 
     def predictions(
-        self, x: Any, ids: Any = None, *, top: int = 5, explain: int = 0
+        self,
+        x: Any,
+        ids: Any = None,
+        *,
+        top: int = 5,
+        explain: int = 0,
+        reasons: int = 0,
+        quantiles: Sequence[float] = (),
+        precision: float | None = None,
     ) -> list[Prediction]:
-        """Each answer with its confidence and `top` probabilities, or its interval.
-
-        `explain` adds a novelty score and that many similar exemplars.
-        """
-        if top < 0 or explain < 0:
-            raise Invalid("top and explain must be 0 or more.")
+        """Whole answers, with the options of the client's `Model.predictions`."""
+        levels = tuple(sorted(set(map(float, quantiles))))
+        if min(top, explain, reasons) < 0:
+            raise Invalid("top, explain and reasons must be 0 or more.")
+        if levels and not (self.task == "regression" and all(0.005 <= q <= 0.995 for q in levels)):
+            raise Invalid("quantiles are for regression, and run from 0.005 to 0.995.")
+        if precision is not None and not (self.task == "classification" and 0 < precision < 1):
+            raise Invalid("precision is for classification, and lies between 0 and 1.")
         if explain and self.left_out:
             raise Conflict("explain needs the memory, which this export left out.")
         asked, found = rows.questions(x, ids), []
         for inputs in self._inputs(asked):
-            answer = self._answer(inputs, top)
+            answer = self._answer(inputs, top, levels)
+            if precision:
+                threshold = self._view.precision.threshold(precision)
+                answer.extras["abstain"] = answer.columns["top_p"][:, 0] < threshold
+            if reasons:
+                answer.extras["reasons"] = list(self._reasons(inputs, reasons))
             if explain:
                 novelty, similar = looks.explanation(self._state, inputs, explain, True)
-                answer.extras = {"novelty": novelty.astype(float).round(DECIMALS)}
+                answer.extras["novelty"] = novelty.astype(float).round(DECIMALS)
                 answer.extras["similar"] = similar
             plain = msgspec.to_builtins(answer.as_json().predictions)
             found += msgspec.convert(plain, list[Prediction])
@@ -94,8 +111,20 @@ class LoadedModel:
             prediction.id = None if id is None else str(id)
         return found
 
-    def _answer(self, inputs: Inputs, top: int) -> Answer:
-        return Answer(self._view, self._view.forecast(inputs), top)
+    def _answer(self, inputs: Inputs, top: int, levels: tuple[float, ...] = ()) -> Answer:
+        said = self._view.forecast(inputs, np.array(levels) if levels else None)
+        return Answer(self._view, said, top, levels)
+
+    def _reasons(self, inputs: Inputs, count: int) -> Iterator[list[Reason]]:
+        for some in pieces(inputs, count):
+            causes, variants = varied(self._view, some, count)
+            yield from measured(self._view, some, causes, self._embedded(variants), count)
+
+    def _embedded(self, inputs: Inputs) -> Inputs:
+        if self._encoder:
+            texts = [text_of(self._view.schema.fields, record) for record in inputs.records]
+            inputs.embeddings = self._encoder.encode(texts)
+        return inputs
 
     def _inputs(self, asked: rows.Rows) -> Iterator[Inputs]:
         if self._view.predictor is None:
@@ -110,11 +139,7 @@ class LoadedModel:
                 self._view.check_question(inputs)
             except Problem as problem:
                 raise Invalid(problem.reason, problem.row and problem.row + start) from None
-            if self._encoder:
-                fields = self._view.schema.fields
-                texts = [text_of(fields, record) for record in inputs.records]
-                inputs.embeddings = self._encoder.encode(texts)
-            yield inputs
+            yield self._embedded(inputs)
 
 
 def _as_sent(values: list[Any], start: int) -> Iterator[reading.X]:
