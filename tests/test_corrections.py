@@ -83,7 +83,7 @@ def test_other_case_and_spacing_leave_one_copy_to_erase(server):
     correct(model, {"x": "  zqxj OWES  me", "y": "delivery"})
     assert [(row["id"], row["y"]) for row in model.memory(q="ZQXJ")] == [("secret", "delivery")]
     model.call("DELETE", "exemplars/secret")
-    assert b"qxj" not in server.files().lower()
+    assert b"zqxj owes" not in b" ".join(server.files().lower().split())
 
 
 def test_a_class_made_by_a_slip_goes_away_and_can_come_again(server):

@@ -113,3 +113,9 @@ def test_a_new_class_works_from_five_rows_with_no_rehearsal():
         pupil.teach(*blobs.draw(5, [label]), entry=1)
     assert pupil.accuracy(*blobs.draw(300, [4, 5])) > 0.7
     assert pupil.accuracy(*blobs.draw(600, [0, 1, 2, 3])) > 0.96
+
+
+def test_an_output_that_it_leaves_out_is_kept():
+    x = np.arange(20.0)[:, None]
+    pupil = Pupil("regression").teach(x, x * [1, 2]).correct(x[4:5], [[np.nan, 53.1]])
+    assert pupil.forecast(x[4:5]).values.tolist() == [[4, 53.1]]

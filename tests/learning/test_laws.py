@@ -65,7 +65,7 @@ def erase(pupil, case, rng, late):
 
 def merge(pupil, case, rng, late):
     if case[1] != "regression":
-        mending.merge(pupil.learner, *rng.permutation(5)[:2].tolist())
+        list(mending.merge(pupil.learner, *rng.permutation(5)[:2].tolist()))
 
 
 def retire(pupil, case, rng, late):

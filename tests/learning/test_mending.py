@@ -21,9 +21,10 @@ def test_a_correction_after_rehearsal_changes_its_answer_and_few_others(task):
 def test_merged_classes_answer_as_one():
     blobs = Blobs(3)
     pupil = Pupil().teach(*blobs.draw(600))
-    mending.merge(pupil.learner, 0, 2)
+    list(mending.merge(pupil.learner, 0, 2))
     x, y = blobs.draw(300)
     assert not pupil.forecast(x).values[:, 0].any()
+    assert pupil.accuracy(x, np.array([2, 1, 2])[y]) > 0.9
     assert pupil.settle().accuracy(x, np.array([2, 1, 2])[y]) > 0.97
 
 

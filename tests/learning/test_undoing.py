@@ -1,5 +1,6 @@
 """Undoing a run of positions takes back what it taught, and nothing else."""
 
+import numpy as np
 import pytest
 
 from learning.pupil import TASKS, Blobs, Pupil
@@ -38,3 +39,28 @@ def test_later_corrections_and_repeats_stay_and_its_own_corrections_go():
     pupil.correct(x[250:251], 1 - y[250:251]).teach(x[251:252], y[251:252])
     assert pupil.undo(201, 301)[:2] == (98, 1)
     assert pupil.predict(x[[0, 250]]).tolist() == [y[0], 1 - y[250]] and pupil.learner.size == 202
+
+
+def test_repeats_lose_their_say():
+    x, y = np.eye(2)[np.arange(200) % 2], (np.arange(200) % 20 == 0).astype(int)
+    pupil = Pupil().teach(x, y).teach(x[[0] * 400], np.ones(400), entry=50).teach(x[:1], [0])
+    pupil.undo(201, 600)
+    assert pupil.held.marks["count"].sum() == 201 and pupil.predict(x[:1]) == [0]
+
+
+@pytest.mark.parametrize("ids", [None, ["a"]])
+@pytest.mark.parametrize("ender", [Pupil.teach, Pupil.correct])
+def test_a_correction_that_it_ended_stands_again(ids, ender):
+    x, y = Blobs(2).draw(60)
+    pupil = (
+        Pupil("regression").teach(x[1:], y[1:]).teach(x[:1], y[:1], ids).correct(x[:1], [53], ids)
+    )
+    ender(pupil, x[:1], [7], ids).undo(62, 62)
+    assert pupil.reload().forecast(x[:1]).values[0, 0] == 53 and pupil.learner.size == 60
+
+
+def test_undoing_a_correction_that_only_vouched_keeps_the_row():
+    x, y = Blobs(2).draw(30)
+    pupil = Pupil().teach(x, y).correct(x[:1], y[:1])
+    assert pupil.undo(31, 31).removed == 0 and pupil.learner.corrections is None
+    assert pupil.held.batch.targets.tolist() == y.tolist()

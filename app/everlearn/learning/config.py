@@ -80,7 +80,7 @@ class Tuning:
     """The share of the loss by which a spell must win, if nearly all past rows are evicted.
     A fresh start must win by as much again."""
     stress_steps: int = 200
-    """The most that follow a replaced label, in quiet time."""
+    """The most that follow a merge, or in quiet time a replaced label."""
     urgent_steps: int = 32
     """The most that follow at once when a corrected or recurring input gets a new answer."""
     correction_worth: float = 32

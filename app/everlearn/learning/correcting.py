@@ -13,7 +13,7 @@ from everlearn.learning.memory.corrections import (
     release,
     release_oldest,
 )
-from everlearn.learning.memory.index import answer_keys, reading_keys
+from everlearn.learning.memory.index import reading_keys
 from everlearn.learning.memory.marks import NO_FOLD, new_marks
 from everlearn.learning.memory.neighbours import spread
 from everlearn.learning.memory.table import NO_SLOTS, Table
@@ -30,14 +30,20 @@ def correct(learner: Learner, batch: Batch, slots: Array | None = None) -> Steps
         learner.start(batch)
     for rows in np.array_split(np.arange(len(batch)), -(-len(batch) // CHUNK)):
         yield from _correct_some(learner, batch.pick(rows), None if slots is None else slots[rows])
-    table, inputs = learner.table, learner.ensemble.inputs
+    table = learner.table
     release_oldest(table)
-    new = table.corrected[table.marks["corrected"][table.corrected] >= batch.positions[0]]
-    if len(new):
-        corrections, remembered = Corrections(table, new, inputs), np.flatnonzero(table.active)
-        for some in np.array_split(spread(table, remembered), 1 + len(new) // 16):
-            if len(some):
-                corrections.make_way_for(table.features(some), table.targets[some], inputs, table)
+    is_new = table.marks["corrected"][table.corrected] >= batch.positions[0]
+    yield from limit_reach(learner, table.corrected[is_new])
+
+
+def limit_reach(learner: Learner, slots: Array) -> Steps[None]:
+    """Have new corrections stop short of the remembered rows that have other answers."""
+    table, inputs = learner.table, learner.ensemble.inputs
+    if len(slots):
+        corrections = Corrections(table, slots, inputs)
+        remembered = spread(table, np.flatnonzero(table.active))
+        for some in np.array_split(remembered, 1 + len(slots) // 16):
+            corrections.make_way_for(table.features(some), table.targets[some], inputs, table)
             yield
 
 
@@ -50,22 +56,13 @@ def _correct_some(learner: Learner, batch: Batch, slots: Array | None) -> Steps[
         _make_way(learner, ones, keys)
     withdrawn, placed = [batch.targets[:0]], []
     for row, one in enumerate(ones):
-        release(table, table.corrected[table.readings[table.corrected] == keys[row]])
         named = _named(table, one, keys[row]) if slots is None else slots[[row]]
         withdrawn.append(table.targets[named[table.active[named]]])
-        rarest, position = learner.ensemble.head.rarest(one.targets), int(one.positions[0])
-        if len(named) and table.readings[named[0]] == keys[row]:
-            _keep_labels(table, named, one.targets)
-            held = learner.memory.relabel(named, one.targets.repeat(len(named), axis=0), rarest)
-        else:  # a new input, perhaps under an id that had another
-            held, marks = (
-                named if len(named) else learner.memory.make_way(1, NO_SLOTS),
-                new_marks(1),
-            )
-            marks["rarest"], marks["importance"] = rarest, learner.memory.importance.mean
-            table.put_held(Held(held, one, marks))
-            learner.memory.seen += not len(named)
-        _mark(table, np.unique(held), position, position if slots is None else 0)
+        position = int(one.positions[0])
+        release(table, table.corrected[table.readings[table.corrected] == keys[row]], position)
+        is_held = len(named) and table.readings[named[0]] == keys[row]
+        held = _relabel(learner, named, one.targets) if is_held else _add(learner, named, one)
+        _mark(table, held, position, position if slots is None else 0)
         placed += held.tolist()
     held = np.unique(placed)
     held = held[table.active[held]]
@@ -103,11 +100,23 @@ def _named(table: Table, one: Batch, key: np.uint64) -> Array:
     return np.flatnonzero(table.live & (table.readings == key))
 
 
-def _keep_labels(table: Table, slots: Array, new: Array) -> None:
-    """So that the correction can be undone."""
-    slots = slots[answer_keys(table.targets[slots]) != answer_keys(new)]
-    table.earlier[slots] = table.targets[slots]
-    table.marks["earlier_position"][slots] = table.positions[slots]
+def _relabel(learner: Learner, slots: Array, target: Array) -> Array:
+    """The old labels are kept for undoing, and so is any output that the new one leaves out."""
+    table, old = learner.table, learner.table.targets[slots]
+    table.earlier[slots], table.marks["earlier_position"][slots] = old, table.positions[slots]
+    targets = np.where(np.isnan(target), old, target)
+    return np.unique(learner.memory.relabel(slots, targets, learner.ensemble.head.rarest(targets)))
+
+
+def _add(learner: Learner, replaced: Array, one: Batch) -> Array:
+    """A new input, perhaps under an id that had another."""
+    memory, marks = learner.memory, new_marks(1)
+    slots = replaced if len(replaced) else memory.make_way(1, NO_SLOTS)
+    marks["rarest"] = learner.ensemble.head.rarest(one.targets)
+    marks["importance"] = memory.importance.mean
+    learner.table.put_held(Held(slots, one, marks))
+    memory.seen += not len(replaced)
+    return slots
 
 
 def _mark(table: Table, slots: Array, position: int, decided: int) -> None:

@@ -111,7 +111,9 @@ class Learner(Part):
             if first and is_live:
                 changed = np.append(changed, revising.follow_recurring(self, chunk, first))
             if len(changed) and self.settings.replay:
-                self.discarded_steps += yield from self.rehearsal.insist(self.ensemble, changed)
+                self.discarded_steps += yield from self.rehearsal.insist(
+                    self.ensemble, changed, self.tuning.urgent_steps
+                )
             if has_strangers and len(batch) <= CHUNK:
                 yield from self.introduce()
         return (np.concatenate(scored), Forecast.joined(answers)) if answers else None

@@ -8,7 +8,7 @@ from everlearn.learning.batch import Array
 from everlearn.learning.config import Settings
 from everlearn.learning.correcting import correct
 from everlearn.learning.ensemble import Ensemble
-from everlearn.learning.learner import SCALE_ROWS, Learner
+from everlearn.learning.learner import CHUNK, SCALE_ROWS, Learner
 from everlearn.learning.steps import Steps
 
 
@@ -25,18 +25,21 @@ def relabel(learner: Learner, slot: int, target: Array, position: int) -> Steps[
 def erase(learner: Learner, slots: Array) -> None:
     """With no slots, the rows have left the memory, but may be among the newest."""
     learner.forget_newest()
-    learner.table.remove(slots)
+    learner.memory.discard(slots)
 
 
-def merge(learner: Learner, source: int, into: int) -> None:
+def merge(learner: Learner, source: int, into: int) -> Steps[None]:
     head = learner.ensemble.head
     if source < head.outputs:
         learner.make_room(head.targets_of(into))
-        _replace_class(learner, source, into)
+        moved = _replace_class(learner, source, into)
         for ensemble in learner.ensembles:
             ensemble.head.merge(source, into)
         retire(learner, source)
         learner.rehearsal.note(learner.size)
+        # The networks know those rows only by the output that is gone.
+        some, steps = learner.rng.permutation(moved)[:CHUNK], learner.tuning.stress_steps
+        yield from learner.rehearsal.insist(learner.ensemble, some, steps, share=0.9)
 
 
 def retire(learner: Learner, number: int) -> None:
@@ -51,8 +54,8 @@ def retire(learner: Learner, number: int) -> None:
             ensemble.layers[-1][..., number] = ensemble.average[-1][..., number] = 0
 
 
-def _replace_class(learner: Learner, old: int, new: int | None) -> None:
-    """In the rows' targets and in those that they replaced. A row left with none is dropped."""
+def _replace_class(learner: Learner, old: int, new: int | None) -> Array:
+    """In targets and in those that they replaced. Returns the rows that changed and are kept."""
     table, head = learner.table, learner.ensemble.head
     slots = np.flatnonzero((table.marks["earlier_position"] > 0) & head.concern(table.earlier, old))
     with table.changing(slots):
@@ -62,9 +65,9 @@ def _replace_class(learner: Learner, old: int, new: int | None) -> None:
             table.earlier[slots] = earlier
     slots = np.flatnonzero(table.live & head.concern(table.targets, old))
     if (targets := head.replaced(table.targets[slots], old, new)) is None:
-        table.remove(slots)
-    else:
-        learner.memory.relabel(slots, targets, head.rarest(targets))
+        learner.memory.discard(slots)
+        return slots[:0]
+    return learner.memory.relabel(slots, targets, head.rarest(targets))
 
 
 def reconfigure(learner: Learner, settings: Settings) -> None:

@@ -212,22 +212,23 @@ class Rehearsal(Part):
         rate, pace = self.tuning.rehearsal_rate, self.tuning.averaging[1]
         return (yield from served.training(sample, DWELL, rate, pace, self.rng, noise=noise))
 
-    def insist(self, served: Ensemble, slots: Array) -> Steps[int]:
-        """Train on some rows until they are answered rightly, as far as a request can wait."""
+    def insist(self, served: Ensemble, slots: Array, steps: int, share: float = 1) -> Steps[int]:
+        """Train on some rows until a `share` are answered rightly, for at most so many steps."""
         slots, discarded = np.unique(slots[(slots >= 0) & self.table.active[slots]]), 0
-        for _ in range(self.tuning.urgent_steps // DWELL):
-            if len(slots) and not self._has_learned(served, slots):
-                discarded += yield from self.dwell(served, slots)
+        for _ in range(steps // DWELL):
+            if not len(slots) or self._share_learned(served, slots) >= share:
+                break
+            discarded += yield from self.dwell(served, slots)
         return discarded
 
-    def _has_learned(self, served: Ensemble, slots: Array) -> bool:
+    def _share_learned(self, served: Ensemble, slots: Array) -> float:
         said = served.predictor().predict(self.table.features(slots))
-        return not served.head.mistakes(said, self.table.targets[slots])[2].any()
+        return float(served.head.are_right(said, self.table.targets[slots]).mean())
 
     def _dwell_on_stressed(self, served: Ensemble) -> Steps[int]:
         discarded = yield from self.dwell(served, slots := self._still_stressed())
         self.stress_left = max(self.stress_left - DWELL, 0)
-        if not self.stress_left or self._has_learned(served, slots):
+        if not self.stress_left or self._share_learned(served, slots) == 1:
             self.stressed = self.stressed[:0]
         return discarded
 

@@ -10,6 +10,7 @@ from everlearn.learning.checkpoint import grown
 from everlearn.learning.memory.corrections import release
 from everlearn.learning.memory.distances import points, usual_square
 from everlearn.learning.memory.hearing import Describe
+from everlearn.learning.memory.index import reading_keys
 from everlearn.learning.memory.recurring import MOST_DISPUTES, RUNS
 from everlearn.learning.memory.table import NO_SLOTS
 
@@ -17,7 +18,9 @@ if TYPE_CHECKING:
     from everlearn.learning.learner import FirstAnswers, Learner
 
 
-def retire(learner: "Learner", slots: Array, decided: int, *, may_appeal: bool = False) -> None:
+def retire(
+    learner: "Learner", slots: Array, decided: Array | int, *, may_appeal: bool = False
+) -> None:
     """Stop replaying rows that the row at position `decided` has shown to be no longer true."""
     table = learner.table
     with table.changing(slots):
@@ -34,7 +37,7 @@ def wake(learner: "Learner", slots: Array) -> None:
     for ensemble in learner.ensembles:
         ensemble.head.reinstate(table.targets[slots], masses, table.class_sizes)
     with table.changing(slots):
-        table.marks["dormant"][slots] = False
+        table.marks["dormant"][slots], table.marks["decided"][slots] = False, 0
     learner.rehearsal.note(len(slots))
 
 
@@ -76,8 +79,12 @@ def overrule_corrections(learner: "Learner", new: Batch) -> Array:
     corrections.make_way_for(new.features, new.targets, learner.ensemble.inputs, learner.table)
     rows, slots = corrections.contradicted(new.features, new.targets)
     if len(slots):
-        release(learner.table, slots)
-        retire(learner, slots, int(new.positions[rows[0]]))
+        ending = dict(
+            zip(reading_keys(new.features)[rows].tolist(), new.positions[rows], strict=True)
+        )
+        positions = np.array([ending[key] for key in learner.table.readings[slots].tolist()])
+        release(learner.table, slots, positions)
+        retire(learner, slots, positions)
     return rows
 
 

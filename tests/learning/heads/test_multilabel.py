@@ -37,7 +37,7 @@ def test_rows_from_before_a_label_was_in_use_do_not_count_against_it():
 def test_merging_and_retiring_keep_the_rows():
     x, y = rows(1000)
     pupil = Pupil("multilabel").teach(x, y)
-    mending.merge(pupil.learner, 0, 1)
+    list(mending.merge(pupil.learner, 0, 1))
     mending.retire(pupil.learner, 2)
     wanted = np.column_stack([0 * y[:, 0], y[:, 0] | y[:, 1], 0 * y[:, 2]])
     assert np.array_equal(unpacked(pupil.held.batch.targets, 3), wanted)

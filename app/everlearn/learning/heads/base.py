@@ -193,6 +193,10 @@ class Head(Part, ABC):
     def mistakes(self, said: Forecast, targets: Array) -> tuple[Array, Array, Array]:
         """For each claim in some answers: its row, its output, and whether it was wrong."""
 
+    def are_right(self, said: Forecast, targets: Array) -> Array:
+        """Whether each row's whole answer is."""
+        return (self.decided(said) == targets).reshape(len(targets), -1).all(axis=1)
+
     def note_mistakes(self, wrong: Array) -> None:
         """Take in whether claims about new rows were wrong."""
 

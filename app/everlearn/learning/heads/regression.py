@@ -161,6 +161,11 @@ class Regression(Head):
         outside = (targets < said.intervals[..., 0]) | (targets > said.intervals[..., 1])
         return rows, outputs, outside[rows, outputs]
 
+    def are_right(self, said: Forecast, targets: Array) -> Array:
+        """An amount is right if it is within its interval."""
+        rows, _, wrong = self.mistakes(said, targets)
+        return np.bincount(rows, wrong, len(targets)) == 0
+
     def note_mistakes(self, wrong: Array) -> None:
         self.uncertainty.adapt(wrong, 1 - float(np.ptp(INTERVAL)))
 

@@ -14,6 +14,7 @@ from everlearn.learning.memory.folds import COMMON, Dealer, ranks
 from everlearn.learning.memory.importance import Importance
 from everlearn.learning.memory.index import content_keys, id_key, input_keys, row_keys
 from everlearn.learning.memory.marks import NO_FOLD, classes_of, new_marks
+from everlearn.learning.memory.repeats import Repeats
 from everlearn.learning.memory.table import NO_SLOTS, Table
 from everlearn.learning.memory.thinning import Locate, thin
 from everlearn.learning.memory.traces import Traces
@@ -52,6 +53,7 @@ class Memory(Part):
         "repeated": "repeated",
         "dealer": "dealer",
         "traces": "traces",
+        "repeats": "repeats",
         "importance": "importance",
     }
 
@@ -61,7 +63,7 @@ class Memory(Part):
         self.seen = self.sent = 0  # rows that were not repeats, and all rows
         self.repeated = 0  # repeats since they were last faded
         self.dealer = Dealer(settings.tuning)
-        self.traces, self.importance = Traces(), Importance()
+        self.traces, self.repeats, self.importance = Traces(), Repeats(), Importance()
 
     def admit(
         self, batch: Batch, rarest: Array | int, said: Forecast | None, weigh: Weigh, locate: Locate
@@ -88,9 +90,12 @@ class Memory(Part):
             old = slots[found]
             differs = content_keys(table.inputs[old], table.targets[old]) != contents[rows[found]]
             novel[found[differs]], replaced = True, old[differs]
-            self._repeat(old[~differs], marks[found[~differs]])
+            self._repeat(old[~differs], again := marks[found[~differs]])
+            self.repeats.note(again["decided"], table.positions[old[~differs]], again["count"])
             relabelled = differs & (table.inputs[old] == inputs[rows[found]])
             marks["earlier_position"][found[relabelled]] = table.positions[old[relabelled]]
+            ended = table.marks["overruled"][old]
+            marks["overruled"][found] = ended * (relabelled & (ended >= batch.positions[0]))
             table.earlier[replaced] = table.targets[replaced]
 
         weights, withdrawn = marks["weight"] * marks["importance"], table.targets[replaced]
@@ -178,6 +183,11 @@ class Memory(Part):
                         table.marks[mark][homes[row]] = marks[mark][row]
         return homes
 
+    def discard(self, slots: Array) -> None:
+        """Unlike evicted rows, these are not wanted, and so do not count among those lost."""
+        self.table.remove(slots)
+        self.seen = max(self.seen - len(slots), 0)
+
     def make_way(self, count: int, spared: Array) -> Array:
         """Empty slots for rows that must be kept, but not those `spared`."""
         if (excess := len(self.table) + count - self.settings.capacity) > 0:
@@ -207,8 +217,6 @@ class Memory(Part):
         table, marks, counts = self.table, self.table.marks, again["count"]
         with table.changing(slots):
             marks["count"][slots] += counts
-            latest = again["decided"] * (marks["corrected"][slots] == 0)
-            marks["decided"][slots] = np.maximum(marks["decided"][slots], latest)
             # Under an id the newest weight stands. Otherwise each copy has its say.
             say = np.where(table.ids[slots].astype(bool), 1, counts / marks["count"][slots])
             marks["importance"][slots] = (1 - say) * marks["importance"][slots] + say * again[

@@ -74,9 +74,10 @@ class Corrections:
         return np.where(self.keys[found] == keys, found, -1)
 
 
-def release(table: Table, slots: Array) -> None:
-    """Make corrections into ordinary exemplars."""
+def release(table: Table, slots: Array, overruled: Array | int = 0) -> None:
+    """Make corrections into ordinary exemplars, noting the position of any row that ended them."""
     with table.changing(slots):
+        table.marks["overruled"][slots] = overruled
         table.marks["corrected"][slots] = table.marks["reach"][slots] = 0
 
 

@@ -16,9 +16,10 @@ MARKS = np.dtype(
         ("rarest", "<i2"),  # of its labels, if it may have several
         ("corrected", "<i8"),  # the stream's position when a person corrected it, or 0
         ("reach", "<f4"),  # the squared distance within which that correction overrules
-        ("decided", "<i8"),  # the position of what last repeated, corrected or retired it
+        ("decided", "<i8"),  # the position of what corrected or retired it, or else its own
         ("may_appeal", "?"),  # retired on a vote of its neighbours, which may change
         ("earlier_position", "<i8"),  # of the label that its own replaced, or 0
+        ("overruled", "<i8"),  # the position of the row that ended its correction, or 0
     ]
 )
 NO_FOLD = -1
@@ -38,7 +39,7 @@ def classes_of(targets: Array, marks: Array) -> Array:
 
 def are_sane(marks: Array, folds: int) -> bool:
     positive = "count", "weight", "importance"
-    others = "repeats", "rarest", "corrected", "reach", "decided", "earlier_position"
+    others = "repeats", "rarest", "corrected", "reach", "decided", "earlier_position", "overruled"
     return (
         all((marks[name] > 0).all() for name in positive)
         and all(((marks[name] >= 0) & (marks[name] < 2**62)).all() for name in positive + others)

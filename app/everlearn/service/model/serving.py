@@ -110,11 +110,6 @@ class Serving:
 
 
 def _judged(head: Head, said: Forecast, targets: Array) -> Array:
-    """Each row's loss, and whether its answer was right, or for an amount within its interval."""
-    if said.intervals is None:
-        expected, wrong = said.values, head.decided(said) != targets
-        is_wrong = wrong.reshape(len(targets), -1).any(axis=1)
-    else:
-        expected, (rows, _, wrong) = head.encoded(said.values), head.mistakes(said, targets)
-        is_wrong = np.bincount(rows, wrong, len(targets)) > 0
-    return np.column_stack([head.losses(expected, targets), ~is_wrong])
+    """Each row's loss, and whether its answer was right."""
+    expected = said.values if said.intervals is None else head.encoded(said.values)
+    return np.column_stack([head.losses(expected, targets), head.are_right(said, targets)])

@@ -59,7 +59,7 @@ class Weights(NamedTuple):
                 values[:, number] += column
         if now.has_sets:
             return Forecast(np.minimum(values, 1))
-        if now.numbers.keys() >= self.schema.numbers.keys():
+        if now.numbers_by_serial.keys() >= self.schema.numbers_by_serial.keys():
             return Forecast(values)
         values[:, now.live_numbers[now.live_numbers < head.outputs]] += 1e-20
         return Forecast(values / values.sum(axis=1, keepdims=True))

@@ -114,7 +114,7 @@ def mend(state: State, command: Command) -> Steps[Outcome]:
                 return {"applied": False}
             yield from mending.relabel(learner, slot, target[0], state.progress.learned + 1)
         case Merge(source, into):
-            mending.merge(learner, source, into)
+            yield from mending.merge(learner, source, into)
             state.quality.move_class(source, into)
         case Retire(number):
             mending.retire(learner, number)

@@ -104,7 +104,7 @@ def emptied(state: State, any_size: bool) -> tuple[int, list[int]]:
     learner, seen = state.learner, state.quality.seen
     table, head, classes = learner.table, learner.ensemble.head, state.schema.numbers.values()
     is_balanced = learner.settings.policy == "balanced" and table.capacity >= 2 * len(classes)
-    if not (is_balanced or learner.memory.seen < table.capacity) or not head.outputs:
+    if not (is_balanced or learner.memory.seen < table.capacity):
         return state.progress.learned, []
     few = [n for n in classes if any_size or n >= len(seen) or seen[n] <= FEW]
     targets = table.targets[table.live]
