@@ -73,7 +73,7 @@ def test_the_readme_goes_from_nothing_to_predictions_and_a_correction(shell):
     )
 
 
-@pytest.mark.parametrize("page", ["docs/api.md", "docs/operating.md"])
+@pytest.mark.parametrize("page", ["docs/api.md", "docs/operating.md", "docs/watching.md"])
 def test_the_commands_of_a_page_run_in_order(shell, page):
     assert '"predictions"' in shell("\n".join(blocks(page)))
 
@@ -87,7 +87,7 @@ def test_every_route_spec_key_status_key_and_error_is_documented(server):
             names += [f"{key}.{part}" for part in value] if isinstance(value, dict) else [key]
     names += [problem.kind for problem in errors.Problem.__subclasses__()]
     assert [name for name in names if f"`{name}`" not in text("docs/api.md")] == []
-    assert [name for name in GAUGES | COUNTERS if f"`{name}" not in text("docs/operating.md")] == []
+    assert [name for name in GAUGES | COUNTERS if f"`{name}" not in text("docs/watching.md")] == []
 
 
 def test_every_variable_is_documented():

@@ -235,6 +235,7 @@ def test_journal_tags_and_keys_never_change():
     assert {kind.kind(): keys(kind) for kind in stored} == {
         "Teach": taught,
         "Trickle": taught,
+        "Assumed": taught,
         "EndTrickle": "",
         "Rehearse": "",
         "Correct": "address target",
@@ -251,7 +252,7 @@ def test_journal_tags_and_keys_never_change():
         "Restore": "snapshot",
         "Recover": "snapshot",
     }
-    assert keys(entries.Scores) == "scored keys"
+    assert keys(entries.Scores) == "scored keys chances weights"
     old = pack({"type": "Erase", "address": "a", "was_pending": True})
     assert entries.read_entry(old).addresses == ["a"]
     draft = entries.Recover(7).draft()
@@ -262,7 +263,7 @@ def test_journal_tags_and_keys_never_change():
 def test_the_keys_of_checkpoints_never_change():
     assert keys(state.Stored) == "header learner quality in_parts corrected"
     assert keys(Patch) == "key shape rows values is_first"
-    assert keys(state.Header) == "format spec schema progress"
+    assert keys(state.Header) == "format spec schema progress watch"
     assert keys(view.Failure) == "entry first last error"
     assert keys(state.Progress) == (
         "entry learned undone erased_since_rebuild set_aside rehearsal_failed audited "
@@ -270,7 +271,7 @@ def test_the_keys_of_checkpoints_never_change():
     )
     assert keys(view.Summary) == (
         "learned size retired discarded_steps erased_since_rebuild set_aside quality undone "
-        "tallies pinned_at"
+        "tallies pinned_at alerts classes"
     )
     assert keys(Tally) == "total undone"
     schema = Schema(None, Fields().extended([{"a": 1}]), ("b",), (2,), ((1, 2),), 3, 4, True, True)

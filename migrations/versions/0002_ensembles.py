@@ -83,9 +83,10 @@ def add_columns() -> None:
     op.add_column("exemplars", sa.Column("checksum", sa.BigInteger))
     op.add_column("pending", sa.Column("form", sa.Text, nullable=False, server_default=""))
     op.add_column("pending", sa.Column("checksum", sa.BigInteger))
-    for name, column in ("pending", "position"), ("snapshots", "size"):
+    for name, column in ("pending", "position"), ("snapshots", "size"), ("models", "assumed"):
         op.add_column(name, sa.Column(column, sa.BigInteger, nullable=False, server_default="0"))
     op.add_column("snapshots", sa.Column("exact_state", sa.LargeBinary))
+    op.add_column("snapshots", sa.Column("summary", sa.Text, nullable=False, server_default="{}"))
 
 
 def count_snapshots(connection: sa.Connection) -> None:

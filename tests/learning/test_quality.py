@@ -94,7 +94,7 @@ def test_the_state_of_format_1_loads(outputs, totals):
     types = {"seen": np.int64, "keys": np.int64, "all_time.pairs": np.int32}
     state = {key: np.ones(shape, types.get(key, float)) for key, shape in shapes.items()}
     again = Quality.load(outputs, classes, state).state()
-    assert again.keys() - state.keys() == {"unscored"}
+    assert again.keys() - state.keys() == {"unscored", "positions", "weights", "ranking"}
     assert all(np.array_equal(again[key], state[key]) for key in state)
     with pytest.raises(ValueError, match="wrong shape"):
         Quality.load(outputs, classes, state | {"all_time.sums": np.ones(2)})

@@ -9,6 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from everlearn.service.model.watch import ALERT_KINDS
 from everlearn.service.requests.reports import Status
 
 Table = dict[str, tuple[str, Callable[[Status], float]]]
@@ -66,6 +67,11 @@ class Metrics(Collector):
                 if value is not None and figure not in ("position", "time", "count"):
                     quality.add_metric([status.name, figure], value)
         yield quality
+        alerts = GaugeMetricFamily("everlearn_alerts", "Alerts standing", labels=["model", "kind"])
+        for status in self._statuses:
+            for kind in ALERT_KINDS:
+                alerts.add_metric([status.name, kind], sum(a.kind == kind for a in status.alerts))
+        yield alerts
 
 
 class Timing:

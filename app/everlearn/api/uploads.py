@@ -20,7 +20,8 @@ from everlearn.service.errors import Malformed, Problem, TooLarge, TooSlow, Unsu
 INLINE_BYTES = 16 * limits.KIB  # larger bodies are read off the event loop, and out of the budget
 UNDER_A_MODEL = re.compile(r"/v1/models/[^/]+/(\w+)")
 BODY_LIMITS = dict.fromkeys(
-    ("exemplars", "predictions", "labels", "corrections", "erasures"), limits.BODY_BYTES
+    ("exemplars", "predictions", "labels", "corrections", "erasures", "evaluations"),
+    limits.BODY_BYTES,
 )
 BODY_LIMITS["archive"] = limits.ARCHIVE_BYTES
 BODY = "everlearn.body"

@@ -9,6 +9,7 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from sqlalchemy import Connection
 
+from everlearn.service.alerting import Alerts
 from everlearn.service.errors import Damaged, ModelFault, OutOfTime, Rewound
 from everlearn.service.model.parts import joined
 from everlearn.service.model.spec import read_spec
@@ -59,6 +60,7 @@ class LiveModel:
         """Damage, which only a restore mends."""
         self.trouble: str | None = None
         """A failure that passes by itself."""
+        self.alerts = Alerts(row.name, read_summary(row.summary))
         self.ended: Exception | None = None
         """Why the service no longer knows this model, if it does not."""
         self.goals: dict[asyncio.Future[View], Goal] = {}
@@ -153,8 +155,8 @@ class LiveModel:
         try:
             return await self.database.read_at_length(work)
         except Damaged as error:
-            self.fault = self.describe_fault(error)
-            raise ModelFault(self.fault) from error
+            self.note_fault(fault := self.describe_fault(error))
+            raise ModelFault(fault) from error
 
     def rows_per_second(self) -> float:
         lately, now = self._learned_lately, time.monotonic()
@@ -168,6 +170,7 @@ class LiveModel:
         old = self.view
         if old is None or view.entry >= old.entry:
             self.view = view
+            self.alerts.note_view(view)
             if old and (rows := view.summary.learned - old.summary.learned):
                 self._learned_lately.append((time.monotonic(), rows))
             self._end_waits()
@@ -183,9 +186,11 @@ class LiveModel:
 
     def note_fault(self, fault: str | None) -> None:
         self.fault = fault
+        self.alerts.note_fault(fault or self.trouble)
 
     def note_trouble(self, trouble: str | None) -> None:
         self.trouble = trouble
+        self.alerts.note_fault(self.fault or trouble)
 
     def answer(self, read: Read, answer: Any) -> None:
         if not read.answer.done():
@@ -233,7 +238,7 @@ class LiveModel:
         if self.epoch is not None and row.epoch > self.epoch:
             self.epoch = None
         if self.epoch is None and (row.fault or row.checkpointed > self.checkpointed):
-            self.fault = row.fault
+            self.note_fault(row.fault)
             self.note_checkpoint(row.checkpointed)
 
     def follow(self) -> None:

@@ -10,13 +10,14 @@ from sqlalchemy import Connection
 from everlearn.service import limits
 from everlearn.service.clock import clock
 from everlearn.service.model.spec import read_spec
+from everlearn.service.requests.assuming import assume_labels
 from everlearn.service.service import Service
 from everlearn.store import dates, models, outcomes, pending, receipts, server
 from everlearn.store.database import Database, Unavailable
 
 log = logging.getLogger("everlearn")
 
-TIDY_SECONDS, PROBE_SECONDS = 600, 1
+TIDY_SECONDS, PROBE_SECONDS, ASSUME_SECONDS = 600, 1, 1
 
 
 @asynccontextmanager
@@ -28,6 +29,7 @@ async def running(service: Service) -> AsyncIterator[None]:
     work = [
         _repeat("Expiry", lambda: _tidy(database), TIDY_SECONDS),
         _repeat("Clearing erased bytes", database.scrub_if_due, TIDY_SECONDS),
+        _repeat("Assuming labels", lambda: assume_labels(service), ASSUME_SECONDS),
         _repeat("Probing the database", database.probe, PROBE_SECONDS),
     ]
     if database.shared:

@@ -24,7 +24,7 @@ from everlearn.service.errors import (
 )
 from everlearn.service.intake import Intake
 from everlearn.service.live import LiveModel
-from everlearn.service.model.schema import shown
+from everlearn.service.model.schema import Schema, shown
 from everlearn.service.model.spec import Spec
 from everlearn.service.model.state import State
 from everlearn.service.trainer.pool import Pool
@@ -138,6 +138,7 @@ class Service:
         if model is None:
             if spec.pinned_snapshot is not None:
                 raise Invalid("serving: a new model has no snapshot. PATCH it once it has one.")
+            Schema().check_assumption(spec)
             model, created = await self.add(name, State.blank(await self.with_revision(spec)))
         wanted = spec.at_revision(spec.text.revision or model.spec.text.revision)
         differing = [part for part, value in wanted if value != getattr(model.spec, part)]

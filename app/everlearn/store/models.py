@@ -25,6 +25,7 @@ class ModelRow(NamedTuple):
     summary: str
     undone: str
     fault: str | None
+    assumed: int
 
     @property
     def has_work(self) -> bool:

@@ -12,6 +12,7 @@ from everlearn.store.models import ModelRow
 from everlearn.store.tables import pending
 
 DAMAGED = "damaged"
+WAITED_BYTES = 4 << 20
 column = pending.c
 
 
@@ -63,6 +64,21 @@ def unlabelled(connection: Connection, model_id: int, form: str, most: int) -> I
     for *values, stored in connection.execute(query.execution_options(yield_per=256)):
         if is_intact(row := PendingRow._make(values), stored):
             yield row
+
+
+def waited(connection: Connection, model: ModelRow, before: float, most: int) -> list[PendingRow]:
+    """The next rows after the model's `assumed` that were all predicted `before` then."""
+    wanted = column.model_id == model.id, column.number > model.assumed
+    query = select(column.id, column.created_at, func.length(column.x)).where(*wanted)
+    query, ids, size = query.order_by(column.number), [], 0
+    first = connection.execute(query.limit(1)).first()
+    if first and first.created_at < before:
+        for id, created_at, length in connection.execute(query.limit(most)).all():
+            if created_at >= before or size >= WAITED_BYTES:
+                break
+            ids.append(id)
+            size += length
+    return sorted(find(connection, model.id, ids).values(), key=lambda row: row.number)
 
 
 def count(connection: Connection, model_id: int, form: str) -> int:

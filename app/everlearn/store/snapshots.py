@@ -17,6 +17,8 @@ class SnapshotRow(NamedTuple):
     created_at: float
     position: int
     predates_erasure: bool
+    size: int = 0
+    summary: str = "{}"
 
 
 class Kept(NamedTuple):
@@ -31,13 +33,12 @@ def keep(
     model_id: int,
     snapshot: SnapshotRow,
     saved: Saved,
-    size: int,
     exact_state: bytes | None,
 ) -> None:
     """Keep the checkpoint that this transaction has saved. If it already is a snapshot, that one
     keeps its kind and note. `get` gives any `exact_state` until the next erasure."""
     state, first_part, last_part, _ = saved
-    values: dict[str, Any] = {"state": state, "exact_state": exact_state, "size": size}
+    values: dict[str, Any] = {"state": state, "exact_state": exact_state}
     values |= {"first_part": first_part, "last_part": last_part}
     its = snapshots.c.model_id == model_id, snapshots.c.entry == snapshot.entry
     if not connection.execute(update(snapshots).where(*its).values(values)).rowcount:

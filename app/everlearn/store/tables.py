@@ -64,6 +64,7 @@ models = Table(
     required("summary", Text),  # the checkpoint's headline figures
     required("undone", Text),  # the runs of positions that restores have undone
     Column("fault", Text),
+    required("assumed", BigInteger, server_default="0"),  # the last pending row that was overdue
     sqlite_autoincrement=True,  # a re-created name must not inherit its old id
 )
 
@@ -113,6 +114,7 @@ snapshots = model_table(
     *run_of_parts(),
     required("size", BigInteger, server_default="0"),  # how many exemplars it has
     Column("exact_state", LargeBinary),  # with traces of the newest rows, until an erasure
+    required("summary", Text, server_default="{}"),
 )
 
 receipts = model_table(

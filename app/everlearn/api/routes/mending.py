@@ -69,6 +69,10 @@ class SnapshotNote(Strict):
     note: Annotated[str, Field(max_length=limits.NAME_LENGTH, pattern=r"^[^\x00]*$")] = ""
 
 
+class Uploads(Struct):
+    uploads: list[listing.Upload]
+
+
 class Snapshots(Struct):
     snapshots: list[reports.Snapshot]
 
@@ -142,6 +146,13 @@ async def rebuild(request: Request) -> Response:
     return await unless_late(model, mending.rebuild(model, query.timeout))
 
 
+@router.get(f"{MODEL}/uploads", **described(Uploads))
+async def list_uploads(request: Request) -> Response:
+    """The recent uploads, newest first, and how well each agreed with the model."""
+    Query.of(request)
+    return answer(Uploads(await listing.uploads(await model_of(request))))
+
+
 @router.post(f"{MODEL}/undo", **described(mending.Undone, query=Patience, body=Positions))
 async def undo(request: Request) -> Response:
     """Take back what the rows at these positions taught, ends included. Everything else stays."""
@@ -177,6 +188,13 @@ async def restore_snapshot(request: Request) -> Response:
     """Bring back weights and memory together. Restoring the snapshot `undo` reverses it."""
     query, model, id = Patience.of(request), await model_of(request), request.path_params["id"]
     return await unless_late(model, snapshots.restore(model, id, query.timeout))
+
+
+@router.get(SNAPSHOT, **described(snapshots.Preview, path=("name", "id")))
+async def get_snapshot(request: Request) -> Response:
+    """What it holds, and what restoring it would reverse."""
+    Query.of(request)
+    return answer(await snapshots.preview(await model_of(request), request.path_params["id"]))
 
 
 @router.delete(SNAPSHOT, **described(path=("name", "id")))

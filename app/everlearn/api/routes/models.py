@@ -7,7 +7,8 @@ from fastapi import APIRouter, Request, Response
 from msgspec import Struct
 
 from everlearn.api import npz
-from everlearn.api.bodies import read_archive
+from everlearn.api.bodies import read_archive, read_rows
+from everlearn.api.routes.rows import OTHER_FORMATS, Taught
 from everlearn.api.routing import (
     MODEL,
     Patience,
@@ -22,8 +23,9 @@ from everlearn.api.routing import (
 )
 from everlearn.service.errors import OutOfTime
 from everlearn.service.live import Goal
+from everlearn.service.model.lesson import Lesson
 from everlearn.service.model.spec import Spec, SpecChange
-from everlearn.service.requests import archive, commands, mending, reports
+from everlearn.service.requests import archive, commands, evaluating, mending, reports
 from everlearn.service.requests.reports import Status
 from everlearn.service.worker import quality
 
@@ -87,6 +89,17 @@ async def get_quality(request: Request) -> Response:
     """Recent and all-time figures beside a baseline, their history, and each class's state."""
     Query.of(request)
     return answer(await (await model_of(request)).inspect(quality.report))
+
+
+@router.post(
+    f"{MODEL}/evaluations", **described(body=Taught | list[Taught], other_bodies=OTHER_FORMATS)
+)
+async def evaluate(request: Request) -> Response:
+    """The quality figures for these rows. Nothing is learned or kept."""
+    Query.of(request)
+    model, rows = await model_of(request), await read_rows(request, ("x", "y"), "weight")
+    lesson = Lesson(rows.inputs, rows.y, weights=rows.weights)
+    return answer(await evaluating.evaluation(service_of(request), model, lesson))
 
 
 @router.get(f"{MODEL}/archive", **described(None, other_answers=[npz.MEDIA_TYPE]))

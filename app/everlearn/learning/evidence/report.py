@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from everlearn.learning.batch import Array
-from everlearn.learning.evidence.scores import ClassTotals, score
+from everlearn.learning.evidence.quality import RECENT, Quality
+from everlearn.learning.evidence.scores import TRUTH, ClassTotals, score
 from everlearn.learning.features.hashing import scramble
 from everlearn.learning.heads.classification import Classification
+from everlearn.learning.heads.multilabel import Multilabel, unpacked
 from everlearn.learning.learner import Learner
 from everlearn.learning.memory.marks import NO_FOLD
 from everlearn.learning.network.layers import idle_units
@@ -46,14 +48,31 @@ def audit(learner: Learner, most: int, *, served: bool = True) -> tuple[ClassTot
     return totals, np.minimum(totals.right / np.where(can_tell, totals.truths, np.nan), 1), rows
 
 
+def lost_classes(learner: Learner, quality: Quality) -> list[int]:
+    """Those that retirement has left few exemplars of, and that have all but stopped arriving."""
+    retired = learner.retirement.retired
+    if not (retired.any() and isinstance(learner.ensemble.head, Classification)):
+        return []
+    left, truths = learner.table.class_sizes[: len(retired)], quality.window[RECENT, 0, TRUTH]
+    shares = quality.seen / max(quality.seen.sum(), 1)
+    return [
+        number
+        for number in np.flatnonzero((retired > 0) & (left <= retired / 4)).tolist()
+        if not left[number] or (truths == number).sum() < shares[number] * len(truths) / 4
+    ]
+
+
 def contents(learner: Learner) -> dict[str, Any]:
     table, ensemble, slots = learner.table, learner.ensemble, learner.table.slots()
-    units = []
+    units, held = [], np.bincount(table.labels[slots])
+    if isinstance(ensemble.head, Multilabel):
+        parts = np.array_split(slots, len(slots) // 4096 + 1)
+        held = np.sum([unpacked(table.targets[part]).sum(axis=0) for part in parts], axis=0)
     if len(slots):
         given = ensemble.predictor().run(table.features(slots[:: len(slots) // 512 + 1])).given
         units = idle_units(ensemble.average, learner.settings.activation, given)
     return {
-        "held": np.bincount(table.labels[slots]),
+        "held": held,
         "retired": learner.retirement.retired,
         "dormant": int(table.marks["dormant"].sum()),
         "held_out": table.held_out,

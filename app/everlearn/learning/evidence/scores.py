@@ -3,13 +3,14 @@
 A scored row is float64 (outputs, 6), with the columns below; classification has one output.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from everlearn.learning.batch import Array, Forecast
 
-TRUTH, SAID, SURENESS, CHANCE, BASELINE, IS_FIRST_LABEL = range(6)
+TRUTH, SAID, SURENESS, CHANCE, BASELINE, IS_FIRST_LABEL = *range(5), -1
 """SURENESS is the confidence, or the interval's reach towards the truth. CHANCE is the probability
 of the truth. BASELINE is a regression's recent mean. A class that has been retired is -1."""
 
@@ -37,13 +38,18 @@ def ratio(part: float, whole: float) -> float | None:
     return float(part / whole) if whole > 0 else None
 
 
+def mean_truth(scored: Array, weights: Array) -> Array:
+    truths = scored[..., TRUTH]
+    return weights @ np.nan_to_num(truths) / np.maximum(weights @ ~np.isnan(truths), 1e-30)
+
+
 class ClassTotals:
     """The baseline answers these rows' own class rates, so no correction can leave it behind."""
 
     def __init__(self, classes: int) -> None:
         self.answers = np.zeros((classes, len(THRESHOLDS), 2))  # by class said, band, wrong/right
         self.truths = np.zeros(classes)
-        self.pairs = np.zeros((classes, classes), np.int32)  # by true class and class said
+        self.pairs = np.zeros((classes, classes), np.float32)  # by true class and class said
         self.sums = np.zeros(3)  # the log loss, and two places that are stored but unused
 
     @property
@@ -59,9 +65,14 @@ class ClassTotals:
         rows = scored[:, 0]
         truth, said = rows[:, TRUTH].astype(np.intp), rows[:, SAID].astype(np.intp)
         band = THRESHOLDS[1:].searchsorted(rows[:, SURENESS], side="right")
-        np.add.at(self.answers, (said, band, (truth == said).view(np.uint8)), weights)
+        # Flat indices are several times as fast, and this runs for every view.
+        cells, pairs = (
+            (said * len(THRESHOLDS) + band) * 2 + (truth == said),
+            truth * len(self.pairs),
+        )
+        np.add.at(self.answers.reshape(-1), cells, weights)
         np.add.at(self.truths, truth, weights)
-        np.add.at(self.pairs, (truth, said), np.asarray(weights, np.int32))
+        np.add.at(self.pairs.reshape(-1), pairs + said, np.asarray(weights, np.float32))
         self.sums[0] -= np.sum(weights * np.log(np.maximum(rows[:, CHANCE], LEAST_CHANCE)))
 
     def move(self, source: int, into: int | None) -> None:
@@ -82,16 +93,20 @@ class ClassTotals:
         self.sums *= self.truths.sum() / max(before, 1)
 
     def figures(self) -> dict[str, Any]:
-        count, present = self.truths.sum(), self.truths > 0
+        count, present = self.truths.sum(), self.truths > 1e-9 * self.truths.sum()
         truths, right = self.truths[present], self.right[present]
         return {
-            "count": int(count),
+            "count": round(count),
             "accuracy": ratio(right.sum(), count),
             "balanced_accuracy": ratio((right / truths).sum(), len(truths)),
             "log_loss": ratio(max(self.sums[0], 0), count),
             "baseline_accuracy": ratio(truths.max(initial=0), count),
             "baseline_log_loss": ratio(truths @ np.log(count / truths), count),
         }
+
+    def of_class(self, number: int) -> dict[str, Any]:
+        overall = self.by_threshold(number)[0] if number < len(self.truths) else {}
+        return {name: overall.get(name) for name in ("precision", "recall")}
 
     def by_threshold(self, number: int | None = None) -> list[dict[str, Any]]:
         """What acting only on answers of at least each confidence gives, for one class or all."""
@@ -110,9 +125,16 @@ class ClassTotals:
 
     def confusions(self) -> list[list[int]]:
         """The commonest mistakes as (true class, class said, count)."""
-        truth, said = np.nonzero((self.pairs > 0) & ~np.eye(len(self.pairs), dtype=bool))
+        truth, said = np.nonzero((self.pairs > 0.5) & ~np.eye(len(self.pairs), dtype=bool))
         order = np.argsort(-self.pairs[truth, said], kind="stable")[:COMMONEST_CONFUSIONS]
-        return np.column_stack([truth, said, self.pairs[truth, said]])[order].tolist()
+        counts = self.pairs[truth, said].round().clip(max=2**53).astype(np.int64)
+        return np.column_stack([truth, said, counts])[order].tolist()
+
+    def named_confusions(self, labels: Sequence[Any]) -> list[dict[str, Any]]:
+        return [
+            {"y": labels[truth], "predicted": labels[said], "count": count}
+            for truth, said, count in self.confusions()
+        ]
 
 
 class NumberTotals:
@@ -120,7 +142,7 @@ class NumberTotals:
         self.origin = np.full(outputs, np.nan)  # keeps the variance of large targets exact
         self.sums = np.zeros((7, outputs))  # of the terms in `add`
 
-    def add(self, scored: Array, sign: float = 1.0) -> None:
+    def add(self, scored: Array, weights: Array | float = 1.0) -> None:
         if not len(truth := scored[..., TRUTH]):
             return
         near = np.clip(scored[..., SAID].mean(axis=0), -1e38, 1e38).astype(np.float32)
@@ -128,30 +150,31 @@ class NumberTotals:
         error, offset = np.abs(truth - scored[..., SAID]), truth - self.origin
         covered, baseline = error <= scored[..., SURENESS], truth - scored[..., BASELINE]
         terms = [~np.isnan(truth), error, error**2, covered, np.abs(baseline), offset, offset**2]
-        self.sums += sign * np.nansum(terms, axis=1)
+        self.sums += np.nansum(np.array(terms) * np.reshape(weights, (-1, 1)), axis=1)
 
     def baseline_errors(self) -> Array:
-        return self.sums[4] / np.maximum(self.sums[0], 1)
+        return self.sums[4] / np.maximum(self.sums[0], 1e-30)
 
     def by_output(self) -> list[dict[str, Any]]:
         outputs = []
         for count, error, squared, covered, baseline, total, squares in self.sums.T:
-            unexplained = ratio(squared, squares - total**2 / max(count, 1))
+            unexplained = ratio(squared, squares - total**2 / max(count, 1e-30))
             outputs.append(
                 {
-                    "count": int(count),
+                    "count": round(count),
                     "absolute_error": ratio(error, count),
                     "r2": None if unexplained is None else 1 - unexplained,
                     "interval_coverage": ratio(covered, count),
                     "baseline_absolute_error": ratio(max(baseline, 0), count),
+                    "relative_error": ratio(error, baseline),
                 }
             )
         return outputs
 
     def figures(self) -> dict[str, Any]:
-        """The mean of each figure over the outputs."""
+        """The mean of each figure over the outputs. In `relative_error`, all count alike."""
         outputs, figures = self.by_output(), {}
         for name in outputs[0]:
             values = [output[name] for output in outputs if output[name] is not None]
             figures[name] = ratio(sum(values), len(values))
-        return figures | {"count": int(self.sums[0].max())}
+        return figures | {"count": round(self.sums[0].max())}

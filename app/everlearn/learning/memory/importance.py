@@ -28,10 +28,14 @@ class Importance(Part):
         if not self.rows:
             self.unit = float(np.minimum(weights, HEAVIEST[1] * np.median(weights)).mean())
         self.rows += rows
-        pace, times = rows / max(min(self.rows, SPAN), rows), np.clip(SHARE * self.rows, *HEAVIEST)
-        held = np.minimum(weights / self.unit, times * self.mean).clip(*RANGE)
+        pace, held = rows / max(min(self.rows, SPAN), rows), self.capped(weights)
         self.mean += pace * (float(held.mean()) - self.mean)
         return held
+
+    def capped(self, weights: Array) -> Array:
+        """As multiples of the unit."""
+        times = np.clip(SHARE * self.rows, *HEAVIEST)
+        return np.minimum(weights / self.unit, times * self.mean).clip(*RANGE)
 
     def verify(self) -> None:
         require(self.unit > 0 and self.mean > 0, "a weight is not positive")

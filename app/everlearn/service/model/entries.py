@@ -12,6 +12,7 @@ from msgspec import Struct, field
 from everlearn.service import limits
 from everlearn.service.model.lesson import Inputs, Lesson
 from everlearn.service.model.packing import decoder_for, pack, unpack
+from everlearn.service.model.tally import Tally
 from everlearn.store.records import Draft
 
 ENTRY_ROWS = 2048
@@ -37,6 +38,14 @@ class Scores(Struct):
 
     scored: np.ndarray = field(name="scored")
     keys: np.ndarray = field(name="keys")
+    chances: np.ndarray | None = field(name="chances", default=None)
+    """Each class's probability, if there are few enough to rank by."""
+    weights: np.ndarray | None = field(name="weights", default=None)
+    """Of withdrawn scores."""
+
+    def part(self, rows: slice) -> "Scores":
+        chances = None if self.chances is None else self.chances[rows]
+        return Scores(self.scored[rows], self.keys[rows], chances)
 
 
 class Teach(Entry, tag="Teach"):
@@ -70,7 +79,7 @@ class Teach(Entry, tag="Teach"):
                 None if self.vectors is None else self.vectors[part],
                 self.raw and self.raw[part],
                 self.ids and self.ids[part],
-                self.served and Scores(self.served.scored[part], self.served.keys[part]),
+                self.served and self.served.part(part),
                 self.withdrawn if is_first else None,
                 None if self.weights is None else self.weights[part],
             )
@@ -95,6 +104,10 @@ class Teach(Entry, tag="Teach"):
 
 class Trickle(Teach, tag="Trickle"):
     """A few rows among many such entries. A run of them is learned as one, which is far cheaper."""
+
+
+class Assumed(Teach, tag="Assumed"):
+    """Late labels that nobody sent: the spec assumes them."""
 
 
 class EndTrickle(Entry, tag="EndTrickle"):
@@ -182,9 +195,15 @@ TALLIED = {
 }
 """The commands that a restore reverses, each with its name in checkpoints and in answers."""
 
+
+def all_tallies(rows: Tally, commands: dict[str, Tally]) -> dict[str, Tally]:
+    return {"rows": rows} | {name: commands.get(name, Tally()) for name in TALLIED.values()}
+
+
 _DECODER = decoder_for(
     Teach
     | Trickle
+    | Assumed
     | EndTrickle
     | Rehearse
     | Correct

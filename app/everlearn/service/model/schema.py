@@ -188,6 +188,13 @@ class Schema:
                 f"limit. Set memory.capacity to {limits.MEMORY_NUMBERS // width:,} or less."
             )
 
+    def check_assumption(self, spec: Spec) -> None:
+        if assume := spec.late_labels.assume:
+            try:
+                self.with_answers([assume.y], spec)
+            except Invalid as error:
+                raise Invalid(f"late_labels.assume: {error.reason}") from None
+
     def label(self, y: Any, row: int | None = None) -> Label:
         """`y` as a label of this model's kind."""
         if isinstance(y, float) and y.is_integer():

@@ -78,11 +78,24 @@ class TextSpec(Strict):
     """The encoder's revision; recorded when the model is created, and never changed."""
 
 
+class Assumption(Strict):
+    y: JsonValue
+    after_days: Days
+
+
 class LateLabelSpec(Strict):
     days: Days = 180
     """How long a row predicted under an id waits for its label."""
     rows: PendingRows = 1_000_000
     """How many such rows are kept; the oldest go first."""
+    assume: Assumption | None = None
+    """The label that such a row is taught with, if no other has come in time."""
+
+    @model_validator(mode="after")
+    def _assumes_in_time(self) -> Self:
+        if self.assume and self.assume.after_days >= self.days:
+            raise ValueError(f"assume.after_days must be below days, {self.days:g}, when rows go")
+        return self
 
 
 class Pin(Strict):
@@ -149,11 +162,17 @@ class Spec(Strict):
                 spec[part] = list(dict.fromkeys(listed))
             else:
                 spec[part] = values if part == "serving" else spec[part] | values
+        if (late := change.late_labels) and "assume" in late.model_fields_set:  # null ends it
+            spec["late_labels"]["assume"] = late.assume and late.assume.model_dump()
         if len(json.dumps(spec["reading"])) > limits.MIB:
             raise Invalid("reading would be over 1 MiB. Set the keys that are not needed to null.")
         try:
             return Spec.model_validate(spec)
-        except ValidationError:
+        except ValidationError as error:
+            if (first := error.errors()[0])["loc"][:1] == ("late_labels",):
+                raise Invalid(
+                    f"late_labels: {first['msg'].removeprefix('Value error, ')}."
+                ) from None
             most = f"at most {limits.CLASSES:,}"
             raise Invalid(f"classes: a model has {most}, and a regression has none.") from None
 
@@ -170,6 +189,7 @@ class RehearsalChange(Strict):
 class LateLabelChange(Strict):
     days: Days | None = None
     rows: PendingRows | None = None
+    assume: Assumption | None = None
 
 
 class SpecChange(Strict):

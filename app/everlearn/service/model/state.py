@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from msgspec import Struct, field
 
-from everlearn.learning.evidence.quality import RECENT_ROWS, UPLOADED, Quality
+from everlearn.learning.evidence.quality import RECENT, RECENT_ROWS, UPLOADED, Quality
 from everlearn.learning.heads import Classification
 from everlearn.learning.learner import Learner
 from everlearn.service.errors import Damaged
@@ -22,6 +22,7 @@ from everlearn.service.model.serving import PREFIX, Serving
 from everlearn.service.model.spec import Spec, read_spec
 from everlearn.service.model.tally import Runs, Tally
 from everlearn.service.model.view import Failure, Summary, View
+from everlearn.service.model.watch import Watch
 from everlearn.store.records import Checkpoint, ExemplarRow, Saved
 
 FORMAT = 2
@@ -61,6 +62,7 @@ class Header(Struct):
     spec: str = field(name="spec")
     schema: str = field(name="schema")
     progress: Progress = field(name="progress")
+    watch: Watch = field(name="watch", default_factory=Watch)
 
 
 class Stored(Struct):
@@ -88,10 +90,12 @@ class State:
     learner: Learner
     quality: Quality
     serving: Serving
+    watch: Watch
 
     @classmethod
     def blank(cls, spec: Spec) -> "State":
-        return cls(spec, Schema(), Progress(), Learner(spec.settings()), Quality(None), Serving())
+        learner, quality = Learner(spec.settings()), Quality(None, 0, spec.task == "multilabel")
+        return cls(spec, Schema(), Progress(), learner, quality, Serving(), Watch())
 
     @classmethod
     def load(cls, stored: Stored, memory: Iterable[ExemplarRow] = ()) -> "State":
@@ -102,8 +106,11 @@ class State:
             own = {k: array for k, array in stored.learner.items() if not k.startswith(PREFIX)}
             learner = Learner.load(spec.settings(), own)
             serving = Serving.load(spec.settings(), stored.learner)
-            quality = Quality.load(schema.outputs, len(schema.labels), stored.quality)
-        state = cls(spec, schema, stored.header.progress, learner, quality, serving)
+            has_sets = spec.task == "multilabel"
+            quality = Quality.load(schema.outputs, len(schema.labels), stored.quality, has_sets)
+        state = cls(
+            spec, schema, stored.header.progress, learner, quality, serving, stored.header.watch
+        )
         for rows in in_batches(memory):
             state.reload(rows)
         return state
@@ -125,7 +132,8 @@ class State:
 
     def stored(self, *, for_snapshot: bool = False) -> Stored:
         """Snapshots outlive erasures, so only their memory rows may hold an exemplar's values."""
-        header = Header(FORMAT, self.spec.model_dump_json(), self.schema.text, self.progress)
+        spec = self.spec.model_dump_json()
+        header = Header(FORMAT, spec, self.schema.text, self.progress, self.watch)
         quality = self.quality.without_amounts() if for_snapshot else self.quality
         arrays = self.learner.state(newest=not for_snapshot) | self.serving.state()
         return Stored(header, arrays, quality.state(), [], self.learner.table.corrected.tolist())
@@ -152,10 +160,12 @@ class State:
             discarded_steps=self.learner.discarded_steps,
             erased_since_rebuild=self.progress.erased_since_rebuild,
             set_aside=self.progress.set_aside,
-            quality=next(iter(self.quality.points(last=1)), None),
+            quality=self.quality.headline(self.progress.learned),
             undone=self.progress.undone,
             tallies=self.progress.tallies,
             pinned_at=None if self.serving.pinned is None else self.serving.pinned.position,
+            alerts=self.watch.alerts,
+            classes=len(self.schema.numbers),
         )
 
     def view(self) -> View:
@@ -168,13 +178,14 @@ class State:
         weights, arrivals = None if pinned is None else pinned.weights, None
         if self.spec.task == "classification" and not self.trusts_held_out(recent=True):
             arrivals = self.quality.confidences()
+        summary, profile = self.summary(), self.watch.profile
         return View(
-            entry, self.is_settled, self.schema, predictor, self.summary(), weights, arrivals
+            entry, self.is_settled, self.schema, predictor, summary, weights, arrivals, profile
         )
 
     def trusts_held_out(self, *, recent: bool) -> bool:
         """Held-out rows judge the weights being served, but only new rows show a stream's drift."""
-        keys, head = self.quality.keys, self.learner.ensemble.head
+        keys, head = self.quality.keys[RECENT], self.learner.ensemble.head
         is_enough = isinstance(head, Classification) and head.precision.rows > len(keys) / 2
         is_live = np.count_nonzero(keys != UPLOADED) > RECENT_ROWS / 2
         return is_enough and not (recent and is_live and self.progress.learned >= YOUNG_ROWS)

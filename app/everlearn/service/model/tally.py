@@ -29,7 +29,25 @@ class Tally(Struct, frozen=True):
         since = [(self.total, total)] if total > self.total else []
         return Tally(max(total, self.total), [*self.undone, *since][-UNDONE_RUNS:])
 
+    def undone_among(self, first: int, last: int) -> int:
+        return sum(max(0, min(b, last) - max(a, first - 1)) for a, b in self.undone)
+
     def undone_beyond(self, other: "Tally") -> int:
         """How many events are undone here and not in the other."""
         both = sum(max(0, min(b, d) - max(a, c)) for a, b in self.undone for c, d in other.undone)
         return sum(end - start for start, end in self.undone) - both
+
+    @property
+    def standing(self) -> int:
+        return self.total - self.undone_among(1, self.total)
+
+
+def restoring(
+    now: dict[str, Tally], then: dict[str, Tally]
+) -> tuple[dict[str, Tally], dict[str, dict[str, int]]]:
+    """The tallies once `then` is restored, and what that reverses and reinstates."""
+    after = {name: then[name].restored_at(now[name].total) for name in now}
+    return after, {
+        "reversed": {name: after[name].undone_beyond(now[name]) for name in now},
+        "reinstated": {name: now[name].undone_beyond(after[name]) for name in now},
+    }

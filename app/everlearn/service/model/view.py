@@ -1,5 +1,6 @@
 """A model at one moment, as its readers see it, and the answers that it gives."""
 
+import dataclasses
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,8 +13,10 @@ from everlearn.learning.heads import Classification, Head
 from everlearn.learning.heads.precision import Precision
 from everlearn.learning.predictor import Predictor
 from everlearn.service.model.lesson import Inputs
+from everlearn.service.model.profile import Profile
 from everlearn.service.model.schema import Schema
 from everlearn.service.model.tally import Runs, Tally
+from everlearn.service.model.watch import Alert
 
 
 class Failure(Struct):
@@ -40,6 +43,8 @@ class Summary(Struct, frozen=True):
     """These two outlive a damaged checkpoint, so that its restore can say what it reversed."""
     pinned_at: int | None = field(name="pinned_at", default=None)
     """The position of the weights being served, unless they are the learning ones."""
+    alerts: list[Alert] = field(name="alerts", default_factory=list)
+    classes: int = field(name="classes", default=0)
 
 
 class Weights(NamedTuple):
@@ -77,6 +82,7 @@ class View:
     """Earlier weights that answer in their place."""
     arrivals: Array | None = None
     """Recent answers' confidence and rightness, where those tell more than held-out rows do."""
+    profile: Profile = dataclasses.field(default_factory=dict)
 
     @property
     def served(self) -> Weights:

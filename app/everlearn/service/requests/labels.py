@@ -11,14 +11,16 @@ from msgspec import Struct
 from sqlalchemy import Connection
 
 from everlearn.learning.batch import Array, Forecast
+from everlearn.learning.evidence.ranking import MOST_CLASSES
 from everlearn.learning.evidence.scores import CHANCE, IS_FIRST_LABEL, SAID, SURENESS, TRUTH, score
+from everlearn.learning.evidence.sets import score_sets
 from everlearn.learning.heads.multilabel import packed, unpacked
 from everlearn.service import limits
 from everlearn.service.clock import clock
 from everlearn.service.errors import Invalid
 from everlearn.service.intake import append_teaching, check_room
 from everlearn.service.live import LiveModel
-from everlearn.service.model.entries import Scores, Teach
+from everlearn.service.model.entries import Assumed, Scores, Teach
 from everlearn.service.model.lesson import Inputs, Lesson
 from everlearn.service.model.schema import RETIRED, Schema, read_schema
 from everlearn.service.model.spec import Spec, read_spec
@@ -116,19 +118,21 @@ async def label(
     model: LiveModel, ids: Sequence[str], y: Sequence[Any], weights: Array | None
 ) -> Labelled:
     learned = (await model.current()).summary.learned
-    entry, answer = await model.database.write_async(_label, model, ids, y, weights)
+    entry, answer = await model.database.write_async(append, model, ids, y, weights)
     model.wake(entry)
     answer.position.learned = learned
     return answer
 
 
-def _label(
+def append(
     connection: Connection,
     live: LiveModel,
     ids: Sequence[str],
     y: Sequence[Any],
     weights: Array | None,
+    is_assumed: bool = False,
 ) -> tuple[int, Labelled]:
+    """Journal the labels. If it refuses them, it has written nothing."""
     model = live.lock(connection)
     spec, schema = read_spec(model.spec), read_schema(model.schema)
     y = list(map(schema.follow, y))
@@ -158,15 +162,16 @@ def _label(
     lesson.weights = None if weights is None else weights[changed]
     with _naming(changed):  # a field may since have been taught with another type
         schema, targets = schema.admit(lesson, spec)
-    teach = Teach.of(lesson, targets)
-    if not schema.has_sets:
-        teach.served = _scores(rows, targets, schema)
-        teach.served.scored[:, 0, IS_FIRST_LABEL] = [earlier[row.id] is None for row in rows]
-        if corrected:
-            before = np.array([earlier[row.id] for row in corrected])
-            teach.withdrawn = _scores(corrected, before, schema)
-    kept = zip(rows, _lasting(targets, schema), count(model.stored + 1))
-    labelled = (row._replace(labels=_with_label(row.labels, y, at)) for row, y, at in kept)
+    teach = (Assumed if is_assumed else Teach).of(lesson, targets)
+    teach.served = _scores(rows, targets, schema)
+    teach.served.scored[:, 0, IS_FIRST_LABEL] = [earlier[row.id] is None for row in rows]
+    if corrected:
+        before = _scores(corrected, np.array([earlier[row.id] for row in corrected]), schema)
+        had = np.ravel([_standing(row, model)[2:] or [1.0] for row in corrected])
+        teach.withdrawn = Scores(before.scored, before.keys, weights=had)
+    more = [()] * len(rows) if lesson.weights is None else lesson.weights[:, None].tolist()
+    kept = zip(rows, _lasting(targets, schema), count(model.stored + 1), more)
+    labelled = (r._replace(labels=_with_label(r.labels, (y, at, *w))) for r, y, at, w in kept)
     pending.label(connection, model.id, labelled)
     return append_teaching(connection, model, teach, schema), answer
 
@@ -188,17 +193,20 @@ def _naming(rows: list[int]) -> Iterator[None]:
         raise error.among(rows) from None
 
 
-def _with_label(history: str, label: Any, position: int) -> str:
-    labels = [*msgspec.json.decode(history), (label, position)]
+def _with_label(history: str, label: tuple[Any, ...]) -> str:
+    """A label is kept with its position, and then its weight if it had one."""
+    labels = [*msgspec.json.decode(history), label]
     return msgspec.json.encode(labels[-KEPT_LABELS:]).decode()
 
 
+def _standing(row: PendingRow, model: ModelRow) -> list[Any]:
+    """The row's last label that has not been undone, or nothing."""
+    labels = reversed(msgspec.json.decode(row.labels))
+    return next((label for label in labels if not model.is_undone(label[1])), [])
+
+
 def _standing_target(row: PendingRow, model: ModelRow, schema: Schema) -> Any:
-    """The row's last label that has not been undone, if any."""
-    for label, position in reversed(msgspec.json.decode(row.labels)):
-        if not model.is_undone(position):
-            return _present(label, schema)
-    return None
+    return _present(label[0], schema) if (label := _standing(row, model)) else None
 
 
 def _same(earlier: Any, target: Any) -> bool:
@@ -212,10 +220,17 @@ def _scores(rows: list[PendingRow], targets: Array, schema: Schema) -> Scores:
     if schema.outputs is not None:
         forecast = Forecast(*map(np.array, zip(*answers, strict=True)))
         return Scores(score(forecast, targets), keys)
-    scored = np.zeros((len(rows), 1, 6))
-    for line, target, (said, chances) in zip(scored[:, 0], targets.tolist(), answers, strict=True):
+    if schema.has_sets:
+        given = np.array([_present(answer[2], schema) for answer in answers])
+        return Scores(score_sets(given, targets), keys)
+    scored, every = np.zeros((len(rows), 1, 6)), np.zeros((len(rows), MOST_CLASSES), np.float32)
+    for row, (target, (said, chances)) in enumerate(zip(targets.tolist(), answers, strict=True)):
         numbers = [schema.numbers_by_serial.get(serial, -1) for serial in said]
         others = (1 - sum(chances)) / max(len(schema.numbers) - len(said), 1)
-        line[[TRUTH, SAID, SURENESS]] = target, numbers[0], chances[0]
-        line[CHANCE] = chances[numbers.index(target)] if target in numbers else others
-    return Scores(scored, keys)
+        scored[row, 0, [TRUTH, SAID, SURENESS]] = target, numbers[0], chances[0]
+        scored[row, 0, CHANCE] = chances[numbers.index(target)] if target in numbers else others
+        for number, chance in zip(numbers, chances, strict=True):
+            if 0 <= number < MOST_CLASSES:
+                every[row, number] += chance
+    is_few = len(schema.labels) <= MOST_CLASSES
+    return Scores(scored, keys, every[:, : len(schema.labels)] if is_few else None)

@@ -3,12 +3,53 @@
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 
 from everlearn.service.live import LiveModel
 from everlearn.service.model.rows import Exemplar
+from everlearn.service.model.uploads import Kind
 from everlearn.service.worker import looks
 from everlearn.service.worker.looks import Filter, Page
 from everlearn.store import set_aside
+
+
+class Upload(Struct, rename={"first": "from", "last": "to"}):
+    first: int
+    last: int
+    when: float
+    until: float
+    rows: int
+    kind: Kind
+    sender: str | None
+    agreement: float | None
+    """With the answers that the model gave before it learned the rows; null if none was judged."""
+    usual: float | None
+    suspect: bool
+    """Whether the agreement is far below the usual."""
+    undone: bool
+    undone_rows: int
+
+
+async def uploads(model: LiveModel) -> list[Upload]:
+    """Newest first."""
+    kept, rows = await model.inspect(looks.uploads)
+    return [
+        Upload(
+            first=each.first,
+            last=each.last,
+            when=each.began,
+            until=each.ended,
+            rows=each.rows,
+            kind=each.kind,
+            sender=each.sender,
+            agreement=each.agreement,
+            usual=each.usual,
+            suspect=each.is_suspect,
+            undone=rows.undone_among(each.first, each.last) >= each.rows,
+            undone_rows=min(rows.undone_among(each.first, each.last), each.rows),
+        )
+        for each in reversed(kept)
+    ]
 
 
 async def page(model: LiveModel, cursor: int, limit: int, wanted: Filter) -> Page:

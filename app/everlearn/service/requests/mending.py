@@ -185,6 +185,8 @@ async def reconfigure(model: LiveModel, change: SpecChange, timeout: float) -> N
     def prepare(connection: Connection, row: ModelRow, schema: Schema) -> tuple[Command, Schema]:
         spec = read_spec(row.spec).changed(change, schema.numbers)
         schema.check_capacity(spec)
+        if change.late_labels:
+            schema.check_assumption(spec)
         models.change(connection, row.id, spec=spec.model_dump_json())
         if pin:
             require_snapshot(connection, row.id, pin.snapshot)

@@ -38,13 +38,12 @@ class Question:
 async def predict(service: Service, model: LiveModel, question: Question) -> Answer:
     view, inputs = await model.current(), question.inputs
     _check(model, view, question)
-    if model.spec.text.encoder:
-        await asyncio.to_thread(view.check_question, inputs)
-        question.inputs = inputs = await embedded(service, model, view.schema, inputs)
+    question.inputs = inputs = await readable(service, model, view, inputs)
     if len(inputs) <= INLINE_ROWS and inputs.is_brief():
         answer, served = _answer(view, question)
     else:
         answer, served = await asyncio.to_thread(_answer, view, question)
+    model.alerts.note_rows(view, inputs, is_taught=False)
     if question.reasons:
         answer.extras["reasons"] = await reasons.of(service, model, view, inputs, question.reasons)
     if question.explain:
@@ -55,11 +54,23 @@ async def predict(service: Service, model: LiveModel, question: Question) -> Ans
     return answer
 
 
-def _check(model: LiveModel, view: View, question: Question) -> None:
+async def readable(service: Service, model: LiveModel, view: View, inputs: Inputs) -> Inputs:
+    """With their embeddings, if the model has an encoder."""
+    if not model.spec.text.encoder:
+        return inputs
+    await asyncio.to_thread(view.check_question, inputs)
+    return await embedded(service, model, view.schema, inputs)
+
+
+def check_taught(model: LiveModel, view: View) -> None:
     if view.predictor is None:
         raise NotTaught(
             f"Model {model.name} has learned nothing yet. Teach it with ?wait=learned, then ask."
         )
+
+
+def _check(model: LiveModel, view: View, question: Question) -> None:
+    check_taught(model, view)
     task, schema = model.spec.task, view.schema
     if question.quantiles and task != "regression":
         raise Invalid(f"quantiles are for regression, and this model's task is {task}.")

@@ -7,15 +7,19 @@ from msgspec import Struct
 
 from everlearn.service.errors import ModelFault, OutOfTime
 from everlearn.service.live import LiveModel
+from everlearn.service.model.entries import all_tallies
 from everlearn.service.model.schema import Label, read_schema
 from everlearn.service.model.spec import read_spec
 from everlearn.service.model.state import read_summary
+from everlearn.service.model.tally import Tally
 from everlearn.service.model.view import Failure, View
+from everlearn.service.model.watch import Alert
 from everlearn.service.requests.teaching import Position
 from everlearn.service.service import Service
 from everlearn.store import models, snapshots
 from everlearn.store.database import Unavailable
 from everlearn.store.models import ModelRow
+from everlearn.store.snapshots import SnapshotRow
 
 
 class Memory(Struct):
@@ -41,12 +45,14 @@ class Status(Struct):
     classes: list[Label]
     outputs: int | None
     quality: dict[str, Any] | None
-    """The newest point of the quality history."""
+    """The recent figures."""
     retired: int
     discarded_steps: int
     erased_since_rebuild: bool
     set_aside: list[Failure]
     fault: str | None
+    alerts: list[Alert]
+    """The gravest first."""
 
 
 class Snapshot(Struct):
@@ -58,6 +64,13 @@ class Snapshot(Struct):
     position: int
     predates_erasure: bool
     """Whether its weights still carry the influence of an exemplar that was erased."""
+    exemplars: int
+    classes: int | None
+    quality: dict[str, Any] | None
+    alerts: list[str]
+    """The kinds that stood then."""
+    includes: dict[str, int] | None
+    """How many rows, corrections, renames and so on stood then, and had not been undone."""
 
 
 async def status(model: LiveModel, timeout: float = 60) -> Status:
@@ -94,7 +107,20 @@ async def statuses(service: Service) -> list[Status]:
 async def list_snapshots(model: LiveModel) -> list[Snapshot]:
     """Newest first."""
     rows = await model.database.read_async(snapshots.every, model.id)
-    return [Snapshot(*row) for row in reversed(rows)]
+    return list(map(described, reversed(rows)))
+
+
+def described(row: SnapshotRow) -> Snapshot:
+    """Format 1 kept no summary with a snapshot."""
+    summary, is_known = read_summary(row.summary), row.summary != "{}"
+    tallies = all_tallies(Tally(row.position, summary.undone), summary.tallies)
+    return Snapshot(
+        *row[:7],
+        classes=summary.classes if is_known else None,
+        quality=summary.quality,
+        alerts=list(dict.fromkeys(alert.kind for alert in summary.alerts)),
+        includes={name: each.standing for name, each in tallies.items()} if is_known else None,
+    )
 
 
 def _status(row: ModelRow, model: LiveModel | None, view: View | None) -> Status:
@@ -103,6 +129,9 @@ def _status(row: ModelRow, model: LiveModel | None, view: View | None) -> Status
         summary, settled = view.summary, view.settled and view.entry == row.entries
     else:
         summary, settled = read_summary(row.summary), not row.has_work
+    fault = row.fault or (model.fault or model.trouble if model else None)
+    if model:
+        model.alerts.note_fault(fault)
     return Status(
         name=row.name,
         spec=spec.model_dump(),
@@ -122,5 +151,6 @@ def _status(row: ModelRow, model: LiveModel | None, view: View | None) -> Status
         discarded_steps=summary.discarded_steps,
         erased_since_rebuild=summary.erased_since_rebuild,
         set_aside=summary.set_aside,
-        fault=row.fault or (model.fault or model.trouble if model else None),
+        fault=fault,
+        alerts=model.alerts.beside(summary) if model else summary.alerts,
     )

@@ -1,13 +1,14 @@
 """The rows that were predicted and have no label, with those that would teach the most first."""
 
 import asyncio
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
 from sqlalchemy import Connection
 
-from everlearn.learning.batch import Array, Batch
+from everlearn.learning.batch import Array, Batch, Features
 from everlearn.learning.memory.corrections import FURTHEST
 from everlearn.learning.memory.index import input_keys
 from everlearn.learning.memory.places import Landmarks, Places
@@ -53,6 +54,20 @@ async def review(model: LiveModel, limit: int) -> Review:
     return Review(await asyncio.to_thread(_described, view, best, limit), len(order))
 
 
+async def untaught(model: LiveModel, rows: list[PendingRow]) -> list[PendingRow]:
+    """Those that have not been taught or corrected under their ids."""
+    view = await model.current()
+    features = await asyncio.to_thread(lambda: _inputs(view, rows).features(view.schema.fields))
+    keys = await asyncio.to_thread(_keys, view, rows, features)
+    is_taught = await model.inspect(looks.taught, [row.id for row in rows], keys)
+    return list(compress(rows, ~is_taught))
+
+
+def _keys(view: View, rows: list[PendingRow], features: Features) -> Array:
+    raw, none = [row.x for row in rows] if view.schema.takes_records else None, np.zeros(0)
+    return input_keys(Batch(features, none, none, None, raw))
+
+
 def _newest(connection: Connection, model_id: int, form: str) -> list[PendingRow]:
     rows, size = [], 0
     for row in pending.unlabelled(connection, model_id, form, limits.REVIEWED_ROWS):
@@ -79,8 +94,7 @@ def _doubts(view: View, rows: list[PendingRow]) -> tuple[Array, Array]:
         doubts.append(predictor.head.doubts(predictor.answer(through), through).astype(float))
         if predictor.corrections:
             doubts[-1] *= 1 - predictor.corrections.say(features, predictor.inputs)[0]
-        raw, none = [row.x for row in some] if view.schema.takes_records else None, np.zeros(0)
-        keys.append(input_keys(Batch(features, none, none, None, raw)))
+        keys.append(_keys(view, some, features))
     return np.concatenate(doubts), np.concatenate(keys)
 
 

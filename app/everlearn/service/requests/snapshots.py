@@ -5,16 +5,19 @@ from contextlib import suppress
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import asdict
 from sqlalchemy import Connection
 
 from everlearn.service import limits
 from everlearn.service.errors import Conflict, Damaged, NotFound
 from everlearn.service.live import LiveModel
-from everlearn.service.model.entries import Command, Restore, TakeSnapshot
+from everlearn.service.model.entries import Command, Restore, TakeSnapshot, all_tallies
 from everlearn.service.model.parts import joined
-from everlearn.service.model.schema import Schema, read_schema, shown
+from everlearn.service.model.schema import Label, Schema, read_schema, shown
 from everlearn.service.model.spec import read_spec
-from everlearn.service.model.state import Header
+from everlearn.service.model.state import Header, read_summary
+from everlearn.service.model.tally import Tally, restoring
+from everlearn.service.requests import reports
 from everlearn.service.requests.commands import run
 from everlearn.service.trainer import saving
 from everlearn.service.worker.applying import Outcome
@@ -22,6 +25,7 @@ from everlearn.service.worker.messages import REQUESTED
 from everlearn.store import journal, models, parts, pending, snapshots
 from everlearn.store.database import Unavailable
 from everlearn.store.models import ModelRow
+from everlearn.store.snapshots import SnapshotRow
 
 NUMBER = re.compile("[0-9]{1,18}")
 
@@ -38,6 +42,44 @@ class Restored(Struct):
     """The same, of what an earlier restore had reversed."""
     left_out: int
     """The snapshot's exemplars that are damaged."""
+
+
+class Preview(reports.Snapshot):
+    reversed: dict[str, int]
+    reinstated: dict[str, int]
+    """What a restore would now answer with."""
+    classes_lost: list[Label]
+    classes_regained: list[Label]
+
+
+async def preview(model: LiveModel, id: str) -> Preview:
+    def read(connection: Connection) -> Preview:
+        header, row = checked_header(connection, model.id, number), models.get(connection, model.id)
+        kept = require_snapshot(connection, model.id, number)
+        is_ahead = view and view.entry > row.checkpointed
+        summary = view.summary if view and is_ahead else read_summary(row.summary)
+        _, outcome = restoring(
+            all_tallies(Tally(row.stored, summary.undone), summary.tallies),
+            all_tallies(header.progress.rows, header.progress.tallies),
+        )
+        now, then = read_schema(row.schema), read_schema(header.schema)
+        shelved, unshelved = _pending_rows(connection, model.id, now, then)
+        return Preview(
+            **asdict(reports.described(kept)),
+            reversed=outcome["reversed"] | {"pending_rows": shelved},
+            reinstated=outcome["reinstated"] | {"pending_rows": unshelved},
+            classes_lost=[label for label in now.numbers if label not in then.numbers],
+            classes_regained=[label for label in then.numbers if label not in now.numbers],
+        )
+
+    number, view = _number(id), model.view
+    return await model.database.read_at_length(read)
+
+
+def _pending_rows(connection: Connection, model_id: int, now: Schema, then: Schema) -> list[int]:
+    """How many would no longer suit the model, and how many would again."""
+    differ = now.form != then.form
+    return [pending.count(connection, model_id, each.form) if differ else 0 for each in (now, then)]
 
 
 async def take(model: LiveModel, note: str, timeout: float) -> Outcome:
@@ -59,8 +101,7 @@ async def restore(model: LiveModel, id: str, timeout: float) -> Restored:
         nonlocal shelved, unshelved
         require_snapshot(connection, row.id, snapshot)
         schema = read_schema(header.schema).after(now)
-        if schema.form != now.form:
-            shelved, unshelved = (pending.count(connection, row.id, s.form) for s in (now, schema))
+        shelved, unshelved = _pending_rows(connection, row.id, now, schema)
         undone = msgspec.json.encode(header.progress.rows.restored_at(row.stored).undone).decode()
         models.change(connection, row.id, fault=None, undone=undone)
         return Restore(snapshot), schema
@@ -92,9 +133,11 @@ async def delete(model: LiveModel, id: str) -> Outcome:
     return {"deleted": _number(id)}
 
 
-def require_snapshot(connection: Connection, model_id: int, id: int) -> None:
-    if all(each.entry != id for each in snapshots.every(connection, model_id)):
-        raise _missing(str(id))
+def require_snapshot(connection: Connection, model_id: int, id: int) -> SnapshotRow:
+    for row in snapshots.every(connection, model_id):
+        if row.entry == id:
+            return row
+    raise _missing(str(id))
 
 
 def checked_header(connection: Connection, model_id: int, id: int) -> Header:

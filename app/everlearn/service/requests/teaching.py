@@ -42,12 +42,14 @@ async def teach(
         delivery = delivery._replace(created=created)
     if task and task != model.spec.task:
         raise Conflict(f"The task of {name} is {model.spec.task}, not {task}.")
-    await model.current()
+    view = await model.current()
     if model.spec.text.encoder:
         row = await service.database.read_async(models.get, model.id)
         schema, _ = await asyncio.to_thread(read_schema(row.schema).admit, lesson, model.spec)
         lesson.inputs = await embedded(service, model, schema, lesson.inputs)
     receipt = await service.intake(model).accept(delivery)
+    if view.profile:
+        model.alerts.note_rows(view, lesson.inputs, is_taught=True)
     position = Position(receipt.stored, receipt.learned)
     return model, Accepted(receipt.accepted, receipt.created, position)
 

@@ -7,6 +7,7 @@ from everlearn.service.live import LiveModel
 from everlearn.service.model.entries import (
     ENTRY_BYTES,
     ENTRY_ROWS,
+    Assumed,
     EndTrickle,
     Erase,
     Rehearse,
@@ -19,7 +20,7 @@ from everlearn.store.models import NotOwner
 from everlearn.store.records import JournalRow
 
 READ_AHEAD, SMALL_READ_AHEAD = 8, 64  # entries
-LEARNING = {each.kind() for each in (Teach, Trickle, EndTrickle, Rehearse)}
+LEARNING = {each.kind() for each in (Teach, Trickle, Assumed, EndTrickle, Rehearse)}
 ERASING = {Erase.kind()}
 
 

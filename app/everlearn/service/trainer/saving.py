@@ -94,10 +94,9 @@ def _commit(
     if extras.snapshot and snapshot:
         marked = summary.erased_since_rebuild
         row = SnapshotRow(entry, *extras.snapshot, time.time(), summary.learned, marked)
+        row = row._replace(size=summary.size, summary=checkpoint.summary)
         exact = saved.state if row.kind in REVERSING else None
-        snapshots.keep(
-            connection, model.id, row, saved._replace(state=snapshot), summary.size, exact
-        )
+        snapshots.keep(connection, model.id, row, saved._replace(state=snapshot), exact)
     if (extras.snapshot or extras.whole_memory) and not is_snapshot_awaited(connection, model.id):
         unwanted = set(expired(snapshots.every(connection, model.id)))
         snapshots.remove(connection, model.id, unwanted - {read_spec(model.spec).pinned_snapshot})

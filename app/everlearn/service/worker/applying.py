@@ -5,15 +5,16 @@ from typing import Any
 import numpy as np
 
 from everlearn.learning import correcting, mending, undoing
-from everlearn.learning.batch import Batch
-from everlearn.learning.evidence.quality import TAUGHT, UPLOADED, Quality
-from everlearn.learning.evidence.report import audit
+from everlearn.learning.batch import Array, Batch
+from everlearn.learning.evidence.quality import TAUGHT, UPLOADED
 from everlearn.learning.evidence.scores import IS_FIRST_LABEL, score
+from everlearn.learning.evidence.sets import score_sets
 from everlearn.learning.learner import CHUNK, Answered, Learner
 from everlearn.learning.steps import Steps
 from everlearn.service.model.entries import (
     TALLIED,
     Address,
+    Assumed,
     Command,
     Correct,
     Corrections,
@@ -25,19 +26,20 @@ from everlearn.service.model.entries import (
     Retire,
     Teach,
     Undo,
+    all_tallies,
 )
 from everlearn.service.model.lesson import Inputs
 from everlearn.service.model.rows import rows_from
 from everlearn.service.model.spec import read_spec
 from everlearn.service.model.state import Progress, State
-from everlearn.service.model.tally import Tally
-from everlearn.service.worker import pinning
+from everlearn.service.model.tally import Tally, restoring
+from everlearn.service.model.uploads import Kind
+from everlearn.service.worker import pinning, watching
 
 Outcome = dict[str, Any]
 
 HISTORY_ROWS, HISTORY_SECONDS = 100, 1.0
-AUDIT_ROWS = 2000
-"""Both the new rows between audits, and about how many held-out rows one tests."""
+NEWCOMER_ROWS = 50  # until a new class has had so many, it is no contradiction to miss it
 DISORDER_ROWS = 200  # for which the order is distrusted, after each label that is out of it
 
 
@@ -49,17 +51,24 @@ def teach(state: State, entry: Teach, time: float) -> Steps[None]:
     )
     # The old classes are often at their best just now. An audit costs more with many of them.
     if is_new_class and progress.learned - progress.audited >= HISTORY_ROWS + 2 * len(quality.seen):
-        _audit(state, progress.learned)
+        watching.audit(state, progress.learned)
     inputs = entry.inputs()
     features = inputs.features(state.schema.fields)
     batch = Batch(features, entry.targets, positions, entry.ids, entry.raw, entry.weights)
-    answered = yield from state.learner.learning(batch, in_order=_is_in_order(progress, entry))
+    in_order = _is_in_order(progress, entry)
+    answered = yield from state.learner.learning(batch, in_order=in_order)
     answered = yield from pinning.judge(state, inputs, entry.targets, answered)
     pinning.follow(state, int(positions[-1]))
 
     progress.rehearsal_failed = False
-    if not state.schema.has_sets:
-        _score(quality, entry, answered)
+    is_familiar = _are_familiar(state, entry.targets)
+    rows, agreed = _score(state, entry, answered, positions)
+    # Labels that were picked for their answer, as chargebacks are, say nothing of agreement.
+    is_picked = not in_order and bool((entry.targets == entry.targets[0]).all())
+    judged = None if is_picked else np.array([positions[rows], agreed])[:, is_familiar[rows]]
+    kind: Kind = "labels" if entry.served else "exemplars"
+    kind = "assumed" if isinstance(entry, Assumed) else kind
+    watching.note_upload(state, kind, entry, len(positions), time, judged)
 
     position = int(positions[-1])
     last_position, last_time = quality.history[-1, :2] if len(quality.history) else (0, 0)
@@ -68,13 +77,13 @@ def teach(state: State, entry: Teach, time: float) -> Steps[None]:
         or abs(time - last_time) >= HISTORY_SECONDS
     ):
         quality.mark_history(position, time)
-    if position - progress.audited >= AUDIT_ROWS:
-        _audit(state, position)
+    watching.audit_if_due(state, position)
 
 
-def correct(state: State, entry: Corrections) -> Steps[None]:
+def correct(state: State, entry: Corrections, time: float) -> Steps[None]:
     """A row whose exemplar has been erased or evicted since it was sent is left out."""
     table, stored = state.learner.table, list(entry.inputs)
+    watching.note_upload(state, "corrections", entry, len(stored), time)
     for row, id in enumerate(entry.ids):
         if stored[row] is None and id and (slot := find(state, id)) is not None:
             stored[row] = rows_from(table.held(np.array([slot])))[0].x
@@ -93,7 +102,7 @@ def rehearse(state: State) -> Steps[None]:
     if state.learner.owes_rehearsal:
         yield from state.learner.rehearsing()
         if not state.learner.owes_rehearsal:
-            _audit(state, state.progress.learned)
+            watching.audit(state, state.progress.learned)
 
 
 def erase(state: State, command: Erase) -> dict[Address, bool]:
@@ -116,9 +125,11 @@ def mend(state: State, command: Command) -> Steps[Outcome]:
         case Merge(source, into):
             mending.merge(learner, source, into)
             state.quality.move_class(source, into)
+            watching.audit(state, state.progress.learned)
         case Retire(number):
             mending.retire(learner, number)
             state.quality.move_class(number, None)
+            watching.audit(state, state.progress.learned)
         case Reconfigure(spec):
             before, state.spec = state.spec.serving, read_spec(spec)
             if state.spec.serving != before and not isinstance(command, PinSnapshot):
@@ -144,7 +155,9 @@ def _undo(state: State, first: int, last: int) -> Steps[Outcome]:
         state.learner = Learner(state.spec.settings())
     progress.undone = before.without(first, last).undone
     pinning.replace_champion(state)
-    _audit(state, progress.learned)
+    state.quality.undo(first, last)
+    watching.note_undo(state, first, last)
+    watching.audit(state, progress.learned)
     return undone._asdict() | {
         "undone": progress.rows.undone_beyond(before),
         "undo": progress.entry,
@@ -153,10 +166,10 @@ def _undo(state: State, first: int, last: int) -> Steps[Outcome]:
 
 def restore(now: State, then: State, position: int) -> Outcome:
     """Make the snapshot `then` the successor of `now`. Positions, spec and history carry on."""
-    before = {"rows": Tally(position, now.progress.undone)}
-    before |= {name: now.progress.tallies.get(name, Tally()) for name in TALLIED.values()}
-    kept = then.progress.tallies | {"rows": then.progress.rows}
-    after = {name: kept.get(name, Tally()).restored_at(before[name].total) for name in before}
+    after, outcome = restoring(
+        all_tallies(Tally(position, now.progress.undone), now.progress.tallies),
+        all_tallies(then.progress.rows, then.progress.tallies),
+    )
     then.progress.tallies = {name: after[name] for name in TALLIED.values()}
     then.progress.undone, then.progress.set_aside = after["rows"].undone, now.progress.set_aside
     then.spec = now.spec
@@ -165,10 +178,9 @@ def restore(now: State, then: State, position: int) -> Outcome:
     pinning.replace_champion(then)
     if len(now.quality.history):
         then.quality.history = now.quality.history
-    return {
-        "reversed": {name: after[name].undone_beyond(before[name]) for name in before},
-        "reinstated": {name: before[name].undone_beyond(after[name]) for name in before},
-    }
+    then.watch.uploads, then.watch.alerts = now.watch.uploads, now.watch.alerts
+    then.watch.reviewed, then.watch.set_aside_at = position, now.watch.set_aside_at
+    return dict(outcome)
 
 
 def find(state: State, address: Address) -> int | None:
@@ -177,26 +189,57 @@ def find(state: State, address: Address) -> int | None:
     return state.learner.table.locate(None, address)
 
 
-def _score(quality: Quality, entry: Teach, answered: Answered) -> None:
-    """Only rows that the weights had not been trained on are `answered`, and so scored."""
+def _score(state: State, entry: Teach, answered: Answered, positions: Array) -> tuple[Array, Array]:
+    """Only rows that the weights had not been trained on are `answered`, and so scored.
+
+    Returns the rows that got their first label, and how well their answers agreed with it.
+    """
+    quality, weights = state.quality, _capped(state, entry.weights, len(positions))
     quality.count(entry.targets)
-    if entry.withdrawn and len(entry.withdrawn.keys):
-        quality.withdraw(entry.withdrawn.scored, entry.withdrawn.keys)
+    if (old := entry.withdrawn) and len(old.keys):
+        quality.withdraw(old.scored, old.keys, _capped(state, old.weights, len(old.keys)))
     if served := entry.served:
+        first = np.flatnonzero(served.scored[:, 0, IS_FIRST_LABEL])
         if answered:  # a correction repeats its row too, but takes the first label's place
-            first = np.flatnonzero(served.scored[:, 0, IS_FIRST_LABEL])
             quality.note_first_labels(served.keys[first], np.isin(first, answered[0]))
-        quality.add(served.scored, served.keys)
-    elif answered and len(answered[0]):
-        rows, forecast = answered
-        kind = UPLOADED if len(entry.targets) > CHUNK else TAUGHT
-        quality.add(score(forecast, entry.targets[rows]), kind)
+        quality.add(served.scored, served.keys, positions, weights, served.chances)
+        return first, quality.agreement(served.scored[first])
+    if not (answered and len(answered[0])):
+        return positions[:0], weights[:0]
+    (rows, said), kind = answered, UPLOADED if len(entry.targets) > CHUNK else TAUGHT
+    if quality.has_sets:
+        scored = score_sets(state.learner.ensemble.head.decided(said), entry.targets[rows])
+    else:
+        scored = score(said, entry.targets[rows])
+    chances = said.values if state.spec.task == "classification" else None
+    quality.add(scored, kind, positions[rows], weights[rows], chances)
+    return rows, quality.agreement(scored)
+
+
+def _capped(state: State, weights: Array | None, rows: int) -> Array:
+    """A weight counts for no more in the figures than in learning."""
+    importance = state.learner.memory.importance
+    if weights is None:
+        return np.ones(rows)
+    return importance.unit * importance.capped(weights.astype(float))
+
+
+def _are_familiar(state: State, targets: Array) -> Array:
+    if state.spec.task != "classification":
+        return np.ones(len(targets), bool)
+    seen = state.quality.seen
+    rows = np.append(seen, 0)[np.minimum(targets, len(seen))]
+    if (is_common := rows >= NEWCOMER_ROWS).all():
+        return is_common
+    return is_common | ((rows > 0) & ~state.learner.ensemble.head.is_newcomer(targets))
 
 
 def _is_in_order(progress: Progress, entry: Teach) -> bool:
     """Late labels that overtake one another, as chargebacks do, come sorted by their answers."""
     if entry.served is None:
         return True
+    if isinstance(entry, Assumed):  # old rows with one answer, which overtake nothing
+        return False
     keys = np.append(progress.last_labelled, entry.served.keys)
     overtaken = int((keys[1:] <= np.maximum.accumulate(keys)[:-1]).sum())
     until = max(progress.disordered_until, progress.learned) + DISORDER_ROWS * overtaken
@@ -205,10 +248,3 @@ def _is_in_order(progress: Progress, entry: Teach) -> bool:
     is_selection = len(keys) > 8 and (np.diff(keys) > 1).any()
     is_one_answer = is_selection and (entry.targets == entry.targets[0]).all()
     return progress.learned >= progress.disordered_until and not is_one_answer
-
-
-def _audit(state: State, position: int) -> None:
-    state.progress.audited = position
-    if state.spec.task == "classification":
-        _, recalls, rows = audit(state.learner, AUDIT_ROWS)
-        state.quality.note_audit(recalls, rows)

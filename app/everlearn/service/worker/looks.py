@@ -15,6 +15,8 @@ from everlearn.service.model.entries import Address
 from everlearn.service.model.lesson import Inputs, read_record
 from everlearn.service.model.rows import Exemplar, exemplars_from, rows_from
 from everlearn.service.model.state import State
+from everlearn.service.model.tally import Tally
+from everlearn.service.model.uploads import Upload, folded
 from everlearn.service.worker.applying import find
 
 SEARCHED_AT_ONCE, JUDGED_AT_ONCE = 8192, 2048  # the worker does nothing else meanwhile
@@ -109,6 +111,10 @@ def emptied(state: State, any_size: bool) -> tuple[int, list[int]]:
     few = [n for n in classes if any_size or n >= len(seen) or seen[n] <= FEW]
     targets = table.targets[table.live]
     return state.progress.learned, [n for n in few if not head.concern(targets, n).any()]
+
+
+def uploads(state: State) -> tuple[list[Upload], Tally]:
+    return folded(state.watch.uploads), state.progress.rows
 
 
 def exemplar(state: State, address: Address) -> Exemplar | None:

@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 
 from everlearn.learning.batch import Array
-from everlearn.learning.evidence.report import audit, contents
+from everlearn.learning.evidence.ranking import rarest
+from everlearn.learning.evidence.report import audit, contents, lost_classes
 from everlearn.learning.evidence.scores import ClassTotals, NumberTotals
+from everlearn.learning.evidence.sets import SetTotals
 from everlearn.service.model.state import State
 
 TESTED_ROWS = 4000
@@ -31,10 +33,13 @@ def report(state: State) -> dict[str, Any]:
         "serving": state.serving.figures(),
     }
     if state.spec.task == "regression":
-        if isinstance(totals, NumberTotals):
-            return figures | {"outputs": totals.by_output()}
+        if isinstance(totals, NumberTotals) and isinstance(recent, NumberTotals):
+            both = zip(totals.by_output(), recent.by_output(), strict=True)
+            return figures | {"outputs": [ever | {"recent": lately} for ever, lately in both]}
         untaught = NumberTotals(1).figures()
         return figures | {"recent": untaught, "all_time": untaught, "outputs": []}
+    if isinstance(totals, SetTotals):
+        return figures | {"classes": list(_counted(state, totals, inside).values())}
     assert isinstance(totals, ClassTotals) and isinstance(recent, ClassTotals)
     names, (tested, recalls, rows) = state.schema.labels, audit(state.learner, TESTED_ROWS)
     if state.learner.recent.is_useful:  # the newest rows would vouch for their own answers
@@ -51,10 +56,30 @@ def report(state: State) -> dict[str, Any]:
         "classes": _classes(state, totals, tables["all_time"], inside, recalls, rows),
         "thresholds": {period: table.by_threshold() for period, table in tables.items()},
         "thresholds_from": sources,
-        "confusions": [
-            {"y": names[truth], "predicted": names[said], "count": count}
-            for truth, said, count in totals.confusions()
-        ],
+        "confusions": totals.named_confusions(names),
+        "rare_class": _rare_class(state),
+    }
+
+
+def _rare_class(state: State) -> dict[str, Any] | None:
+    if (number := rarest(state.quality.seen)) is None:
+        return None
+    figures = state.quality.ranking.figures(number)
+    return figures and {"y": state.schema.labels[number]} | figures
+
+
+def _for_every_class(state: State, values: Any, fill: float = 0) -> list[Any]:
+    return [*np.asarray(values).tolist(), *[fill] * len(state.schema.labels)]
+
+
+def _counted(
+    state: State, totals: ClassTotals | SetTotals, counts: dict[str, Any]
+) -> dict[int, dict[str, Any]]:
+    columns = {"seen": state.quality.seen, "held": counts["held"], "retired": counts["retired"]}
+    lists = {name: _for_every_class(state, values) for name, values in columns.items()}
+    return {
+        n: {"y": label} | {name: values[n] for name, values in lists.items()} | totals.of_class(n)
+        for label, n in state.schema.numbers.items()
     }
 
 
@@ -66,28 +91,20 @@ def _classes(
     recalls: Array,
     rows: Array,
 ) -> list[Any]:
-    def for_every_class(values: Any, fill: float = 0) -> list[Any]:
-        return [*np.asarray(values).tolist(), *[fill] * len(state.schema.labels)]
-
-    seen, held, retired, held_out = map(
-        for_every_class, (state.quality.seen, counts["held"], counts["retired"], rows)
-    )
-    now = for_every_class(recalls, np.nan)
-    best = for_every_class(state.quality.best, np.nan)
-    classes = []
-    for label, n in state.schema.numbers.items():
-        overall = totals.by_threshold(n)[0] if n < len(totals.truths) else {}
-        thresholds = table.by_threshold(n) if n < len(table.truths) else []
+    held_out, lost = _for_every_class(state, rows), lost_classes(state.learner, state.quality)
+    now, best = (_for_every_class(state, each, np.nan) for each in (recalls, state.quality.best))
+    classes = _counted(state, totals, counts)
+    for n, each in classes.items():
         forgetting = {"held_out": held_out[n], "now": None, "best": None, "note": None}
-        if retired[n] and not held_out[n]:
+        if n in lost or (each["retired"] and not held_out[n]):
+            # Its retired exemplars count as forgotten, or losing a class would raise the mean.
+            left = int(state.learner.table.class_sizes[n])
+            now[n] = float(np.nan_to_num(now[n])) * left / (left + each["retired"])
             forgetting["note"] = "Its exemplars were retired as no longer true."
-        elif np.isnan(now[n]):
+        if np.isnan(now[n]):
             forgetting["note"] = "Too few held-out exemplars to tell."
         else:
             forgetting |= {"now": now[n], "best": float(np.fmax(now[n], best[n]))}
-        classes.append(
-            {"y": label, "seen": seen[n], "held": held[n], "retired": retired[n]}
-            | {name: overall.get(name) for name in ("precision", "recall")}
-            | {"forgetting": forgetting, "thresholds": thresholds}
-        )
-    return classes
+        thresholds = table.by_threshold(n) if n < len(table.truths) else []
+        each |= {"lost": n in lost, "forgetting": forgetting, "thresholds": thresholds}
+    return list(classes.values())

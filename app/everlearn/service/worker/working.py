@@ -15,6 +15,7 @@ from everlearn.service.model.entries import (
     RESTORES,
     Command,
     Corrections,
+    EndTrickle,
     Erase,
     Merge,
     Rebuild,
@@ -29,7 +30,7 @@ from everlearn.service.model.rows import described
 from everlearn.service.model.spec import Spec
 from everlearn.service.model.state import Progress, State, Stored
 from everlearn.service.model.view import Failure
-from everlearn.service.worker import applying, pinning
+from everlearn.service.worker import applying, pinning, watching
 from everlearn.service.worker.messages import (
     REQUESTED,
     EntryFailed,
@@ -85,6 +86,10 @@ class WorkingCopy:
             if earlier and extras:  # a run of erasures shares one checkpoint
                 extras.erasures |= earlier.erasures
             self.state.progress.entry, self.state.progress.learned = unit.entry, unit.stored
+            at_once = bool(unit.schema or extras) or (
+                not unit.rows and unit.kind != EndTrickle.kind()
+            )
+            watching.review(self.state, unit.created_at, at_once=at_once)
             if (extras and not extras.erasures) or time.monotonic() - started >= TURN_SECONDS:
                 break
         report = self._report()._replace(seconds=time.monotonic() - started, extras=extras)
@@ -123,7 +128,7 @@ class WorkingCopy:
             if isinstance(entry, Teach):
                 yield from applying.teach(self.state, entry, unit.created_at)
             elif isinstance(entry, Corrections):
-                yield from applying.correct(self.state, entry)
+                yield from applying.correct(self.state, entry, unit.created_at)
             elif isinstance(entry, Rehearse):
                 yield from applying.rehearse(self.state)
             return None
@@ -156,7 +161,7 @@ class WorkingCopy:
         room = limits.SET_ASIDE_ENTRIES - bool(unit.rows)  # only exemplars push out exemplars
         state.progress.set_aside = [*kept[-room:], Failure(unit.entry, first, unit.stored, cause)]
         state.progress.rehearsal_failed |= unit.kind == Rehearse.kind()
-        extras = Extras()
+        state.watch.set_aside_at, extras = unit.created_at, Extras()
         with suppress(Damaged):
             if isinstance(entry := unit.read(), Teach):
                 positions = range(first, unit.stored + 1)
