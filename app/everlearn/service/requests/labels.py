@@ -206,7 +206,7 @@ def _standing(row: PendingRow, model: ModelRow) -> list[Any]:
 
 
 def _standing_target(row: PendingRow, model: ModelRow, schema: Schema) -> Any:
-    return _present(label[0], schema) if (label := _standing(row, model)) else None
+    return _present(kept[0], schema) if (kept := _standing(row, model)) else None
 
 
 def _same(earlier: Any, target: Any) -> bool:

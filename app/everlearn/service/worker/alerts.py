@@ -99,7 +99,7 @@ def _twins(state: State) -> Iterator[Finding]:
                 "class",
                 f"case of {folded}",
                 f"The labels {shown(labels)} differ only in case. Merge them with PATCH /classes, "
-                "and mend the sender. If they are meant to differ, list them in the spec's classes.",
+                "and mend the sender. If they should differ, list them in the spec's classes.",
             )
 
 

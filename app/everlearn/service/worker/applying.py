@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from everlearn.learning import correcting, mending, undoing
-from everlearn.learning.batch import Array, Batch
+from everlearn.learning.batch import Array, Batch, Forecast
 from everlearn.learning.evidence.quality import TAUGHT, UPLOADED
 from everlearn.learning.evidence.scores import IS_FIRST_LABEL, score
 from everlearn.learning.evidence.sets import score_sets
@@ -56,6 +56,7 @@ def teach(state: State, entry: Teach, time: float) -> Steps[None]:
     features = inputs.features(state.schema.fields)
     batch = Batch(features, entry.targets, positions, entry.ids, entry.raw, entry.weights)
     in_order = _is_in_order(progress, entry)
+    steady = _steady_answers(state, entry, batch)
     answered = yield from state.learner.learning(batch, in_order=in_order)
     answered = yield from pinning.judge(state, inputs, entry.targets, answered)
     pinning.follow(state, int(positions[-1]))
@@ -63,6 +64,8 @@ def teach(state: State, entry: Teach, time: float) -> Steps[None]:
     progress.rehearsal_failed = False
     is_familiar = _are_familiar(state, entry.targets)
     rows, agreed = _score(state, entry, answered, positions)
+    if steady is not None and len(rows):
+        agreed = quality.agreement(steady[rows])
     # Labels that were picked for their answer, as chargebacks are, say nothing of agreement.
     is_picked = not in_order and bool((entry.targets == entry.targets[0]).all())
     judged = None if is_picked else np.array([positions[rows], agreed])[:, is_familiar[rows]]
@@ -207,13 +210,27 @@ def _score(state: State, entry: Teach, answered: Answered, positions: Array) -> 
     if not (answered and len(answered[0])):
         return positions[:0], weights[:0]
     (rows, said), kind = answered, UPLOADED if len(entry.targets) > CHUNK else TAUGHT
-    if quality.has_sets:
-        scored = score_sets(state.learner.ensemble.head.decided(said), entry.targets[rows])
-    else:
-        scored = score(said, entry.targets[rows])
+    scored = _scored(state, said, entry.targets[rows])
     chances = said.values if state.spec.task == "classification" else None
     quality.add(scored, kind, positions[rows], weights[rows], chances)
     return rows, quality.agreement(scored)
+
+
+def _scored(state: State, said: Forecast, targets: Array) -> Array:
+    if state.quality.has_sets:
+        return score_sets(state.learner.ensemble.head.decided(said), targets)
+    return score(said, targets)
+
+
+def _steady_answers(state: State, entry: Teach, batch: Batch) -> Array | None:
+    """During a dispute, the scores of the averaged weights, without the newest rows' say.
+
+    The served answers follow a bad run within a few rows, and would hide the rest of it.
+    """
+    agreement, learner = state.watch.agreements.get("exemplars"), state.learner
+    if entry.served or not (agreement and agreement.dispute and learner.predictor()):
+        return None
+    return _scored(state, learner.ensemble.predictor().predict(batch.features), batch.targets)
 
 
 def _capped(state: State, weights: Array | None, rows: int) -> Array:

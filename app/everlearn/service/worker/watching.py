@@ -15,7 +15,7 @@ from everlearn.service.worker import alerts
 AUDIT_ROWS = 2000
 """Both the new rows between audits, and about how many held-out rows one tests."""
 TROUBLED_AUDIT_ROWS = 200  # between audits while there is reason to look sooner
-PROFILE_ROWS = 400, 2000  # the fewest that a profile is made from, and the most between two
+PROFILE_ROWS = 400, 4000  # the fewest that a profile is made from, and the most between two
 BLOCK = 128  # rows of a large upload that are judged together
 SLIP, GOOD = 0.3, 0.6  # the loss of accuracy that is a slip, in a class that was at least so good
 
