@@ -228,6 +228,8 @@ class Quality:
             state["all_time.pairs"] = state["all_time.pairs"].astype(np.float32)
         if len(state["seen"]) > classes or any(len(state[key]) != rows for key in COLUMNS):
             raise ValueError("the quality figures do not fit the model")
+        if not all(np.isfinite(state[key]).all() for key in ("weights", "ranking")):
+            raise ValueError("a weight or a probability in the quality figures is not finite")
         if state["ranking"].ndim != 2 or state["ranking"].shape[1] < CHANCES:
             raise ValueError("the quality array ranking has the wrong shape or type")
         quality.ranking.rows = state["ranking"]
