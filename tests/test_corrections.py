@@ -79,11 +79,13 @@ def test_the_newest_input_of_an_id_is_the_one_corrected(server):
 
 def test_other_case_and_spacing_leave_one_copy_to_erase(server):
     model = taught(server)
-    model.teach(["Zqxj owes me"], ["billing"], ["secret"])
-    correct(model, {"x": "  zqxj OWES  me", "y": "delivery"})
-    assert [(row["id"], row["y"]) for row in model.memory(q="ZQXJ")] == [("secret", "delivery")]
+    model.teach(["Zqxjzvkwq owes me"], ["billing"], ["secret"])
+    correct(model, {"x": "  zqxjzvkwq OWES  me", "y": "delivery"})
+    assert [(row["id"], row["y"]) for row in model.memory(q="ZQXJZVKWQ")] == [
+        ("secret", "delivery")
+    ]
     model.call("DELETE", "exemplars/secret")
-    assert b"qxj" not in server.files().lower()
+    assert b"qxjzvkwq" not in server.files().lower()
 
 
 def test_a_class_made_by_a_slip_goes_away_and_can_come_again(server):

@@ -25,7 +25,7 @@ from everlearn.learning.steps import finish
 from everlearn.options import Options
 from everlearn.service.model import parts
 from everlearn.service.model.entries import Rehearse, Teach, read_entry
-from everlearn.service.model.lesson import Inputs
+from everlearn.service.model.lesson import Inputs, Lesson
 from everlearn.service.model.rows import exemplars_from, rows_from
 from everlearn.service.model.schema import Schema
 from everlearn.service.model.spec import Spec
@@ -60,7 +60,7 @@ def test_the_migrations_build_the_tables_that_the_code_uses(opened):
 
 
 def by_id(rows):
-    return {each.id: (each.x, each.y) for each in exemplars_from(rows, SCHEMA)}
+    return {each.id: (each.x, each.y) for each in exemplars_from(rows, SCHEMA, 1)}
 
 
 class Store(RuleBasedStateMachine):
@@ -115,7 +115,7 @@ class Store(RuleBasedStateMachine):
     )
     def teach(self, rows):
         ids, x, y = zip(*rows, strict=True)
-        entry = Teach.of(Inputs(np.float32(x)[:, None]), np.int32(y), ids)
+        entry = Teach.of(Lesson(Inputs(np.float32(x)[:, None]), y, ids), np.int32(y))
         self.learn(entry, self.append(entry))
         self.latest |= {id: ([x], y) for id, x, y in rows}
 
