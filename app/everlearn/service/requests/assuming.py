@@ -69,7 +69,9 @@ def _assume(
     while parts:
         part = parts.pop()
         try:
-            entry, _ = labels.append(connection, live, part, [assume.y] * len(part), None, True)
+            entry, _ = labels.append(
+                connection, live, part, [assume.y] * len(part), None, is_assumed=True
+            )
         except Invalid as error:  # a row that can no longer be taught must not hold up the rest
             if len(part) == 1:
                 log.warning("Model %s assumes no label for a row: %s", live.name, error)

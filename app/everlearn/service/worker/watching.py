@@ -34,7 +34,7 @@ def note_upload(
             np.array_split(agreed, count // BLOCK, 1) if count > BLOCK else [agreed]
         ):
             agreement.observe(positions, values, usual)
-    sender = getattr(entry, "sender", None)
+    sender = entry.sender
     new = Upload(first, first + rows - 1, time, time, kind, sender, count, total, usual)
     uploads.note(watch.uploads, new)
 
