@@ -160,3 +160,15 @@ def test_a_closed_list_refuses_other_labels_everywhere_until_it_is_extended(serv
     refused(model.request("PATCH", json={"classes": ["a"]}), 422, "one type")
     assert model.call("PATCH", json={"classes": [4]})["spec"]["classes"] == [0, 1, 2, 3, 4]
     assert model.teach(x[:1], np.array([4]))["accepted"] == 1
+
+
+def test_abstaining_goes_by_the_weights_that_are_served(server):
+    rng, model = np.random.default_rng(0), server.model(network={"hidden": [16]}, **STILL)
+    x = rng.normal(size=(4600, 12))
+    model.teach(x[:12], x[:12].sum(axis=1) > 0)
+    snapshot = model.call("POST", "snapshots")["id"]
+    for rows in np.array_split(x[12:4200], 20):
+        model.teach(rows, rows.sum(axis=1) > 0)
+    assert not any(answer["abstain"] for answer in model.answers(x[4200:], precision=0.9))
+    model.call("PATCH", json={"serving": {"snapshot": snapshot}})
+    assert all(answer["abstain"] for answer in model.answers(x[4200:], precision=0.9))

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from servers import blobs, refused
+from servers import blobs, held_up, refused
 
 TOPICS = {"billing": "refund money card charge", "delivery": "parcel late courier box"}
 FILLER = ["my", "the", "is", "why", "today", "again", "still", "was", "not", "help", "need", "new"]
@@ -158,3 +158,13 @@ def test_search_reads_ids_and_values_but_not_field_names(server):
 
     assert found("CAFÉ") == found("t-") == ["T-100", "T-200"] and found("subject") == []
     assert found("vip grosse") == ["T-100"] and found('"café"') == found("café", y="b") == ["T-200"]
+
+
+def test_one_that_is_not_yet_stored_is_not_acknowledged(start_server, tmp_path):
+    (go := tmp_path / "go").touch()
+    model = taught(start_server(prelude=held_up(go)), rows=20)
+    go.unlink()
+    model.teach(["held up"], ["billing"], wait="stored")
+    refused(model.request("POST", "corrections", {"id": "t0", "y": "billing"}, timeout=0), 503)
+    queued = model.request("POST", "corrections", {"x": "new", "y": "billing"}, timeout=0)
+    assert queued.status_code == 202 and queued.json()["position"]["stored"] == 22

@@ -10,7 +10,7 @@ import pytest
 
 from everlearn.store import exemplars, models
 from everlearn.store.sqlite import Sqlite
-from servers import Server, ok, refused
+from servers import Server, blobs, eventually, ok, refused
 
 SMALL = {"rehearsal": {"idle": False}, "network": {"hidden": [8]}}
 PAGE, ROWS = 4096, 300
@@ -124,3 +124,31 @@ def test_a_lost_journal_entry_or_exemplar_is_noticed(start_server, database):
     refused(journal.request("GET", wait="learned"), 503, "journal is missing")
     refused(memory.request("GET", "exemplars"), 503, "1 of its 2")
     assert (restore(journal)["undone"], restore(memory)["left_out"]) == (1, 1)
+
+
+def test_damage_under_a_model_in_use_is_mended_from_its_worker(start_server):
+    server, (x, y) = start_server(), blobs(100)
+    model = server.model(rehearsal={"idle": False})
+    model.teach(x, y)
+    model.call("POST", "snapshots")
+    with closing(sqlite3.connect(server.data / "everlearn.db")) as database, database:
+        database.execute("UPDATE exemplars SET position = position + 1000 WHERE slot = 3")
+    refused(model.request("GET", "archive"), 503, "damaged")
+    eventually(lambda: model.status()["fault"] is None)
+    server.restart()
+    assert [row["position"] for row in model.memory()] == list(range(1, 101))
+
+
+def test_a_pin_outlasts_the_recovery_of_a_damaged_model(start_server):
+    server, (x, y) = start_server(), blobs(200)
+    model = server.model(rehearsal={"idle": False})
+    model.teach(x, y % 2)
+    model.call("PATCH", json={"serving": {"snapshot": model.call("POST", "snapshots")["id"]}})
+    model.teach(x + 9, y + 2)
+    later = model.call("POST", "snapshots")["id"]
+    server.stop()
+    with closing(sqlite3.connect(server.data / "everlearn.db")) as database, database:
+        database.execute("UPDATE checkpoints SET state = x'00'")
+    server.start()
+    model.call("POST", f"snapshots/{later}/restore")
+    assert set(model.predict(x + 9)) <= {0, 1} and model.status()["pinned_at"] == 200

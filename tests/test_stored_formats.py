@@ -267,7 +267,7 @@ def test_the_keys_of_checkpoints_never_change():
     assert keys(view.Failure) == "entry first last error"
     assert keys(state.Progress) == (
         "entry learned undone erased_since_rebuild set_aside rehearsal_failed audited "
-        "last_labelled disordered_until tallies"
+        "last_labelled disordered_until served_since tallies"
     )
     assert keys(view.Summary) == (
         "learned size retired discarded_steps erased_since_rebuild set_aside quality undone "

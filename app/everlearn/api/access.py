@@ -19,6 +19,8 @@ READING = {
     "GET /v1",
     "GET /v1/quality",
     "GET /v1/snapshots",
+    "GET /v1/snapshots/{id}",
+    "GET /v1/uploads",
     "POST /v1/predictions",
     "POST /v1/evaluations",
     "GET /v2",
@@ -56,7 +58,7 @@ class Access:
         version, model, rest = match.groups()
         if not self.covers(model):
             raise Forbidden("This key is for other models. GET /v1/models lists them.")
-        route = f"{method} {version}{rest}"
+        route = f"{method} {version}{re.sub('/[0-9]+$', '/{id}', rest)}"
         if self.role == "read" and route not in READING:
             raise Forbidden("A read-only key may only read figures and predict without ids.")
         if self.role == "teach" and route not in TEACHING:

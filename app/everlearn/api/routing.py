@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from everlearn.api import problems
 from everlearn.api.uploads import body_in
 from everlearn.service import limits
-from everlearn.service.errors import Invalid, Malformed, OutOfTime
+from everlearn.service.errors import Invalid, Malformed, Queued
 from everlearn.service.live import LiveModel
 from everlearn.service.requests import reports
 from everlearn.service.requests.teaching import Wait
@@ -80,7 +80,7 @@ async def unless_late(model: LiveModel, work: Awaitable[Any], status: int = 200)
     """The result of a command, or 202 with the position so far if the wait for it runs out."""
     try:
         return answer(await work, status)
-    except OutOfTime:
+    except Queued:
         return answer({"position": await reports.position(model)}, 202)
 
 

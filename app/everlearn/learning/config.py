@@ -25,6 +25,8 @@ class Tuning:
     # One step
     batch: int = 128
     rate: float = 0.08
+    amounts_rate: float = 0.5
+    """Its share for a regression, whose gradient does not saturate and so can oscillate."""
     rehearsal_rate: float = 0.025
     warm_up: int = 300
     """Steps over which rehearsal's rate rises from zero, for weights that start afresh."""

@@ -240,7 +240,7 @@ class Learner(Part):
         size, effort = self.ensemble.size, self.settings.replay
         steps, sample = self.replay.beside(new, novel, size, effort, self.drift.staleness)
         # A few rows should not move the weights as far as many do.
-        rate = self.tuning.rate * min(4 * len(new) / (steps * self.tuning.batch), 1) ** 0.4
+        rate = self.ensemble.head.rate * min(4 * len(new) / (steps * self.tuning.batch), 1) ** 0.4
         training = self.ensemble.training(sample, steps, rate, self.drift.pace, self.rng)
         self.discarded_steps += yield from training
         self.rehearsal.note(float(new.weights.sum()) / self.memory.importance.mean)

@@ -99,4 +99,8 @@ class Damaged(Exception):
 
 
 class OutOfTime(Exception):
-    """A wait ran out. The work is durable and will still be done."""
+    """A wait ran out."""
+
+
+class Queued(OutOfTime):
+    """The change that was waited for is durable, and will still be made."""

@@ -57,7 +57,9 @@ class LiveModel:
         """The newest entry and checkpoint that this process has heard of."""
         self.view: View | None = None
         self.fault = row.fault
-        """Damage, which only a restore mends."""
+        """Damage, which only a restore mends, unless a worker still has the whole model."""
+        self.is_stored_damaged = False
+        """Whether a read has found damage since the model was last written out whole."""
         self.trouble: str | None = None
         """A failure that passes by itself."""
         self.alerts = Alerts(row.name, read_summary(row.summary))
@@ -156,6 +158,10 @@ class LiveModel:
             return await self.database.read_at_length(work)
         except Damaged as error:
             self.note_fault(fault := self.describe_fault(error))
+            self.is_stored_damaged = True
+            if self.view and self.epoch is not None:
+                fault += " First see its status, since a copy that is in use is written out again."
+                self.wake()
             raise ModelFault(fault) from error
 
     def rows_per_second(self) -> float:
@@ -187,6 +193,9 @@ class LiveModel:
     def note_fault(self, fault: str | None) -> None:
         self.fault = fault
         self.alerts.note_fault(fault or self.trouble)
+
+    def note_rewrite(self) -> None:
+        self.is_stored_damaged = False
 
     def note_trouble(self, trouble: str | None) -> None:
         self.trouble = trouble

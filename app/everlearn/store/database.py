@@ -39,6 +39,12 @@ class Database(ABC):
 
     shared: bool
     """Whether other replicas may be using it too."""
+
+    @property
+    def repairs(self) -> int:
+        """How often damaged pages have been given up, with whatever rows were on them."""
+        return 0
+
     _last_fault, _probed_at = ("", -math.inf), -math.inf
 
     def __init__(self, readers: Engine) -> None:

@@ -36,8 +36,8 @@ def test_a_bad_value_is_refused_with_its_row_and_field(check, record, message):
 @pytest.mark.parametrize(
     ("record", "message"),
     [
-        ({"tags": ["a", "b"]}, "'tags' .* join words and tags into one string"),
-        ({"tags": []}, "'tags' is an empty list"),
+        ({"tags": ["a", 2]}, "'tags' .* only strings"),
+        ({"tags": ["a"] * 1001}, "'tags' has over 1,000"),
         ({"n" * 201: 1}, "longer than 200"),
         ({f"f{i}": 1 for i in range(997)}, "1,000"),
         ({"wide": [0] * 16_381}, "'wide' .* 16,384"),

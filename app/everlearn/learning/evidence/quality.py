@@ -173,9 +173,14 @@ class Quality:
         bound = (rows * recalls + 1 / 2 - spread) / (rows + 1)
         self.best[: len(rows)] = np.fmax(self.best[: len(rows)], bound)
 
-    def confidences(self) -> Array:
+    def recent_since(self, position: int) -> slice:
+        """The recent scores of rows after a position. Format 1's have none."""
+        after = int(self.positions.searchsorted(position, "right")) if position else 0
+        return slice(max(after, len(self.positions) - RECENT_ROWS), None)
+
+    def confidences(self, since: int) -> Array:
         """Of the recent answers, above whether each was right."""
-        rows = self.window[RECENT, 0]
+        rows = self.window[self.recent_since(since), 0]
         return np.array([rows[:, SURENESS], rows[:, TRUTH] == rows[:, SAID]], np.float32)
 
     def recent(self) -> Totals:

@@ -55,6 +55,8 @@ class HeldOut:
 class Head(Part, ABC):
     def __init__(self, settings: Settings) -> None:
         self.tuning = settings.tuning
+        self.rate = self.tuning.rate
+        """Of training on new rows."""
 
     @property
     @abstractmethod

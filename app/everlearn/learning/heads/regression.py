@@ -32,6 +32,7 @@ class Regression(Head):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
+        self.rate *= self.tuning.amounts_rate
         self.scaler = Scaler(self.tuning.scale_slack)
         self._resize(0)
 

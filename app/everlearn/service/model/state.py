@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from msgspec import Struct, field
 
-from everlearn.learning.evidence.quality import RECENT, RECENT_ROWS, UPLOADED, Quality
+from everlearn.learning.evidence.quality import RECENT_ROWS, UPLOADED, Quality
 from everlearn.learning.heads import Classification
 from everlearn.learning.learner import Learner
 from everlearn.service.errors import Damaged
@@ -46,6 +46,8 @@ class Progress(Struct):
     """The number of the newest pending row to have been labelled."""
     disordered_until: int = field(name="disordered_until", default=0)
     """The position up to which late labels are taken to come out of order."""
+    served_since: int = field(name="served_since", default=0)
+    """The position at which an owner last had other weights served."""
     tallies: dict[str, Tally] = field(name="tallies", default_factory=dict)
     """Of the commands that a restore reverses; see `TALLIED`."""
 
@@ -170,14 +172,11 @@ class State:
 
     def view(self) -> View:
         """It shares the learner's arrays, and is good until they change."""
-        entry, predictor, pinned = (
-            self.progress.entry,
-            self.learner.predictor(),
-            self.serving.pinned,
-        )
+        entry, predictor = self.progress.entry, self.learner.predictor()
+        pinned = self.serving.pinned
         weights, arrivals = None if pinned is None else pinned.weights, None
         if self.spec.task == "classification" and not self.trusts_held_out(recent=True):
-            arrivals = self.quality.confidences()
+            arrivals = self.quality.confidences(self.progress.served_since)
         summary, profile = self.summary(), self.watch.profile
         return View(
             entry, self.is_settled, self.schema, predictor, summary, weights, arrivals, profile
@@ -185,7 +184,8 @@ class State:
 
     def trusts_held_out(self, *, recent: bool) -> bool:
         """Held-out rows judge the weights being served, but only new rows show a stream's drift."""
-        keys, head = self.quality.keys[RECENT], self.learner.ensemble.head
+        keys = self.quality.keys[self.quality.recent_since(self.progress.served_since)]
+        head = (self.serving.pinned or self.learner).ensemble.head
         is_enough = isinstance(head, Classification) and head.precision.rows > len(keys) / 2
         is_live = np.count_nonzero(keys != UPLOADED) > RECENT_ROWS / 2
         return is_enough and not (recent and is_live and self.progress.learned >= YOUNG_ROWS)

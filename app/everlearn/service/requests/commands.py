@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import msgspec
 from sqlalchemy import Connection
 
-from everlearn.service.errors import ModelFault, OutOfTime, Rewound, ServerFault, SetAside
+from everlearn.service.errors import ModelFault, OutOfTime, Queued, Rewound, ServerFault, SetAside
 from everlearn.service.live import Goal, LiveModel
 from everlearn.service.model.entries import Command, Restore
 from everlearn.service.model.schema import Schema, read_schema
@@ -55,12 +55,12 @@ def once_queued() -> Iterator[None]:
         yield
     except ModelFault as fault:
         raise ModelFault(f"{fault} This change is queued, and waits behind the fault.") from None
-    except (Gone, Rewound, OutOfTime):
+    except (Gone, Rewound):
         raise
     except Exception as error:
-        if not isinstance(error, Unavailable | ServerFault):
+        if not isinstance(error, Unavailable | ServerFault | OutOfTime):
             log.exception("A wait for a command failed")
-        raise OutOfTime from error
+        raise Queued from error
 
 
 def _outcome(connection: Connection, model_id: int, entry: int) -> str | None:

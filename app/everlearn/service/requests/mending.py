@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 from sqlalchemy import Connection
 
-from everlearn.service.errors import Conflict, Invalid, NotFound, OutOfTime, ServerFault
+from everlearn.service.errors import Conflict, Invalid, NotFound
 from everlearn.service.live import Goal, LiveModel
 from everlearn.service.model.entries import (
     Address,
@@ -72,10 +72,7 @@ class Undone(Struct):
 
 async def caught_up(model: LiveModel, timeout: float) -> None:
     row = await model.database.read_async(models.get, model.id)
-    try:
-        await model.reach(Goal(row.entries), timeout)
-    except OutOfTime:  # not 202, which would promise a correction that is not journalled yet
-        raise ServerFault("The model is still learning earlier exemplars. Try again.") from None
+    await model.reach(Goal(row.entries), timeout)
 
 
 async def drop_emptied(model: LiveModel, timeout: float, *, any_size: bool = False) -> None:

@@ -76,6 +76,7 @@ class Schedule:
         self._taught_at = self._saving_took = 0.0
         self._trickle_ends: float | None = None
         self._retired: int | None = None
+        self._repairs = model.database.repairs
 
     async def turn(self, copy: Copy, failures: dict[int, str]) -> float | None:
         """Do a short piece of work. Returns the seconds until there is more, if there will be."""
@@ -84,6 +85,7 @@ class Schedule:
                 return pause
             self._trickle_ends = None
             await self._append(EndTrickle())
+        await self._prepare_rewrite()
         if units := await self._backlog.next():
             await self._apply(units, failures)
         await self._share()
@@ -99,8 +101,21 @@ class Schedule:
 
     async def finish(self) -> None:
         """Checkpoint, so that the next copy has nothing to learn again."""
+        await self._prepare_rewrite()
         if self.reached.entry > self._model.checkpointed and not self.reached.is_blank:
             await self._save(Extras())
+
+    @property
+    def _must_rewrite(self) -> bool:
+        """Whether what is stored may lack something that this copy has."""
+        return self._model.is_stored_damaged or self._repairs != self._model.database.repairs
+
+    async def _prepare_rewrite(self) -> None:
+        """A checkpoint must be at a later entry than the last."""
+        model = self._model
+        if self._must_rewrite and self.reached.entry == model.checkpointed == model.entries:
+            await self._append(EndTrickle())
+            await self._apply(await self._backlog.next(), {})
 
     async def _apply(self, units: list[Unit], failures: dict[int, str]) -> None:
         model, first, snapshot = self._model, units[0], None
@@ -156,7 +171,10 @@ class Schedule:
             if is_drained or age >= max(SHARED_PUBLISH_SECONDS, 2 * self._saving_took):
                 return True
         return (
-            any(goal.checkpointed and goal.entry <= reached.entry for goal in model.goals.values())
+            (self._must_rewrite and not reached.is_blank)
+            or any(
+                goal.checkpointed and goal.entry <= reached.entry for goal in model.goals.values()
+            )
             or unsaved.seconds >= max(CHECKPOINT_WORK_SECONDS, self._saving_took / OVERHEAD)
             or unsaved.rows >= limits.JOURNAL_ROWS / 2
             or unsaved.bytes >= limits.JOURNAL_BYTES / 2
@@ -192,8 +210,14 @@ class Schedule:
 
     async def _save(self, extras: Extras) -> None:
         model, started = self._model, time.monotonic()
+        repairs = model.database.repairs
+        if rewrites := self._must_rewrite and self.reached.entry > model.checkpointed:
+            extras.whole_memory = extras.whole_weights = True
         checkpoint, snapshot = await self._run(WorkingCopy.checkpoint, extras)
         await saving.save(model.database, self._lock, checkpoint, extras, snapshot)
+        if rewrites:
+            self._repairs, self._published = repairs, -1  # publishing clears the fault
+            model.note_rewrite()
         self._unsaved, self._saving_took = Unsaved(), time.monotonic() - started
         if checkpoint.entry >= model.entries and checkpoint.settled:
             await saving.tidy(model.database)
@@ -212,7 +236,7 @@ class Schedule:
         view, self._large_arrays = opened
         self._published, self._published_at = view.entry, time.monotonic()
         self._publishing_took = 3 * (self._published_at - started)  # to make and to send it too
-        if model.fault and view.entry >= model.entries:
+        if model.fault and view.entry >= model.entries and not self._must_rewrite:
             await model.database.write_async(self._clear_fault)
             model.note_fault(None)
         model.show(view)

@@ -94,8 +94,9 @@ class Trainer:
             await self._open(self._pool.choose())
         assert self._copy
         await self._answer_read()
+        saved = model.checkpointed
         pause = await self._schedule.turn(self._copy, self._failures) if self._schedule else None
-        if pause != 0 and (self._setbacks or model.trouble):
+        if (pause != 0 or model.checkpointed > saved) and (self._setbacks or model.trouble):
             self._setbacks = 0
             model.note_trouble(None)
         unused_in = model.used_at + UNLOAD_SECONDS - time.monotonic()

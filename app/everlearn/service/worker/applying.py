@@ -158,6 +158,7 @@ def _undo(state: State, first: int, last: int) -> Steps[Outcome]:
         state.learner = Learner(state.spec.settings())
     progress.undone = before.without(first, last).undone
     pinning.replace_champion(state)
+    progress.served_since = progress.learned
     state.quality.undo(first, last)
     watching.note_undo(state, first, last)
     watching.audit(state, progress.learned)
@@ -175,10 +176,8 @@ def restore(now: State, then: State, position: int) -> Outcome:
     )
     then.progress.tallies = {name: after[name] for name in TALLIED.values()}
     then.progress.undone, then.progress.set_aside = after["rows"].undone, now.progress.set_aside
-    then.spec = now.spec
+    pinning.carry_over(now, then)
     mending.reconfigure(then.learner, now.spec.settings())
-    then.serving = now.serving
-    pinning.replace_champion(then)
     if len(now.quality.history):
         then.quality.history = now.quality.history
     then.watch.uploads, then.watch.alerts = now.watch.uploads, now.watch.alerts

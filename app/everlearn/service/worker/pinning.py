@@ -16,16 +16,30 @@ from everlearn.service.model.state import State
 def start(state: State) -> None:
     """`if-better` starts from whatever is being served."""
     state.serving = Serving(state.serving.pinned if state.spec.serving == "if-better" else None)
+    state.progress.served_since = state.progress.learned
     follow(state, state.progress.learned)
 
 
 def pin(state: State, snapshot: State) -> None:
     state.serving = Serving(Frozen.of(snapshot.learner, snapshot.schema, snapshot.progress.learned))
+    state.progress.served_since = state.progress.learned
     state.progress.erased_since_rebuild |= snapshot.progress.erased_since_rebuild
 
 
+def carry_over(now: State, restored: State) -> None:
+    """A restore keeps the spec, and with it any pin."""
+    was_pinned_alike, restored.spec = restored.spec.serving == now.spec.serving, now.spec
+    if now.spec.pinned_snapshot is None:
+        restored.serving = Serving()
+        follow(restored, restored.progress.learned)
+    elif now.serving.pinned:
+        restored.serving = now.serving
+    elif not was_pinned_alike:  # damage took the pinned weights, and these are the owner's choice
+        pin(restored, restored)
+
+
 def replace_champion(state: State) -> None:
-    """An owner who rebuilds, restores or undoes wants the result served, unless it is pinned."""
+    """An owner who rebuilds or undoes wants the result served, unless it is pinned."""
     if state.spec.pinned_snapshot is None:
         state.serving = Serving()
         follow(state, state.progress.learned)

@@ -5,6 +5,7 @@ import numpy as np
 from everlearn.learning.batch import Array
 from everlearn.learning.evidence.report import audit as audit_held_out
 from everlearn.service.model import uploads
+from everlearn.service.model.entries import Corrections, Teach
 from everlearn.service.model.profile import as_records, profile_of, sample_of
 from everlearn.service.model.rows import columns_of, rows_from
 from everlearn.service.model.state import State
@@ -21,7 +22,12 @@ SLIP, GOOD = 0.3, 0.6  # the loss of accuracy that is a slip, in a class that wa
 
 
 def note_upload(
-    state: State, kind: Kind, entry: object, rows: int, time: float, agreed: Array | None = None
+    state: State,
+    kind: Kind,
+    entry: Teach | Corrections,
+    rows: int,
+    time: float,
+    agreed: Array | None = None,
 ) -> None:
     """`agreed` has the position and the agreement of each row that can be judged."""
     watch, first = state.watch, state.progress.learned + 1
@@ -34,8 +40,7 @@ def note_upload(
             np.array_split(agreed, count // BLOCK, 1) if count > BLOCK else [agreed]
         ):
             agreement.observe(positions, values, usual)
-    sender = entry.sender
-    new = Upload(first, first + rows - 1, time, time, kind, sender, count, total, usual)
+    new = Upload(first, first + rows - 1, time, time, kind, entry.sender, count, total, usual)
     uploads.note(watch.uploads, new)
 
 

@@ -44,6 +44,10 @@ class Sqlite(Database):
         self.write(migrate)
         self.read(models.every)  # without these there is nothing to serve
 
+    @property
+    def repairs(self) -> int:
+        return self._writer.repairs
+
     def submit(self, work: Callable[[Connection], T], *, frees: bool = False) -> Future[T]:
         return self._writer.submit(work, frees)
 
