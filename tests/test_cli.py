@@ -450,7 +450,10 @@ def test_a_terminal_gets_a_progress_bar(server):
 
 @pytest.mark.parametrize(
     "command",
-    ["teach", "predict", "correct", "review", "exemplars", "status", "export", "import", "delete"],
+    [
+        *("teach", "predict", "correct", "review", "exemplars", "status", "export", "import"),
+        *("delete", "evaluate", "restore", "uploads", "undo", "pin"),
+    ],
 )
 def test_the_manual_names_every_option(run, command):
     manual = (EXAMPLES.parent / "docs" / "command-line.md").read_text(encoding="utf-8")

@@ -193,3 +193,11 @@ def test_replicas_ask_for_keys_once_there_are_any_and_revoke_together(start_serv
     ok(second.http.get("/v1/models", headers=bearer(key["key"])))
     ok(first.http.delete(f"/v1/keys/{key['id']}"))
     refused(second.http.get("/v1/models", headers=bearer(key["key"])), 401)
+
+
+def test_the_teach_command_goes_on_with_a_key_that_may_only_teach(keyed, tmp_path, monkeypatch):
+    model, file = keyed.model(**STILL), tmp_path / "rows.csv"
+    file.write_text("size,y\n1.5,a\n2.5,b\n")
+    monkeypatch.setitem(keyed.env, "EVERLEARN_API_KEY", make(keyed, "teach", model.name)["key"])
+    done = keyed.command("teach", model.name, file, "--target", "y")
+    assert "Taught 2 rows" in done.stdout and "is not kept" in done.stderr

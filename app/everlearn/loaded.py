@@ -132,14 +132,16 @@ class LoadedModel:
         for start in range(0, len(asked), ROWS_AT_ONCE):
             x = asked.parts["x"][start : start + ROWS_AT_ONCE]
             try:
-                if rows.is_array(x):
-                    inputs = reading.from_array(x)
-                else:
-                    inputs = reading.from_values(list(_as_sent(x, start)))
+                inputs = as_inputs(x, start)
                 self._view.check_question(inputs)
             except Problem as problem:
                 raise Invalid(problem.reason, problem.row and problem.row + start) from None
             yield self._embedded(inputs)
+
+
+def as_inputs(x: Any, start: int = 0) -> Inputs:
+    """Rows as a server would read them from the client. `start` rows came before them."""
+    return reading.from_array(x) if rows.is_array(x) else reading.from_values([*_as_sent(x, start)])
 
 
 def _as_sent(values: list[Any], start: int) -> Iterator[reading.X]:

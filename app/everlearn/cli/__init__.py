@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from everlearn.cli import demo, keys, labelling, mending, remote, server
+from everlearn.cli import demo, judging, keys, labelling, mending, remote, server, steering
 
 app = typer.Typer(
     help="A model that learns from each correction while it serves predictions.",
@@ -16,8 +16,10 @@ app = typer.Typer(
 for command in (
     server.serve,
     demo.demo,
+    judging.backtest,
     remote.teach,
     remote.predict,
+    judging.evaluate,
     remote.correct,
     labelling.review,
     labelling.exemplars,
@@ -26,6 +28,9 @@ for command in (
     mending.rename,
     mending.retire,
     mending.restore,
+    steering.uploads,
+    steering.undo,
+    steering.pin,
     remote.status,
     remote.export,
     remote.import_,

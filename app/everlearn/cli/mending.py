@@ -101,6 +101,7 @@ def retire(name: Name, label: Class, yes: Yes = False, url: Url = None) -> None:
 def restore(
     name: Name,
     snapshot: Annotated[int | None, Argument(help="Leave it out to list them.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only say what it would undo.")] = False,
     url: Url = None,
 ) -> None:
     """Bring back a snapshot's weights and memory."""
@@ -110,5 +111,7 @@ def restore(
         model = client.model(name)
         if snapshot is None:
             print(showing.snapshots(model.snapshots()))
+        elif dry_run:
+            print(showing.restore_preview(model.preview_restore(snapshot)))
         else:
             print(showing.restored(name, model.restore(snapshot)))

@@ -1,6 +1,5 @@
 """The commands that talk to a server. Each imports the client only when it runs."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -22,6 +21,18 @@ Position = Annotated[
     int | None, Option(min=1, help="For an exemplar with no id: the number after its #.")
 ]
 Names = list[str] | None
+Target = Annotated[
+    list[str], Option(metavar="COLUMN", help="The right answers. Repeat for several amounts.")
+]
+NewTask = Annotated[
+    Literal["classification", "multilabel", "regression"] | None,
+    Option(help="Needed for a new model whose answers are all whole numbers."),
+]
+Ids = Annotated[
+    str | None, Option(metavar="COLUMN", help="Ids. A row replaces an earlier one with its id.")
+]
+Weight = Annotated[str | None, Option(metavar="COLUMN", help="How many rows each one counts as.")]
+Tags = Annotated[Names, Option(metavar="COLUMN", help="Read a column as sets of tags.")]
 Ignore = Annotated[Names, Option(metavar="COLUMN", help="Leave a column out. May be repeated.")]
 Text = Annotated[Names, Option(metavar="COLUMN", help="Read a column as text, as it is written.")]
 Number = Annotated[Names, Option(metavar="COLUMN", help="Read a column as numbers, without units.")]
@@ -42,21 +53,12 @@ AnyColumns = Annotated[
 def teach(
     name: Name,
     file: File,
-    target: Annotated[
-        list[str], Option(metavar="COLUMN", help="The right answers. Repeat for several amounts.")
-    ],
-    task: Annotated[
-        Literal["classification", "multilabel", "regression"] | None,
-        Option(help="Needed for a new model whose answers are all whole numbers."),
-    ] = None,
-    id: Annotated[
-        str | None, Option(metavar="COLUMN", help="Ids, by which rows can be corrected or erased.")
-    ] = None,
-    weight: Annotated[
-        str | None, Option(metavar="COLUMN", help="How many rows each one counts as.")
-    ] = None,
+    target: Target,
+    task: NewTask = None,
+    id: Ids = None,
+    weight: Weight = None,
     ignore: Ignore = None,
-    tags: Annotated[Names, Option(metavar="COLUMN", help="Read a column as sets of tags.")] = None,
+    tags: Tags = None,
     text: Text = None,
     number: Number = None,
     missing: Missing = None,
@@ -76,11 +78,7 @@ def teach(
     """Teach a file's rows to a model, which is created if it is new."""
     from everlearn.cli import teaching, terminal
 
-    lists = (ignore or (), text or (), number or (), missing or ())
-    choices = Choices(
-        target, id, *lists, decimal, dates, encoding, quotes, sheet, exact_labels, any_columns
-    )
-    choices = replace(choices, tags=tags or (), weight=weight)
+    choices = Choices.among(locals())
     with terminal.connected(url) as client:
         teaching.teach(client, name, file, choices, task, from_line, wait)
 
@@ -122,10 +120,7 @@ def predict(
     """Write a file's rows, each followed by the model's prediction."""
     from everlearn.cli import answer_columns, predicting, terminal
 
-    lists = (ignore or (), text or (), number or (), missing or ())
-    choices = Choices(
-        (), id, *lists, decimal, dates, encoding, quotes, sheet, any_columns=any_columns
-    )
+    choices = Choices.among(locals())
     with terminal.connected(url) as client:
         wanted = answer_columns.Wanted(top, reasons, answer_columns.levels(quantiles), precision)
         predicting.predict(client.model(name), file, choices, wanted, output, raw)
@@ -150,8 +145,7 @@ def correct(
     """Give one input its right answer."""
     from everlearn.cli import correcting, terminal
 
-    lists = ((), text or (), number or (), missing or ())
-    choices = Choices((), id, *lists, decimal, dates, exact_labels=exact_labels)
+    choices = Choices.among(locals())
     with terminal.connected(url) as client:
         correcting.correct(client.model(name), values or (), position, to, choices)
 
@@ -161,7 +155,7 @@ def status(
     json: Json = False,
     url: Url = None,
 ) -> None:
-    """Show the server's models, or one of them in detail."""
+    """Show the server's models, or one of them in detail, with any alerts."""
     from everlearn.cli import showing, terminal
 
     with terminal.connected(url) as client:

@@ -8,18 +8,43 @@ import msgspec
 
 from everlearn.cli.reading.table import listed, shown
 from everlearn.cli.terminal import counted
-from everlearn.client.answers import Erased, Exemplar, Label, Snapshot, Status, Unlabelled
+from everlearn.client.answers import (
+    Alert,
+    Erased,
+    Exemplar,
+    Label,
+    RestorePreview,
+    Snapshot,
+    Status,
+    Undone,
+    Unlabelled,
+    Upload,
+)
 
 FEWEST_SCORED = 50  # rows; a figure from fewer is mostly chance
-FIGURES = (
-    ("f1", "F1", ".2f"),
-    ("accuracy", "accuracy", ".1%"),
-    ("absolute_error", "mean error", ",.6g"),
-)
+HEADLINES = "f1", "accuracy", "absolute_error"
+FIGURES = {
+    "roc_area": ("ROC area", ".3f"),
+    "precision_recall_area": ("precision-recall area", ".3f"),
+    "f1": ("F1", ".2f"),
+    "precision": ("precision", ".1%"),
+    "recall": ("recall", ".1%"),
+    "accuracy": ("accuracy", ".1%"),
+    "balanced_accuracy": ("balanced accuracy", ".1%"),
+    "log_loss": ("log loss", ".4f"),
+    "absolute_error": ("mean error", ",.6g"),
+    "r2": ("R squared", ".3f"),
+    "interval_coverage": ("within the 90% interval", ".1%"),
+}
+"""Each one's name in words and its format, in the order of a table."""
 
 
 def as_json(value: Any) -> bytes:
     return msgspec.json.format(msgspec.json.encode(value))
+
+
+def figure(name: str, value: float | None) -> str:
+    return "-" if value is None else format(value, FIGURES[name][1])
 
 
 def answer(y: Any) -> str:
@@ -63,26 +88,71 @@ def overview(statuses: Sequence[Status]) -> str:
         (s.name, s.task, f"{s.position.learned:,}", f"{s.memory.size:,}", _state(s))
         for s in statuses
     ]
-    return _table(rows)
+    alerts = [f"{s.name}: {_alert(alert)}" for s in statuses for alert in s.alerts[:1]]
+    if any(s.alerts[1:] for s in statuses):
+        alerts.append("These are the gravest. `everlearn status MODEL` gives all of a model's.")
+    if alerts:
+        counts = ["alerts", *(str(len(s.alerts) or "") for s in statuses)]
+        return "\n".join([table([(*r, n) for r, n in zip(rows, counts, strict=True)]), "", *alerts])
+    return table(rows)
+
+
+def uploads(recent: Sequence[Upload]) -> str:
+    rows: list[Sequence[str]] = [
+        ("from", "to", "rows", "when", "kind", "sender", "agreement", "usual", "")
+    ]
+    for each in recent:
+        shares = ("" if share is None else f"{share:.0%}" for share in (each.agreement, each.usual))
+        undone = "undone" if each.undone else each.undone_rows and f"{each.undone_rows:,} undone"
+        marks = ", ".join(mark for mark in (each.suspect and "suspect", undone) if mark)
+        about = f"{each.rows:,}", _time(each.when), each.kind, _printable(each.sender or "")
+        rows.append((str(each.first), str(each.last), *about, *shares, marks))
+    return table(rows) if recent else "There are no uploads yet."
+
+
+def undone(name: str, answer: Undone) -> str:
+    return (
+        f"Took back {counted(answer.undone)}. In the memory, that removed "
+        f"{counted(answer.removed, 'exemplar')}, relabelled {answer.relabelled:,} and woke "
+        f"{answer.woken:,}. To reverse it, run `everlearn restore {name} {answer.undo}`."
+    )
+
+
+def serving(status: Status) -> str:
+    chosen, at = status.spec.get("serving", "live"), status.pinned_at
+    if chosen == "live":
+        return "the newest weights"
+    which = "the last weights to prove better" if chosen == "if-better" else None
+    learned = "" if at is None else f", which had learned {counted(at)}"
+    return (which or f"snapshot {chosen['snapshot']}") + learned
 
 
 def snapshots(kept: Sequence[Snapshot]) -> str:
-    rows = [("snapshot", "taken", "learned", "kind", "note")]
+    rows: list[Sequence[str]] = [
+        ("snapshot", "taken", "learned", "memory", "classes", "quality", "alerts", "kind", "note")
+    ]
     for each in kept:
-        taken = time.strftime("%Y-%m-%d %H:%M", time.localtime(each.created_at))
+        counts = (f"{n:,}" if n else "" for n in (each.position, each.exemplars, each.classes))
+        health = _headline(each.quality or {}), ", ".join(each.alerts)
         note = each.note and shown(each.note)
-        rows.append((str(each.id), taken, f"{each.position:,}", each.kind, note))
-    return _table(rows) if kept else "There are no snapshots yet."
+        rows.append((str(each.id), _time(each.created_at), *counts, *health, each.kind, note))
+    return table(rows) if kept else "There are no snapshots yet."
+
+
+def restore_preview(preview: RestorePreview) -> str:
+    lines = [f"Restoring snapshot {preview.id} would undo {_tally(preview.reversed) or 'nothing'}."]
+    if back := _tally(preview.reinstated):
+        lines.append(f"It would bring back {back}.")
+    for verb, classes in ("lose", preview.classes_lost), ("regain", preview.classes_regained):
+        if classes:
+            lines.append(f"The model would {verb} {listed(classes)}.")
+    return " ".join(lines)
 
 
 def restored(name: str, answer: dict[str, Any]) -> str:
-    def tally(counts: dict[str, int]) -> str:
-        nouns = ((kind[:-1].replace("_", " "), count) for kind, count in counts.items())
-        return ", ".join(counted(count, noun) for noun, count in nouns if count)
-
     lines = [f"Restored snapshot {answer['restored']}."]
-    lines.append(f"That undid {tally(answer['reversed']) or 'nothing'}.")
-    if back := tally(answer["reinstated"]):
+    lines.append(f"That undid {_tally(answer['reversed']) or 'nothing'}.")
+    if back := _tally(answer["reinstated"]):
         lines.append(f"It brought back {back}.")
     if answer["left_out"]:
         lines.append(f"It left out {counted(answer['left_out'], 'damaged exemplar')}.")
@@ -106,11 +176,13 @@ def details(status: Status, quality: dict[str, Any]) -> str:
         "input": f"a list of {status.width} numbers" if status.width else fields,
         "classes": listed(status.classes, 30),
         "allowed": listed(status.allowed or (), 30),
+        "serving": status.spec.get("serving", "live") != "live" and serving(status),
         "quality": _quality(quality),
         "set aside": "; ".join(f"{each['first']} to {each['last']}" for each in status.set_aside),
         "fault": status.fault,
     }
-    return "\n".join(f"{name:<10} {fact}" for name, fact in facts.items() if fact)
+    lines = [*facts.items(), *(("alert", _alert(alert)) for alert in status.alerts)]
+    return "\n".join(f"{name:<10} {fact}" for name, fact in lines if fact)
 
 
 def summary(status: Status, quality: dict[str, Any]) -> str:
@@ -119,9 +191,27 @@ def summary(status: Status, quality: dict[str, Any]) -> str:
     return f"{text} Quality: {figures}." if (figures := _quality(quality)) else text
 
 
-def _table(rows: Sequence[Sequence[str]]) -> str:
+def table(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _time(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
+
+
+def _printable(text: str) -> str:
+    """Whoever sends rows chooses the names in it, and must not control the terminal."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
+def _alert(alert: Alert) -> str:
+    return f"{_printable(alert.detail)} ({alert.kind}, since {_time(alert.since)})"
+
+
+def _tally(counts: dict[str, int]) -> str:
+    nouns = ((kind[:-1].replace("_", " "), count) for kind, count in counts.items())
+    return ", ".join(counted(count, noun) for noun, count in nouns if count)
 
 
 def _state(status: Status) -> str:
@@ -134,12 +224,20 @@ def _state(status: Status) -> str:
 
 def _quality(quality: dict[str, Any]) -> str:
     recent = quality.get("recent", {})
-    for name, words, style in FIGURES:
-        if recent.get(name) is not None and (recent.get("count") or 0) >= FEWEST_SCORED:
-            guess = recent.get(f"baseline_{name}")
-            against = "" if guess is None else f", against {guess:{style}} for a guess,"
-            return (
-                f"{words} {recent[name]:{style}}{against} on the last {recent['count']:,.0f} rows "
-                "before they were learned"
-            )
-    return ""
+    if not (name := _leading(recent)) or (recent.get("count") or 0) < FEWEST_SCORED:
+        return ""
+    guess = recent.get(f"baseline_{name}")
+    against = "" if guess is None else f", against {figure(name, guess)} for a guess,"
+    return (
+        f"{_headline(recent)}{against} on the last {recent['count']:,.0f} rows "
+        "before they were learned"
+    )
+
+
+def _leading(figures: dict[str, Any]) -> str | None:
+    return next((name for name in HEADLINES if figures.get(name) is not None), None)
+
+
+def _headline(figures: dict[str, Any]) -> str:
+    name = _leading(figures)
+    return f"{FIGURES[name][0]} {figure(name, figures[name])}" if name else ""

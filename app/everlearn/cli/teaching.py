@@ -90,22 +90,17 @@ def _send(
     model: Model, plan: Plan, tally: Tally, earlier: int, advance: Callable[[int], None]
 ) -> None:
     for batch in plan.batches():
-        lines, x, y, ids, weights = list(batch.lines), batch.x, batch.y, batch.ids, batch.weights
-        if None in x or None in y:
-            kept = [n for n in range(len(lines)) if x[n] is not None and y[n] is not None]
-            tally.left_out += len(lines) - len(kept)
-            tally.first_left_out = tally.first_left_out or min(
-                set(lines) - {lines[n] for n in kept}
-            )
-            lines, x, y = ([part[n] for n in kept] for part in (lines, x, y))
-            ids, weights = (part and [part[n] for n in kept] for part in (ids, weights))
+        lines, x, y, ids, _, weights = batch.labelled()
+        if left_out := len(batch.lines) - len(lines):
+            tally.left_out += left_out
+            tally.first_left_out = tally.first_left_out or min(set(batch.lines) - set(lines))
         start = 0
         while start < len(lines):
             # A batch is scored before it is learned, so a model's first ones are small, and double.
             known = earlier + tally.taught
             is_early = known < EARLY_ROWS
             part = slice(start, start + max(known, FIRST_BATCH) if is_early else None)
-            sent = tally.sending = lines[part]
+            sent = tally.sending = list(lines[part])
             model.teach(
                 x[part],
                 y[part],

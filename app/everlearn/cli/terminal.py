@@ -1,4 +1,4 @@
-"""What the commands that talk to a server share: progress, notes, and errors without tracebacks."""
+"""What the commands share: progress, notes, and errors without tracebacks."""
 
 import io
 import os
@@ -13,11 +13,16 @@ from everlearn.client.server import Client
 
 @contextmanager
 def connected(url: str | None) -> Iterator[Client]:
+    with plain_errors(), Client(url) as client:
+        yield client
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
     if isinstance(sys.stdout, io.TextIOWrapper):  # labels may hold what its encoding cannot
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with Client(url) as client:
-            yield client
+        yield
     except NotAllowed as error:
         sys.exit(f"{error} This command reads its key from EVERLEARN_API_KEY.")
     except (BadInput, EverlearnError) as error:

@@ -107,6 +107,45 @@ class Snapshot(Struct):
     created_at: float
     position: int
     predates_erasure: bool
+    exemplars: int | None = None
+    classes: int | None = None
+    quality: dict[str, Any] | None = None
+    alerts: list[str] = []
+    """The kinds that stood then."""
+    includes: dict[str, int] | None = None
+    """How many rows, corrections, renames and so on stood then."""
+
+
+class RestorePreview(Snapshot, kw_only=True):
+    """A snapshot, and what restoring it now would do."""
+
+    reversed: dict[str, int]
+    reinstated: dict[str, int]
+    classes_lost: list[Label]
+    classes_regained: list[Label]
+
+
+class Upload(Struct, rename={"first": "from", "last": "to"}):
+    first: int
+    last: int
+    when: float
+    until: float
+    rows: int
+    kind: str
+    sender: str | None
+    agreement: float | None
+    """The share of its rows that the model answered rightly before it learned them."""
+    usual: float | None
+    suspect: bool
+    undone: bool
+    undone_rows: int
+
+
+class Alert(Struct):
+    kind: str
+    subject: str
+    detail: str
+    since: float
 
 
 class Memory(Struct):
@@ -140,6 +179,8 @@ class Status(Struct):
     discarded_steps: int = 0
     erased_since_rebuild: bool = False
     pinned_at: int | None = None
+    alerts: list[Alert] = []
+    """The gravest first."""
 
     @property
     def task(self) -> Task:

@@ -18,11 +18,13 @@ from everlearn.client.answers import (
     Label,
     Labelled,
     Prediction,
+    RestorePreview,
     Snapshot,
     Status,
     Taught,
     Undone,
     Unlabelled,
+    Upload,
     Wait,
 )
 from everlearn.client.batches import Batch
@@ -36,6 +38,7 @@ Outcome = dict[str, Any]
 ANSWER_ITEMS = 1_000_000  # the server's limit on rows times the items in each row's answer
 MOST_OUTPUTS = 256
 ERASURE_IDS = 10_000  # in one request
+EVALUATION_ROWS = 100_000  # in one request
 
 
 class _Predictions(Struct):
@@ -141,6 +144,22 @@ class Model:
         """Figures over time, overall and by class."""
         return self._call(Outcome, "GET", "/quality")
 
+    def evaluate(self, x: Any, y: Any, *, weights: Any = None) -> dict[str, Any]:
+        """The quality figures for these rows, which are neither learned nor kept."""
+        given, status = rows.weighted(rows.exemplars(x, y, None), weights), self.status()
+        most = min(EVALUATION_ROWS, ANSWER_ITEMS // (status.outputs or 1))
+        if (first := next(batches.batches(given, most), None)) is None:
+            raise Invalid("There are no rows to evaluate.")
+        if first.rows == len(given):
+            return self._connection.decode(Outcome, self._send("evaluations", first, {}))
+        from everlearn.client.evaluation import evaluated  # it loads NumPy
+
+        return evaluated(status, given, self.predictions)
+
+    def uploads(self) -> list[Upload]:
+        """The recent ones, newest first. `undo` takes one's `first` and `last`."""
+        return self._call(dict[str, list[Upload]], "GET", "/uploads")["uploads"]
+
     def review(self, limit: int = 20) -> list[Unlabelled]:
         """Rows that were predicted with an id and have no label, those worth labelling first."""
         return self._call(_Review, "GET", "/review", limit=limit).rows
@@ -245,6 +264,10 @@ class Model:
 
     def snapshots(self) -> list[Snapshot]:
         return self._call(dict[str, list[Snapshot]], "GET", "/snapshots")["snapshots"]
+
+    def preview_restore(self, snapshot: int) -> RestorePreview:
+        """What `restore` would reverse and reinstate. Nothing changes."""
+        return self._call(RestorePreview, "GET", f"/snapshots/{segment(snapshot)}")
 
     def restore(self, snapshot: int) -> Outcome:
         """Restoring the answer's `undo` reverses this."""

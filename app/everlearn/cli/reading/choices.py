@@ -1,8 +1,8 @@
 """What the person running a command has said about the file. Light, for the command's help."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Literal
 
 Decimal = Literal["point", "comma"]
 Dates = Literal["day-first", "month-first"]
@@ -25,3 +25,10 @@ class Choices:
     any_columns: bool = False
     tags: Sequence[str] = ()
     weight: str | None = None
+
+    @classmethod
+    def among(cls, options: Mapping[str, Any]) -> "Choices":
+        """From a command's arguments, which have these names, but for `target`."""
+        given = {each.name: options.get(each.name) for each in fields(cls)}
+        given["targets"] = options.get("target")
+        return cls(**{name: value for name, value in given.items() if value is not None})

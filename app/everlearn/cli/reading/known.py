@@ -12,6 +12,7 @@ import msgspec
 from everlearn.cli.reading import dates
 from everlearn.cli.reading.choices import Dates
 from everlearn.cli.reading.table import BadInput
+from everlearn.cli.terminal import tell
 from everlearn.client.answers import Status
 from everlearn.client.errors import NotAllowed
 from everlearn.client.model import Model
@@ -21,6 +22,10 @@ T = TypeVar("T")
 NUMBER = re.compile(r"-?(0|[1-9]\d*)([.,]\d+)?")
 SAMPLED = 1000  # exemplars; one page
 KEYS_A_REQUEST = 40  # so that the longest names fit the server's limit on a body
+NOT_KEPT = (
+    "This key may not change the model's settings, so how these columns were read is not kept. "
+    "Give later commands the same options."
+)
 
 
 class Habit(msgspec.Struct, omit_defaults=True):
@@ -68,8 +73,11 @@ class Known:
 
     def save(self, model: Model) -> None:
         changes = iter(self._changes.items())
-        while part := dict(islice(changes, KEYS_A_REQUEST)):
-            model.change(reading=part)
+        try:
+            while part := dict(islice(changes, KEYS_A_REQUEST)):
+                model.change(reading=part)
+        except NotAllowed:  # a key may be allowed to teach, and not to change the spec
+            tell([NOT_KEPT])
 
     def has_no_dates(self, field: str) -> bool:
         """Whether the model was taught this field, but never as dates in ISO's spelling."""

@@ -15,8 +15,9 @@ from everlearn.cli.reading.known import Known
 from everlearn.cli.reading.spellings import DATES, NUMBERS, Shape
 from everlearn.cli.reading.survey import Cell
 from everlearn.cli.reading.table import BadInput, Table, folded, listed, match, shown
-from everlearn.cli.terminal import progress
+from everlearn.cli.terminal import counted, progress
 from everlearn.client.answers import Task
+from everlearn.client.errors import EverlearnError
 
 MOST_FIELDS = 1000  # the server's limit; more numbers than this go as one list
 KIND_WORDS = {
@@ -38,6 +39,15 @@ class Batch(NamedTuple):
     columns: list[Sequence[str]]
     """The cells as the file has them."""
     weights: list[float | None] | None = None
+
+    def labelled(self) -> "Batch":
+        """The rows that have both an input and an answer, without their cells."""
+        if None not in self.x and None not in self.y:
+            return self._replace(columns=[])
+        kept = [n for n, x in enumerate(self.x) if x is not None and self.y[n] is not None]
+        lines, x, y = ([part[n] for n in kept] for part in (self.lines, self.x, self.y))
+        ids, weights = (part and [part[n] for n in kept] for part in (self.ids, self.weights))
+        return Batch(lines, x, y, ids, [], weights)
 
 
 @contextmanager
@@ -98,6 +108,29 @@ class Plan:
                 y = [[None if set(row) == {None} else list(row) for row in zip(*y, strict=True)]]
             ids = None if self._id is None else each(as_text)(self._tidy(cells[self._id]))
             yield Batch(lines, self._records(x), y[0] if y else [], ids, cells, *weights)
+
+    def labelled(self) -> Batch:
+        """Every row that has an input and an answer, all in memory. A note counts the others."""
+        parts = [batch.labelled() for batch in self.batches()]
+        lines, x, y, ids, _, weights = (
+            [value for part in column for value in part or ()]
+            for column in zip(*parts, strict=True)
+        )
+        if not lines:
+            raise BadInput("No row has both an input and an answer.")
+        if left_out := self.rows - len(lines):
+            self._notes.append(f"Left out {counted(left_out)} with no answer or no input.")
+        return Batch(lines, x, y, ids or None, [], weights or None)
+
+    @contextmanager
+    def naming_lines(self, rows: Batch) -> Iterator[None]:
+        """Turns an error about one of these rows into one about its line in the file."""
+        try:
+            yield
+        except EverlearnError as error:
+            if not error.row:
+                raise
+            raise self.table.fault(rows.lines[error.row - 1], error.reason) from None
 
     def _records(self, values: list[list[Any]]) -> list[Any]:
         if self._width and self._width > len(values):  # one column of lists

@@ -17,6 +17,8 @@ from everlearn.learning.evidence.scores import (
 )
 from everlearn.learning.evidence.sets import SetTotals, score_sets
 
+WEIGHTS = 1e-30, 1e30  # a row's least and most, so that no sum of them overflows
+
 
 class Marked(NamedTuple):
     """Some rows' answers, beside the truth."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from everlearn.learning.evidence.evaluation import Marked, evaluate
+from everlearn.learning.evidence.evaluation import WEIGHTS, Marked, evaluate
 from everlearn.service.errors import TooLarge
 from everlearn.service.limits import ANSWER_ITEMS
 from everlearn.service.live import LiveModel
@@ -15,8 +15,6 @@ from everlearn.service.model.spec import Spec
 from everlearn.service.model.view import View
 from everlearn.service.requests.predicting import ROWS_AT_ONCE, check_taught, readable
 from everlearn.service.service import Service
-
-WEIGHTS = 1e-30, 1e30  # so that no sum of them overflows
 
 
 async def evaluation(service: Service, model: LiveModel, lesson: Lesson) -> dict[str, Any]:
