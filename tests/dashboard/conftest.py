@@ -6,7 +6,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from servers import skip_or_fail
+from servers import Server, skip_or_fail
 
 QUIET = [
     "--disable-background-networking",
@@ -24,6 +24,16 @@ def browser():
         skip_or_fail("install Chromium to test the dashboard")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
+
+
+@pytest.fixture(scope="package")
+def keyed_server(tmp_path_factory):
+    """It has the keys `full` and `read`. Tests leave it with no models."""
+    keys = {"EVERLEARN_API_KEY": "full", "EVERLEARN_READ_KEY": "read"}
+    running = Server(tmp_path_factory.mktemp("keyed"), env=keys).start()
+    running.http.headers["Authorization"] = "Bearer full"
+    yield running
+    running.close()
 
 
 @pytest.fixture

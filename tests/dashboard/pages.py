@@ -1,5 +1,9 @@
 """Short ways to work a page, and a model to show on it."""
 
+import numpy as np
+
+from servers import blobs
+
 NO_REPLAY = {"replay": 0, "idle": False}
 SMALL = {"network": {"hidden": [16]}, "rehearsal": {"idle": False}}
 MARKUP = '<img src=x onerror="document.title=1">'
@@ -27,4 +31,18 @@ def tickets(server, **options):
     requests = {"delivery": "where is my parcel", "refund": "I want my money back"}
     rows = [(f"{text} {number}", y) for number in range(30) for y, text in requests.items()]
     model.teach(*zip(*rows, strict=True), wait="settled")
+    return model
+
+
+def poll_now(page):
+    """The page polls at once when it comes into view, which saves waiting out its period."""
+    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+
+
+def spoiled(server):
+    """A model that was taught two classes well, and then 150 rows with the labels swapped."""
+    model, (x, y) = server.model(**SMALL), blobs(950, classes=2)
+    for rows in np.split(np.arange(800), 4):
+        model.teach(x[rows], y[rows])
+    model.teach(x[800:], 1 - y[800:])
     return model

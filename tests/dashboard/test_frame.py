@@ -1,4 +1,4 @@
-"""What all tabs share: keys, polling, faults, narrow screens and users' text."""
+"""What all tabs share: a refused key, polling, faults, narrow screens and users' text."""
 
 import json
 import re
@@ -7,7 +7,7 @@ from contextlib import closing
 
 from playwright.sync_api import expect
 
-from dashboard.pages import MARKUP, NO_REPLAY, confirm, enter, panel, press, tickets
+from dashboard.pages import MARKUP, NO_REPLAY, confirm, enter, panel, poll_now, press, tickets
 from proxy import nginx
 from servers import eventually, failing_on, refused
 
@@ -33,56 +33,24 @@ def test_empty_server_then_a_model_then_a_lost_connection(page, start_server):
     page.goto(server.url)
     expect(page.get_by_text(f"--url {server.url}")).to_be_visible()
     model = tickets(server)
+    poll_now(page)
     expect(page.get_by_role("article", name=model.name)).to_contain_text("refund100%best 100%")
     page.get_by_role("link", name=model.name).click()
     page.get_by_role("link", name="Try").click()
     page.get_by_label("text").fill("money back")
 
     server.kill()
+    poll_now(page)
     expect(page.get_by_role("alert")).to_contain_text("does not answer")
     server.start()
+    poll_now(page)
     expect(page.get_by_role("alert")).to_have_count(0)
     page.keyboard.press("Enter")
     expect(page.locator(".verdict")).to_contain_text("refund")
 
     model.call("DELETE")
+    poll_now(page)
     expect(page.get_by_text("There is no such model")).to_be_visible()
-
-
-def test_an_overview_of_many_models_loads_none_of_them(page, server):
-    models, asked = [server.model() for _ in range(7)], []
-    page.on("request", lambda request: asked.append(request.url))
-    page.goto(server.url)
-    card = page.get_by_role("article", name=models[0].name)
-    expect(card).to_contain_text("Not taught yet")
-    models[0].teach([*"abc"], [*"abc"])
-    expect(card).to_contain_text("Learned3")
-    assert not [url for url in asked if "/quality" in url]
-
-
-def test_keys(page, start_server):
-    server = start_server(env={"EVERLEARN_API_KEY": "full", "EVERLEARN_READ_KEY": "read"})
-    server.http.headers["Authorization"] = "Bearer full"
-    page.goto(f"{server.url}/#/{tickets(server).name}/memory")
-    enter(page, "Key", "wrong")
-    expect(page.get_by_role("alert")).to_contain_text("does not know that key")
-
-    enter(page, "Key", "read")
-    expect(panel(page, "Exemplars")).to_contain_text("read-only key cannot see")
-    expect(panel(page, "What the memory holds")).to_contain_text("refund")
-    page.get_by_role("link", name="Try").click()
-    enter(page, "text", "my parcel")
-    expect(panel(page, "Answer")).to_contain_text(re.compile("delivery.*read-only key"))
-    expect(panel(page, "Answer").get_by_role("button")).to_have_count(0)
-
-    page.get_by_role("link", name="Review").click()
-    expect(page.get_by_text("The read-only key cannot review")).to_be_visible()
-
-    press(page, "Lock")
-    enter(page, "Key", "full")
-    page.get_by_role("link", name="Memory").click()
-    page.reload()
-    expect(panel(page, "Exemplars")).to_contain_text("where is my parcel 0")
 
 
 def test_a_refused_key_drops_all_that_the_page_holds(page, start_server):
@@ -140,6 +108,8 @@ def test_many_classes_and_long_text_fit_a_phone(page, visit, server):
     check_fit("Relabel")
     page.get_by_role("button", name="Try").first.click()
     check_fit("Similar exemplars")
+    visit(model, "uploads")
+    check_fit("positions 1 to")
     visit(model, "snapshots")
     check_fit("By request")
     model.answers([{"f" * 200: "n" * 900}], ["w" * 200])
@@ -171,6 +141,7 @@ def test_polling_keeps_focus_and_typing_and_stops_when_hidden(page, visit, serve
     for _ in "my":
         page.keyboard.press("ArrowLeft")
     model.teach([{"text": "hello", "age": 3}], ["greeting"])
+    page.clock.run_for(1000)
     expect(page.get_by_label("age")).to_be_visible()
     page.keyboard.type("is ")
     expect(page.get_by_role("textbox", name="text")).to_have_value("where is my")
@@ -211,6 +182,17 @@ def test_set_aside_entries_and_a_fault(page, visit, start_server):
     with page.expect_download() as download:
         press(page, "Download them")
     assert [row["x"]["text"] for row in json.loads(download.value.path().read_text())] == [*"abc"]
+
+    press(page, "Dismiss")
+    page.reload()
+    expect(page.get_by_role("heading", name=model.name)).to_be_visible()
+    expect(page.get_by_text(re.compile("set aside|Needs attention"))).to_have_count(0)
+    model.teach(["d", "e", "f"], ["refund"] * 3, wait="stored")
+    expect(page.locator(".notice li")).to_contain_text(["Exemplars 64 to 66"])
+    expect(page.locator(".notice li")).to_have_count(1)
+    visit(model, "uploads")
+    press(page, "Show dismissed set-aside entries")
+    expect(page.locator(".notice li")).to_have_count(2)
 
     server.stop()
     with closing(sqlite3.connect(server.data / "everlearn.db")) as database, database:

@@ -34,10 +34,14 @@ def test_several_labels_are_corrected_reviewed_and_listed(page, visit, server):
 
 def test_figures_that_a_report_lacks_are_dashes(page, visit, server):
     model = server.model("multilabel", **SMALL)
-    report = {"recent": {"f1": 0.5}, "classes": [{"y": "bug", "seen": 4, "recall": 0.25}]}
+    report = {
+        "recent": {"f1": 0.5, "baseline_f1": 0.2},
+        "classes": [{"y": "bug", "seen": 4, "recall": 0.25}],
+    }
     page.route("**/quality?*", lambda route: route.fulfill(json=report))
     visit(model)
-    expect(page.locator(".tiles")).to_contain_text("Recent F150%")
+    expect(page.locator(".tiles")).to_contain_text("Recent F1\u2013")
+    expect(panel(page, "Figures")).to_contain_text("F150%\u2013Baseline's F120%")
     expect(panel(page, "Labels").locator("tbody tr")).to_have_text(["bug4\u201325%\u2013"])
     visit(model, "memory")
     expect(panel(page, "What the memory holds")).to_contain_text("bug")

@@ -1,5 +1,7 @@
 // Calls to the server. Paths are relative, so the dashboard also works under a proxy's prefix.
 
+import { noteRole } from "./role.js";
+
 const KEY = "everlearn-key";
 const READ_SECONDS = 15;
 
@@ -36,6 +38,7 @@ export async function call(method, path, { query = {}, body } = {}) {
     response = await fetch(`v1/${path}?${new URLSearchParams(query)}`, request);
     if (response.status === 401 && hasBeenLetIn) return lock();
     hasBeenLetIn ||= response.ok;
+    noteRole(response);
     answer = JSON.parse(await response.text(), unrounded);
   } catch {
     throw new Problem(0, "The server does not answer.");

@@ -2,6 +2,8 @@
 
 import { h, redraw } from "./dom.js";
 
+const OUTLYING = 10; // times a curve's lower quartile
+
 const at = (share) => `${(100 * share).toFixed(2)}%`;
 const cursors = new Map(); // by chart title: how far along it the reader is pointing, from 0 to 1
 
@@ -33,16 +35,19 @@ export const legend = (...entries) =>
  * Curves through `points`, whose values can be read by pointing or with the arrow keys.
  * `x` is {of, ticks, range, tick, describe}, `y` is {top, least, tick, describe}, and each series
  * is {kind, name, of}. Ranges and ticks that are left out are fitted. A null leaves a gap.
+ * `resting` is the index of the point that is read out while nobody points.
  */
-export function lineChart({ title, points, series, x, y }) {
+export function lineChart({ title, points, series, x, y, resting = points.length - 1 }) {
   const [left, right] = x.range ?? [0, x.of(points.at(-1))];
-  const values = series.flatMap((curve) => points.map(curve.of));
-  const highest = y.top ?? (Math.max(y.least ?? 0, ...values) || 1);
+  const peaks = points.map((point) => Math.max(...series.map(({ of }) => of(point))));
+  const highest = y.top ?? (Math.max(y.least ?? 0, ...withoutOutliers(peaks)) || 1);
   const yTicks = y.top ? [0, 0.25, 0.5, 0.75, 1].map((part) => part * y.top) : ticks(highest);
   const across = (value) => (value - left) / (right - left);
-  const down = (value) => 1 - value / yTicks.at(-1);
+  const down = (value) => Math.max(0, 1 - value / yTicks.at(-1));
+  const peak = Math.max(...peaks);
+  const isCut = !y.top && peak > yTicks.at(-1);
   const places = points.map((point) => across(x.of(point)));
-  const shown = cursors.has(title) ? nearest(places, cursors.get(title)) : points.length - 1;
+  const shown = cursors.has(title) ? nearest(places, cursors.get(title)) : resting;
 
   function curve({ kind, of }) {
     const steps = points.map((point, index) => {
@@ -69,7 +74,16 @@ export function lineChart({ title, points, series, x, y }) {
   return h("figure.chart",
     legend(...readings),
     h("div.frame", plot),
-    h("figcaption.about", x.describe(x.of(points[shown]))));
+    h("figcaption.about",
+      isCut && h("span.cut", `Cut off at the top; it reaches ${y.describe(peak)}. `),
+      x.describe(x.of(points[shown]))));
+}
+
+/** One wild row stays in a recent mean for many points, so even the median may be an outlier. */
+function withoutOutliers(values) {
+  const sorted = values.filter((value) => value > 0).sort((a, b) => a - b);
+  const quartile = sorted[Math.floor((sorted.length - 1) / 4)];
+  return sorted.filter((value) => value <= OUTLYING * quartile);
 }
 
 function pointing(title, places, shown) {

@@ -7,22 +7,24 @@ import { h } from "./dom.js";
 import { count, counted } from "./format.js";
 import { AnswerField } from "./inputs.js";
 import { button, firstFew, label, note, notice, row, rowActions, table } from "./parts.js";
+import { mayManage } from "./role.js";
 import { classNamed, hasSets, spoken, typed } from "./values.js";
 
 /** `changed` is called with the words that announce a change. */
 export function classTable(model, classes, changed) {
   const largest = classes.toSorted((a, b) => b.held - a.held);
-  const line = ({ y, held = 0, seen, retired }) =>
+  const line = ({ y, held = 0, seen, retired, lost }) =>
     row(typed(y),
-      label(y),
+      [label(y), lost && [" ", h("span.badge.warn", "lost")]],
       h("div.beside", bar(["main", held / (largest[0].held || 1)]), h("span.tally", count(held))),
       h("span.about", seen >= 0 && `of ${count(seen)} seen`,
         retired > 0 && `, ${count(retired)} retired`),
-      rowActions(`class ${typed(y)}`, {
+      mayManage() && rowActions(`class ${typed(y)}`, {
         Rename: () => rename(model, y).then(changed),
         Retire: () => retire(model, y, held).then(changed),
       }));
-  const draw = (shown) => table(["Class", "Held", "", ">Actions"], shown.map(line), "rows");
+  const names = ["Class", "Held", "", mayManage() ? ">Actions" : ""];
+  const draw = (shown) => table(names, shown.map(line), "rows");
   return firstFew(`classes ${model.name}`, largest, 6, draw);
 }
 
@@ -35,7 +37,7 @@ export function closedList(model, changed) {
       ? note("The list of classes is closed, so any other label is refused.",
         unused.length > 0 && ` It also allows ${spoken(model, unused)}.`)
       : note("Any new label makes a new class."),
-    button(allowed ? "Allow another class…" : "Close the list…",
+    mayManage() && button(allowed ? "Allow another class…" : "Close the list…",
       () => (allowed ? allow : close)(model).then(changed), { kind: "small" }));
 }
 

@@ -12,7 +12,7 @@ const ACCURACY = {
   baseline: "the commonest recent class",
   y: { top: 1, tick: percent, describe: finePercent },
 };
-const F1 = { figure: "f1", name: "Recent F1", y: ACCURACY.y };
+const F1 = { figure: "f1", name: "Recent F1", baseline: "the same labels each time", y: ACCURACY.y };
 const ERROR = {
   figure: "absolute_error",
   name: "Recent error",
@@ -23,17 +23,18 @@ const ERROR = {
 /** The figure by which a model of this task is judged first. */
 export const measureOf = (model) => (classifies(model) ? ACCURACY : hasSets(model) ? F1 : ERROR);
 
-export function qualityCurve(model, { history }) {
-  if (!history?.length) return note("The curve starts with the second batch of exemplars.");
+export function qualityCurve(model, { history = [], recent }) {
+  if (!history.length) return note("The curve starts with the second batch of exemplars.");
   const { figure, name, baseline, y } = measureOf(model);
+  // The history has no point for a last small batch, a restore or an undo.
+  const now = { ...recent, position: model.position.learned };
   return lineChart({
-    title: `${name} of ${model.name}${baseline ? " against the baseline" : ""}`,
-    points: history,
+    title: `${name} of ${model.name} against ${baseline}`,
+    points: [...history.filter(({ position }) => position < now.position), now],
     series: [
       { kind: "main", name, of: (point) => point[figure] ?? null },
-      baseline &&
-        { kind: "baseline", name: "Baseline", of: (point) => point[`baseline_${figure}`] },
-    ].filter(Boolean),
+      { kind: "baseline", name: "Baseline", of: (point) => point[`baseline_${figure}`] ?? null },
+    ],
     x: {
       of: (point) => point.position,
       tick: (position) => (Number.isInteger(position) ? compact(position) : ""),

@@ -40,7 +40,6 @@ export class Exemplars {
   #activity = new Activity();
   #loads = Promise.resolve(); // in a queue, so that the last class chosen is the one shown
   #page = null;
-  #isForbidden = false;
   #y = "";
   #onlyCorrections = false;
   #typed = "";
@@ -65,8 +64,7 @@ export class Exemplars {
         this.#cursors = cursors;
       } catch (problem) {
         this.#page = null;
-        this.#isForbidden = problem.status === 403;
-        if (!this.#isForbidden) throw problem;
+        throw problem;
       }
       return done;
     };
@@ -81,9 +79,6 @@ export class Exemplars {
   }
 
   draw(model) {
-    if (this.#isForbidden) {
-      return panel("Exemplars", null, note("The read-only key cannot see exemplars."));
-    }
     const { exemplars, cursor, missing } = this.#page ?? {};
     const rows = exemplars?.map((each) => this.#row(model, each));
     const turn = (cursors) => () => this.load(model, { cursors });

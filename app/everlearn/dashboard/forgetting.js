@@ -11,19 +11,22 @@ const isMeasured = ({ forgetting }) => forgetting.now !== null;
 const loss = ({ forgetting }) => (forgetting.now === null ? -1 : forgetting.best - forgetting.now);
 // On n exemplars, an accuracy's standard error is at most half of 1 / √n.
 const chance = ({ forgetting }) => Math.max(LEAST_SLIP, 1 / Math.sqrt(forgetting.held_out));
-const hasSlipped = (each) => loss(each) > chance(each);
+const hasSlipped = (each) => each.lost || loss(each) > chance(each);
 const worstFirst = (a, b) => hasSlipped(b) - hasSlipped(a) || loss(b) - loss(a);
 
 export function keptTile({ classes }) {
   const measured = classes.filter(isMeasured);
   if (!measured.length) return tile("Held-out accuracy", "–", "too few held out to tell");
   const mean = sum(measured.map(({ forgetting }) => forgetting.now)) / measured.length;
-  const slipped = measured.filter(hasSlipped).length;
+  const lost = classes.filter((each) => each.lost).length;
+  const slipped = measured.filter(hasSlipped).length - lost;
   const scope = measured.length < classes.length &&
     `on ${count(measured.length)} of ${counted(classes.length, "class", "classes")}`;
-  const verdict = slipped ? `${counted(slipped, "class", "classes")} slipped` : "no class slipped";
+  const some = (number, fate) => number && `${counted(number, "class", "classes")} ${fate}`;
+  const verdict = [some(lost, "lost"), some(slipped, "slipped")].filter(Boolean).join(", ") ||
+    "no class slipped";
   return tile("Held-out accuracy",
-    h(slipped ? "span.slipped" : "span", percent(mean)),
+    h(lost || slipped ? "span.slipped" : "span", percent(mean)),
     scope ? `${scope}; ${verdict}` : verdict);
 }
 
@@ -48,8 +51,8 @@ function classBar(each) {
   if (now === null) {
     return h("li", label(each.y), h("span.unknown", `too few to tell (${held_out} held out)`));
   }
-  return h("li", { title: `On ${counted(held_out, "held-out exemplar")}` },
-    label(each.y),
+  return h("li", { title: each.forgetting.note ?? `On ${counted(held_out, "held-out exemplar")}` },
+    h("span", label(each.y), each.lost && [" ", h("span.badge.warn", "lost")]),
     bar(["main", now], ["lost", best - now]),
     h(hasSlipped(each) ? "b.slipped" : "b", percent(now)),
     h("span.about", `best ${percent(best)}`));

@@ -9,6 +9,7 @@ export const count = formatter({ maximumFractionDigits: 0 });
 export const compact = formatter({ notation: "compact", maximumSignificantDigits: 4 });
 export const percent = formatter({ style: "percent" });
 export const finePercent = formatter({ style: "percent", maximumFractionDigits: 1 });
+export const smallPercent = formatter({ style: "percent", maximumSignificantDigits: 3 });
 const scientific = formatter({ notation: "scientific" });
 const plain = formatter({
   maximumSignificantDigits: 4,

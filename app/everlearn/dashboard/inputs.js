@@ -5,6 +5,7 @@ import { datesOf, inWords, ISO } from "./dates.js";
 import { h, redraw } from "./dom.js";
 import { counted } from "./format.js";
 import { field } from "./parts.js";
+import { mayManage } from "./role.js";
 import {
   classNamed, excerpt, habitOf, hasClasses, readAnswer, readList, readNumber, readNumbers, typed,
 } from "./values.js";
@@ -18,7 +19,7 @@ export class InputForm {
   #texts = new Map();
   /** Values that came from the memory and are still untouched, so need no reading. */
   #filled = new Map();
-  /** Some remembered inputs; none for the read-only key. */
+  /** Some remembered inputs; none for a key that may not see them. */
   #sample = [];
   #sampledFields = 0;
   /** Whether anything was typed since the form was last read. */
@@ -27,7 +28,7 @@ export class InputForm {
   /** A model that was not taught from a file has only its memory to show what its strings are. */
   async study({ name, fields }) {
     if (this.#sample.length && this.#sampledFields === fields.length) return;
-    if (!fields.some(({ kind }) => kind === "string")) return;
+    if (!mayManage() || !fields.some(({ kind }) => kind === "string")) return;
     const query = { limit: SAMPLED };
     const page = await callModel(name, "GET", "exemplars", { query }).catch(() => null);
     [this.#sample, this.#sampledFields] = [page?.exemplars.map(({ x }) => x) ?? [], fields.length];

@@ -7,6 +7,8 @@ import { forgettingChart, keptTile } from "./forgetting.js";
 import { amount, count, finePercent, percent } from "./format.js";
 import { learnedTile, recentTile } from "./overview.js";
 import { firstFew, label, note, panel, table, tile, withQuality } from "./parts.js";
+import { rareClass } from "./rare.js";
+import { servingPanel } from "./serving.js";
 import { classifies, hasSets } from "./values.js";
 
 const FIGURES = [
@@ -16,10 +18,12 @@ const FIGURES = [
   ["precision", "Precision", finePercent],
   ["recall", "Recall", finePercent],
   ["f1", "F1", finePercent],
+  ["baseline_f1", "Baseline's F1", finePercent],
   ["log_loss", "Log loss", amount],
   ["baseline_log_loss", "Baseline's log loss", amount],
   ["absolute_error", "Mean error", amount],
   ["baseline_absolute_error", "Baseline's mean error", amount],
+  ["relative_error", "Relative error", finePercent],
   ["r2", "R²", amount],
   ["interval_coverage", "Within the 90% interval", finePercent],
   ["count", "Answers scored", count],
@@ -33,30 +37,37 @@ export class Learning {
     return withQuality(model, (quality) => [
       h("dl.tiles.panel",
         classifies(model) && keptTile(quality),
-        recentTile(model, quality.recent),
+        recentTile(model),
         learnedTile(model),
         tile("In memory", count(model.memory.size), `of ${count(model.memory.capacity)}`)),
       h("div.grid",
         panel("Quality",
-          ["Recent answers, given before learning.", baseline && ` The baseline says ${baseline}.`],
+          `Recent answers, given before learning. The baseline says ${baseline}.`,
           qualityCurve(model, quality)),
         classifies(model)
           ? panel("Forgetting", "Each exemplar tests the network that never learned from it.",
             forgettingChart(model, quality, 8))
-          : figures(quality),
+          : figures(model, quality),
+        quality.serving && servingPanel(model),
+        quality.outputs?.length > 1 && outputs(model, quality),
+        hasSets(model) && byLabel(model, quality),
+        quality.rare_class && rareClass(model, quality.rare_class),
         panel("Throughput", null, trafficCurve(model, "rate", "Learned a second")),
         panel("Backlog", null, trafficCurve(model, "backlog", "Stored, not yet learned")),
-        classifies(model) && [figures(quality), thresholds(quality), confusions(model, quality)],
-        hasSets(model) && byLabel(model, quality),
-        quality.outputs?.length > 1 && outputs(model, quality),
+        classifies(model) &&
+          [figures(model, quality), thresholds(quality), confusions(model, quality)],
         quality.units && units(model, quality)),
     ]);
   }
 }
 
-function figures({ recent = {}, all_time = {} }) {
+function figures(model, { recent = {}, all_time = {} }) {
   const rows = figuresIn(recent).map(([figure, name, format]) =>
-    [name, format(recent[figure]), format(all_time[figure])]);
+    [
+      hasSets(model) && figure === "accuracy" ? "Whole set right" : name,
+      format(recent[figure]),
+      format(all_time[figure]),
+    ]);
   return panel("Figures", "Every exemplar is answered before it is learned.",
     table(["Figure", ">Recent", ">All time"], rows));
 }
@@ -65,7 +76,7 @@ function byLabel(model, { classes = [] }) {
   const draw = (shown) => table(["Label", ">Seen", ">Precision", ">Recall", ">F1"],
     shown.map(({ y, seen, precision, recall, f1 }) =>
       [label(y), count(seen), ...[precision, recall, f1].map(percent)]));
-  return panel("Labels", "The commonest first.",
+  return panel("Labels", "Over all time, the commonest first.",
     firstFew(`labels ${model.name}`, classes.toSorted((a, b) => b.seen - a.seen), 8, draw));
 }
 
@@ -93,10 +104,14 @@ function confusions(model, quality) {
 }
 
 function outputs(model, quality) {
-  const draw = (shown) => table(["Output", ">Mean error", ">Baseline's", ">R²"],
-    shown.map(({ absolute_error, baseline_absolute_error, r2 }, index) =>
-      [count(index + 1), amount(absolute_error), amount(baseline_absolute_error), amount(r2)]));
-  return panel("Outputs", "Each output, over all time.",
+  const names = ["Output", ">Error", ">Baseline's", ">R²", ">In interval", ">All-time error"];
+  const draw = (shown) => table(names, shown.map(({ recent, absolute_error }, index) => [
+    count(index + 1),
+    ...[recent.absolute_error, recent.baseline_absolute_error, recent.r2].map(amount),
+    percent(recent.interval_coverage),
+    amount(absolute_error),
+  ]));
+  return panel("Outputs", "Each output's recent figures, beside its mean error of all time.",
     firstFew(`outputs ${model.name}`, quality.outputs, 6, draw));
 }
 

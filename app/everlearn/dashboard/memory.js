@@ -6,6 +6,7 @@ import { h } from "./dom.js";
 import { Exemplars } from "./exemplars.js";
 import { count } from "./format.js";
 import { note, panel, withQuality } from "./parts.js";
+import { mayManage } from "./role.js";
 
 export class Memory {
   constructor(tryInput) {
@@ -13,7 +14,7 @@ export class Memory {
   }
 
   open(model) {
-    this.exemplars.load(model);
+    if (mayManage()) this.exemplars.load(model);
   }
 
   draw(model) {
@@ -27,7 +28,9 @@ export class Memory {
           classes?.length > 0 && classTable(model, classes, changed),
         ]),
         (model.spec.classes ?? model.classes).length > 0 && closedList(model, changed)),
-      this.exemplars.draw(model),
+      mayManage()
+        ? this.exemplars.draw(model)
+        : panel("Exemplars", null, note("This key cannot see exemplars.")),
     ];
   }
 }

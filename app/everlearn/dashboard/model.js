@@ -1,24 +1,34 @@
 // One model's page: what needs attention, and its tabs.
 
-import { callModel, exactly } from "./api.js";
+import { fullAlerts, stateBadge } from "./alerts.js";
+import { callModel } from "./api.js";
 import { ask } from "./dialog.js";
 import { h } from "./dom.js";
 import { poll } from "./feed.js";
-import { count } from "./format.js";
 import { Learning } from "./learning.js";
 import { Memory } from "./memory.js";
 import { describe } from "./overview.js";
-import { Activity, button, link, notice, stateBadge } from "./parts.js";
+import { button, link, notice } from "./parts.js";
 import { Review } from "./review.js";
+import { mayManage, mayTeach } from "./role.js";
+import { SetAside } from "./set-aside.js";
 import { Snapshots } from "./snapshots.js";
 import { Trying } from "./trying.js";
+import { Uploads } from "./uploads.js";
 
 const TITLES = {
-  learning: "Learning", try: "Try", review: "Review", memory: "Memory", snapshots: "Snapshots",
+  learning: "Learning",
+  try: "Try",
+  review: "Review",
+  memory: "Memory",
+  uploads: "Uploads",
+  snapshots: "Snapshots",
 };
 
+const offeredTabs = () => Object.keys(TITLES).filter((tab) => tab !== "review" || mayTeach());
+
 export class ModelPage {
-  #downloading = new Activity();
+  #setAside = new SetAside();
   #tabs = {
     learning: new Learning(),
     try: new Trying(),
@@ -27,10 +37,11 @@ export class ModelPage {
       location.hash = link(model.name, "try");
       this.#tabs.try.ask(model, x);
     }),
+    uploads: new Uploads(),
     snapshots: new Snapshots(),
   };
 
-  #shown = (tab) => (Object.hasOwn(TITLES, tab) ? tab : "learning");
+  #shown = (tab) => (offeredTabs().includes(tab) ? tab : "learning");
 
   open(model, tab) {
     this.#tabs[this.#shown(tab)].open?.(model);
@@ -47,41 +58,35 @@ export class ModelPage {
       h("div.heading",
         h("h1", { tabindex: -1 }, model.name),
         stateBadge(model),
+        mayManage() && button("Delete model…", () => remove(model), { kind: "small" }),
         h("p.about", describe(model))),
-      model.fault && notice("bad",
-        h("p", model.fault),
-        h("a", { href: link(model.name, "snapshots") }, "See its snapshots")),
-      model.set_aside.length > 0 && this.#setAside(model),
+      fullAlerts(model, shown),
+      this.#setAside.draw(model),
       model.erased_since_rebuild && notice("warn",
         h("p", "The weights still carry the influence of erased exemplars."),
-        button("Rebuild…", () => rebuild(model).then(() => this.open(model, tab)), {
+        mayManage() && button("Rebuild…", () => rebuild(model).then(() => this.open(model, tab)), {
           kind: "small",
         })),
-      h("nav.tabs", { "aria-label": "Model" }, Object.entries(TITLES).map(([name, title]) =>
-        h("a", { href: link(model.name, name), "aria-current": current(name) }, title))),
+      h("nav.tabs", { "aria-label": "Model" }, offeredTabs().map((name) =>
+        h("a", { href: link(model.name, name), "aria-current": current(name) }, TITLES[name]))),
       h("div.stack", { "data-key": `${model.name} ${shown}` }, this.#tabs[shown].draw(model)),
     ];
   }
-
-  #setAside(model) {
-    const span = ({ entry, first, last }) =>
-      first > last ? `Journal entry ${entry}` : `Exemplars ${count(first)} to ${count(last)}`;
-    const save = () => this.#downloading.run(() => download(model));
-    return notice("warn",
-      h("div",
-        h("p", "These entries could not be learned, and were set aside:"),
-        h("ul", model.set_aside.map((failure) => h("li", `${span(failure)}: ${failure.error}`))),
-        this.#downloading.draw()),
-      button("Download them", save, { kind: "small" }));
-  }
 }
 
-async function download({ name }) {
-  const { exemplars } = await callModel(name, "GET", "set-aside");
-  const rows = exemplars.map(({ id, x, y }) => ({ id, x, y })); // as they can be taught again
-  const href = URL.createObjectURL(new Blob([JSON.stringify(rows, exactly)]));
-  h("a", { href, download: `${name}-set-aside.json` }).click();
-  URL.revokeObjectURL(href);
+async function remove({ name }) {
+  const isGone = await ask({
+    title: `Delete ${name}?`,
+    content: () => h("p",
+      "Its weights, memory and snapshots go, with the rows that wait for a label. ",
+      "This cannot be undone."),
+    action: "Delete",
+    kind: "danger",
+    work: () => callModel(name, "DELETE", ""),
+  });
+  if (!isGone) return;
+  await poll();
+  location.hash = "#/";
 }
 
 async function rebuild({ name }) {

@@ -1,31 +1,51 @@
-// Every model, side by side.
+// Every model, side by side, with those that need attention first.
 
-import { key } from "./api.js";
+import { briefAlerts, gravestFirst, needsAttention, stateBadge } from "./alerts.js";
 import { measureOf, qualityCurve } from "./curves.js";
 import { h } from "./dom.js";
 import { backlog } from "./feed.js";
 import { forgettingChart, keptTile } from "./forgetting.js";
-import { count, counted } from "./format.js";
-import { link, note, stateBadge, tile, withQuality } from "./parts.js";
+import { count, counted, finePercent } from "./format.js";
+import { link, note, panel, tile, withQuality } from "./parts.js";
+import { isOwner } from "./role.js";
+import { servingInBrief } from "./serving.js";
 import { classifies, hasClasses } from "./values.js";
+import { firstSteps } from "./welcome.js";
 
 /** With more models than this the cards have no charts, so that looking loads none of them. */
 export const MOST_IN_DETAIL = 6;
 
+/** If so, the first steps stay until a reload, although the first of them makes a model. */
+let wasEmpty = false;
+
 export function overview(models) {
-  if (!models.length) return welcome();
+  if (!models.length) return empty();
   const inDetail = models.length <= MOST_IN_DETAIL;
+  const ailing = gravestFirst(models.filter(needsAttention));
+  const ordered = [...ailing, ...models.filter((model) => !needsAttention(model))];
+  const verdict = ailing.length
+    ? `${count(ailing.length)} of ${count(models.length)} need${ailing.length > 1 ? "" : "s"} attention.`
+    : "None needs attention.";
   return [
-    h("div.heading", h("h1", { tabindex: -1 }, "Models")),
-    h(inDetail ? "div.grid" : "div.grid.dense", models.map((model) => card(model, inDetail))),
+    h("div.heading", h("h1", { tabindex: -1 }, "Models"), h("p.about", verdict)),
+    h(inDetail ? "div.grid" : "div.grid.dense", ordered.map((model) => card(model, inDetail))),
+    wasEmpty && panel("First steps", null, firstSteps()),
   ];
+}
+
+function empty() {
+  wasEmpty = isOwner();
+  return h("section.panel.alone",
+    h("h1", { tabindex: -1 }, "No models yet"),
+    isOwner() ? firstSteps() : note("A model that this key is for appears as soon as it exists."));
 }
 
 export function describe(model) {
   const { memory, rehearsal, task } = model.spec;
   const replays = memory.capacity && (rehearsal.replay || rehearsal.idle);
   const size = hasClasses(model) && counted(model.classes.length, "class", "classes");
-  return [task, size, replays ? "with replay" : "no replay"].filter(Boolean).join(" · ");
+  const replay = replays ? "with replay" : "no replay";
+  return [task, size, replay, servingInBrief(model)].filter(Boolean).join(" · ");
 }
 
 export function learnedTile(model) {
@@ -35,18 +55,23 @@ export function learnedTile(model) {
   return tile("Learned", count(model.position.learned), pace || "none waiting");
 }
 
-export function recentTile(model, figures) {
-  const { figure, name, baseline, y } = measureOf(model);
-  const against = baseline && `baseline ${y.describe(figures?.[`baseline_${figure}`])}`;
-  return tile(name, y.describe(figures?.[figure]), against);
+export function recentTile(model) {
+  const { figure, name, y } = measureOf(model);
+  const figures = model.quality ?? {};
+  // A plain mean of several outputs' errors would follow only the largest.
+  if (model.outputs > 1) {
+    return tile("Relative error", finePercent(figures.relative_error), "of the baseline's, lately");
+  }
+  const baseline = y.describe(figures[`baseline_${figure}`]);
+  return tile(name, y.describe(figures[figure]), `baseline ${baseline}`);
 }
 
 function card(model, inDetail) {
-  const brief = () => h("dl.tiles", recentTile(model, model.quality), learnedTile(model));
+  const brief = () => h("dl.tiles", recentTile(model), learnedTile(model));
   const full = (quality) => [
     h("dl.tiles",
       classifies(model) && keptTile(quality),
-      recentTile(model, quality.recent),
+      recentTile(model),
       learnedTile(model)),
     classifies(model) && forgettingChart(model, quality, 6),
     qualityCurve(model, quality),
@@ -55,23 +80,6 @@ function card(model, inDetail) {
     h("header",
       h("div.heading", h("h2", h("a", { href: link(model.name) }, model.name)), stateBadge(model)),
       h("p.about", describe(model))),
-    model.set_aside.length > 0 && note("Some entries were set aside."),
+    briefAlerts(model),
     inDetail ? withQuality(model, full) : brief());
-}
-
-function welcome() {
-  const url = new URL(".", location).href.slice(0, -1);
-  const command = (text) => h("pre", text);
-  return h("section.panel.alone",
-    h("h1", { tabindex: -1 }, "No models yet"),
-    h("p", "Teach one from a file, naming the column that holds the answers:"),
-    command(`everlearn teach tickets tickets.csv --target topic --url ${url}`),
-    h("p", "Or send it a first exemplar:"),
-    command(`curl ${url}/v1/models/tickets/exemplars \\\n` +
-      `  -d '{"x": "Where is my parcel?", "y": "delivery"}'`),
-    h("p", "Or watch two models learn, on a server of their own:"),
-    command("everlearn demo"),
-    note("A model appears here as soon as it exists. ",
-      key.get() && "This server has a key: set EVERLEARN_API_KEY for the first command, " +
-        "and give curl the header Authorization: Bearer KEY."));
 }

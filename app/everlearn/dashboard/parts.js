@@ -1,7 +1,7 @@
 // The small pieces that every view is made of.
 
 import { h, redraw } from "./dom.js";
-import { backlog, feed } from "./feed.js";
+import { feed } from "./feed.js";
 import { count } from "./format.js";
 import { typed } from "./values.js";
 
@@ -54,10 +54,10 @@ export function table(names, rows, kind = "figures") {
 
 export const row = (key, ...cells) => ({ key, cells });
 
-/** Small buttons from {text: onclick}, which a screen reader reads with their `subject`. */
+/** Small buttons from {text: onclick or false}. A screen reader reads each with the `subject`. */
 export const rowActions = (subject, actions) =>
   h("div.actions", Object.entries(actions).map(([text, onclick]) =>
-    button(text, onclick, { kind: "small", label: `${text} ${subject}` })));
+    onclick && button(text, onclick, { kind: "small", label: `${text} ${subject}` })));
 
 export const label = (y) => h("bdi.label", typed(y));
 
@@ -84,17 +84,11 @@ export function firstFew(name, items, few, draw) {
   return expandable(name, texts, (isOpen) => draw(isOpen ? items : items.slice(0, few)));
 }
 
-export function stateBadge(model) {
-  if (model.fault) return h("span.badge.bad", "Fault");
-  if (backlog(model) || model.rows_per_second) return h("span.badge.good", "Learning");
-  if (!model.position.stored) return h("span.badge", "Not taught yet");
-  return model.settled ? h("span.badge", "Settled") : h("span.badge.good", "Rehearsing");
-}
-
 /** Draws from a model's quality report, once there is one. */
 export function withQuality(model, draw) {
   const { quality, problem } = feed.reports.get(model.name) ?? {};
-  if (quality) return draw(quality);
+  // The report is read after the list of models. Recent figures have one source, so as to agree.
+  if (quality) return draw({ ...quality, recent: model.quality ?? quality.recent });
   if (model.fault) return note("There are no figures until the fault is mended.");
   return note(problem?.message ?? "Loading…");
 }

@@ -7,6 +7,7 @@ import { poll } from "./feed.js";
 import { count, counted } from "./format.js";
 import { Activity, button, note, notice, panel, row, rowActions, table } from "./parts.js";
 import { Queue, SUSPECTS, UNLABELLED } from "./queue.js";
+import { mayManage } from "./role.js";
 import { keyButton } from "./shortcuts.js";
 import { excerpt, isSameAnswer, spoken } from "./values.js";
 
@@ -52,7 +53,6 @@ export class Review {
 
   draw(model) {
     const queue = this.#queue;
-    if (queue.problem?.status === 403) return note("The read-only key cannot review.");
     const choose = (keys, text, chosen) =>
       keyButton(keys, text, this.#act(() => {
         this.#queue = chosen;
@@ -66,7 +66,7 @@ export class Review {
       h("section.panel.review", { tabindex: -1, "aria-label": "Review" },
         h("div.inline.queues",
           choose("U", "Unlabelled", this.#unlabelled),
-          choose("W", "Look wrong", this.#suspects),
+          mayManage() && choose("W", "Look wrong", this.#suspects),
           h("span.about", tally.filter(Boolean).join(" · "))),
         queue.problem && notice("bad", queue.problem.message),
         this.#drawFailures(queue),
@@ -87,7 +87,7 @@ export class Review {
     return this.#card.draw(model, this.#act((y) => queue.decide(model, y)), [
       this.#back(queue),
       keyButton("ArrowRight S", "Skip", this.#act(() => queue.skip(model))),
-      keyButton("E", "Erase…", () => this.#erase(model, shown)),
+      mayManage() && keyButton("E", "Erase…", () => this.#erase(model, shown)),
     ]);
   }
 

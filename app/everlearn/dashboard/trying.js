@@ -9,6 +9,7 @@ import { poll } from "./feed.js";
 import { percent } from "./format.js";
 import { AnswerField, InputForm } from "./inputs.js";
 import { Activity, button, field, form, note, panel, row, table } from "./parts.js";
+import { mayManage, mayTeach } from "./role.js";
 import {
   classifies, hasClasses, hasSets, isSameAnswer, spoken, toggled, typed,
 } from "./values.js";
@@ -157,7 +158,7 @@ export class Trying {
             this.#input.draw(model),
             h("div.actions",
               button("Predict", null, { kind: "primary", off }),
-              model.memory.size > 0 && borrow),
+              mayManage() && model.memory.size > 0 && borrow),
             h("div.options", this.#drawOptions(model))),
           this.#asking.draw()),
         panel("Answer", null,
@@ -173,7 +174,7 @@ export class Trying {
 
   #drawAnswer(model, answer) {
     const choose = (y) => {
-      if (!answer.similar || this.#input.isEdited) return null;
+      if (!mayTeach() || this.#input.isEdited) return null;
       const verb = !hasSets(model) ? "Teach" : answer.y.includes(y) ? "Remove" : "Add";
       const right = hasSets(model) ? toggled(answer.y, y) : y;
       return button(verb, () => this.#correct(model, () => right), {
@@ -190,7 +191,7 @@ export class Trying {
   }
 
   #drawCorrection(model) {
-    if (!this.#answer.similar) return note("The read-only key cannot see exemplars or correct.");
+    if (!mayTeach()) return note("A read-only key cannot correct an answer.");
     if (this.#input.isEdited) return note("The input has changed. Predict again.");
     return h("div.correction",
       form(() => this.#correct(model, () => this.#right.read(model)),

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from msgspec import Struct
 
 from everlearn.api import npz
-from everlearn.api.access import access_of
+from everlearn.api.access import EVERYTHING, access_of
 from everlearn.api.bodies import read_archive, read_rows
 from everlearn.api.routes.rows import OTHER_FORMATS, Taught
 from everlearn.api.routing import (
@@ -45,8 +45,12 @@ class Models(Struct):
 
 @router.get("/v1/models", **described(Models, path=()))
 async def list_models(request: Request) -> Response:
+    """The header Everlearn-Role has the key's role, or `owner` if it may do everything."""
     Query.of(request)
-    return answer(Models(access_of(request).visible(await reports.statuses(service_of(request)))))
+    access = access_of(request)
+    response = answer(Models(access.visible(await reports.statuses(service_of(request)))))
+    response.headers["Everlearn-Role"] = "owner" if access == EVERYTHING else access.role
+    return response
 
 
 @router.put(MODEL, **described(Status, body=Spec, statuses=(200, 201)))

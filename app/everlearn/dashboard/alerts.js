@@ -1,0 +1,69 @@
+// What is wrong with a model, in the server's words, and where on the page it is put right.
+
+import { h } from "./dom.js";
+import { backlog } from "./feed.js";
+import { count, moment } from "./format.js";
+import { firstFew, link, note, notice } from "./parts.js";
+import { undismissed } from "./set-aside.js";
+
+const UPLOADS = ["uploads", "See its uploads"];
+
+/** The gravest first. */
+const KINDS = {
+  fault: { title: "Fault", place: ["snapshots", "See its snapshots"] },
+  "set-aside": { title: "Set aside" },
+  contradiction: { title: "Contradiction", place: UPLOADS },
+  class: { title: "Class", place: UPLOADS },
+  quality: { title: "Quality", place: UPLOADS },
+  fields: { title: "Fields" },
+  inputs: { title: "Inputs" },
+};
+const ON_A_CARD = 2;
+
+function alertsOf(model) {
+  // A model that cannot be loaded has a fault, but may have no alert of it.
+  const fault = model.fault ? [{ kind: "fault", detail: model.fault }] : [];
+  const stands = ({ kind }) =>
+    kind === "set-aside" ? undismissed(model).length > 0 : kind !== "fault";
+  return [...fault, ...model.alerts.filter(stands)];
+}
+
+export const needsAttention = (model) => alertsOf(model).length > 0;
+
+export function gravestFirst(models) {
+  const rank = (model) => Object.keys(KINDS).indexOf(alertsOf(model)[0].kind);
+  return models.toSorted((a, b) => rank(a) - rank(b));
+}
+
+export function stateBadge(model) {
+  if (model.fault) return h("span.badge.bad", "Fault");
+  if (needsAttention(model)) return h("span.badge.warn", "Needs attention");
+  if (backlog(model) || model.rows_per_second) return h("span.badge.good", "Learning");
+  if (!model.position.stored) return h("span.badge", "Not taught yet");
+  return model.settled ? h("span.badge", "Settled") : h("span.badge.good", "Rehearsing");
+}
+
+const toneOf = ({ kind }) => (kind === "fault" ? "bad" : "warn");
+const words = ({ kind, detail }) => h("p", h("b", `${KINDS[kind].title}: `), detail);
+
+/** For a card, which has room for only the gravest. */
+export function briefAlerts(model) {
+  const alerts = alertsOf(model);
+  return alerts.length > 0 && h("div.alerts",
+    alerts.slice(0, ON_A_CARD).map((alert) => h(`div.notice.${toneOf(alert)}`, words(alert))),
+    alerts.length > ON_A_CARD && note(`And ${count(alerts.length - ON_A_CARD)} more.`));
+}
+
+/** For the model's own page, where set-aside entries have a banner of their own. */
+export function fullAlerts(model, shownTab) {
+  const alerts = alertsOf(model).filter(({ kind }) => kind !== "set-aside");
+  const draw = (alert) => {
+    const [tab, text] = KINDS[alert.kind].place ?? [];
+    return notice(toneOf(alert),
+      words(alert),
+      alert.since && h("span.about", `Since ${moment(alert.since)}`),
+      tab && tab !== shownTab && h("a", { href: link(model.name, tab) }, text));
+  };
+  return alerts.length > 0 && h("section.alerts", { "aria-label": "Alerts" },
+    firstFew(`alerts ${model.name}`, alerts, 3, (shown) => shown.map(draw)));
+}
