@@ -82,8 +82,10 @@ def test_each_output_has_its_figures_and_an_outlier_leaves_the_scale_alone(page,
     y[450, 1] = 1e9
     for rows in np.split(np.arange(700), 7):
         model.teach(x[rows], y[rows])
+    page.set_viewport_size({"width": 340, "height": 700})
     visit(model)
     expect(panel(page, "Quality")).to_contain_text("Cut off at the top")
+    assert page.evaluate("document.documentElement.scrollWidth") == 340
     assert float(panel(page, "Quality").locator("text.up").last.text_content()) < 100
     expect(page.locator(".tiles").first).to_contain_text("Relative error")
     errors = panel(page, "Outputs").locator("td:nth-child(2)").all_inner_texts()

@@ -82,6 +82,7 @@ def test_serving_is_pinned_compared_and_released(page, visit, server):
     for text, serving in {"new weights if better": "if-better", "the newest": "live"}.items():
         press(page, f"Serve {text}…")
         confirm(page, "Serve")
+        expect(page.get_by_role("button", name=f"Serve {text}…")).to_have_count(0)
         expect(page.get_by_text("Changed what is served")).to_be_visible()
         assert model.status()["spec"]["serving"] == serving
     expect(cells).to_have_count(0)

@@ -75,7 +75,7 @@ export function lineChart({ title, points, series, x, y, resting = points.length
     legend(...readings),
     h("div.frame", plot),
     h("figcaption.about",
-      isCut && h("span.cut", `Cut off at the top; it reaches ${y.describe(peak)}. `),
+      isCut && h("span.cut", `Cut off at the top; it reaches ${y.describe(peak)}.`),
       x.describe(x.of(points[shown]))));
 }
 

@@ -112,7 +112,7 @@ function outputs(model, quality) {
     amount(absolute_error),
   ]));
   return panel("Outputs", "Each output's recent figures, beside its mean error of all time.",
-    firstFew(`outputs ${model.name}`, quality.outputs, 6, draw));
+    h("div.wide", { tabindex: 0 }, firstFew(`outputs ${model.name}`, quality.outputs, 6, draw)));
 }
 
 function units(model, quality) {

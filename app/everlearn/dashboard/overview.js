@@ -23,9 +23,9 @@ export function overview(models) {
   const inDetail = models.length <= MOST_IN_DETAIL;
   const ailing = gravestFirst(models.filter(needsAttention));
   const ordered = [...ailing, ...models.filter((model) => !needsAttention(model))];
-  const verdict = ailing.length
-    ? `${count(ailing.length)} of ${count(models.length)} need${ailing.length > 1 ? "" : "s"} attention.`
-    : "None needs attention.";
+  const need = ailing.length > 1 ? "need" : "needs";
+  const how = ailing.length ? `${count(ailing.length)} of ${count(models.length)}` : "None";
+  const verdict = `${how} ${need} attention.`;
   return [
     h("div.heading", h("h1", { tabindex: -1 }, "Models"), h("p.about", verdict)),
     h(inDetail ? "div.grid" : "div.grid.dense", ordered.map((model) => card(model, inDetail))),

@@ -66,8 +66,9 @@ export async function restore(model, id, title = `Restore snapshot ${id}?`) {
       const done = await callModel(model.name, "POST", `snapshots/${id}/restore`);
       const undid = tally(done.reversed) || "nothing";
       const back = tally(done.reinstated) && `, and brought back ${tally(done.reinstated)}`;
-      const lost = done.left_out ? ` It left out ${counted(done.left_out, "damaged exemplar")}.` : "";
-      return { undo: done.undo, words: `Restored snapshot ${id}. That undid ${undid}${back}.${lost}` };
+      const lost = done.left_out && ` It left out ${counted(done.left_out, "damaged exemplar")}.`;
+      const words = `Restored snapshot ${id}. That undid ${undid}${back}.${lost || ""}`;
+      return { undo: done.undo, words };
     },
   });
 }
@@ -76,7 +77,8 @@ export function undoUpload(model, { from, to }) {
   const range = { from, to };
   const end = (name, key) => {
     const oninput = ({ target }) => void (range[key] = target.value);
-    return field(name, h("input", { type: "number", min: 1, required: "", value: range[key], oninput }));
+    const value = range[key];
+    return field(name, h("input", { type: "number", min: 1, required: "", value, oninput }));
   };
   return askOnce(model, "before-undo", {
     title: "Undo these rows?",
@@ -95,7 +97,8 @@ export function undoUpload(model, { from, to }) {
         done.relabelled && `${count(done.relabelled)} got an earlier label back`,
         done.woken && `${count(done.woken)} came out of retirement`,
       ].filter(Boolean);
-      return { undo: done.undo, words: `Undid ${counted(done.undone, "row")}: ${effects.join(", ")}.` };
+      const words = `Undid ${counted(done.undone, "row")}: ${effects.join(", ")}.`;
+      return { undo: done.undo, words };
     },
   });
 }

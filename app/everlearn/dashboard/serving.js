@@ -31,7 +31,7 @@ function comparison(model, { position, count: rows, served, learning }) {
   const both = (figure, format) => [format(served[figure]), format(learning[figure])];
   return [
     table(["Weights", ">Served", ">Learning"], [
-      ["Exemplars learned", count(position), count(model.position.learned)],
+      ["Learned up to position", count(position), count(model.position.learned)],
       [hasClasses(model) ? "Right" : "Within the 90% interval", ...both("right", finePercent)],
       ["Loss", ...both("loss", amount)],
     ]),
