@@ -78,7 +78,7 @@ def test_regression_with_several_outputs(page, visit, server):
     enter(page, "Right answer", "null, 4")
     press(page, "Try #1")
     expect(panel(page, "Answer").locator("tbody tr")).to_have_count(2)
-    assert model.memory()[0]["y"] == [None, 4]
+    assert model.memory()[0]["y"] == [1.5, 4]  # a null leaves that output as it was
     visit(model)
     expect(panel(page, "Outputs").locator("tbody tr")).to_have_count(2)
 
