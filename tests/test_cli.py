@@ -203,7 +203,7 @@ def test_reviewing_the_queue_and_the_suspects(server, run, monkeypatch):
 
 def test_several_labels_tags_and_weights(server, run):
     model = server.model(task=None)
-    text = 'os,on,w,y\n"mac, arm","[""a""]",2.5,"bug, auth"\nmac,[],,bug\nbsd,,1,auth\nx,,1,[]\n'
+    text = 'os,on,w,y\n"mac, arm","[""a""]",1.5,"bug, auth"\nmac,[],,bug\nbsd,,1,auth\nx,,1,[]\n'
     words = "teach", model.name, "rows.csv", "--target", "y", "--tags", "os", "--weight", "w"
     saved(text.replace("bsd,,1", "bsd,,0"))
     with pytest.raises(Failed, match=r"Line 4: 'w' is '0'.*Nothing was taught"):
@@ -211,7 +211,7 @@ def test_several_labels_tags_and_weights(server, run):
     saved(text)
     assert "new multilabel model" in run(*words, "--wait", "learned").out
     first, *others = model.memory()
-    assert (first["x"], first["weight"]) == ({"os": ["mac", "arm"], "on": ["a"]}, 2.5)
+    assert (first["x"], first["weight"]) == ({"os": ["mac", "arm"], "on": ["a"]}, 1.5)
     assert [row["y"] for row in (first, *others)] == [["bug", "auth"], ["bug"], ["auth"], []]
 
     run("correct", model.name, "os=bsd", "--to", "auth, bug")

@@ -15,7 +15,15 @@ from servers import Server, blobs, eventually, ok, refused
 SMALL = {"rehearsal": {"idle": False}, "network": {"hidden": [8]}}
 PAGE, ROWS = 4096, 300
 
-VITAL = "models", "server", "sqlite_sequence", "alembic_version"
+VITAL = (
+    "models",
+    "server",
+    "keys",
+    "sqlite_schema",
+    "sqlite_master",
+    "sqlite_sequence",
+    "alembic_version",
+)
 NAMES = "restored", "deleted", "altered", "healthy"
 
 
@@ -91,8 +99,8 @@ def test_a_model_can_be_deleted_whichever_page_is_bad(stored, tmp_path):
     data = stored.read_bytes()
     with closing(sqlite3.connect(stored)) as reader:
         roots = dict(reader.execute("SELECT rootpage, tbl_name FROM sqlite_master"))
-    vital = {page for page, table in roots.items() if table in VITAL}
-    vital |= {found.start() // PAGE + 1 for found in re.finditer(b"CREATE ", data)}
+        owners = dict(reader.execute("SELECT pageno, name FROM dbstat"))
+    vital = {page for page, table in (owners | roots).items() if table in VITAL}
     others = sorted(set(range(3, len(data) // PAGE + 1)) - roots.keys() - vital)
     chosen = [2, *(roots.keys() - vital), *random.Random(0).sample(others, 10)]
     for page in chosen:

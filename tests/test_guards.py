@@ -67,8 +67,10 @@ def test_the_read_key_reads_figures_and_predicts_and_nothing_else(start_server):
             assert "private" not in reply.text
             if reply.status_code != 403:
                 allowed.append(f"{method} {url.removeprefix('/v1/models')}")
-    figures = ["/health", "/metrics", "", "/m", "/m/quality", "/m/snapshots"]
-    assert sorted(allowed) == sorted(["post /m/predictions", *(f"get {f}" for f in figures)])
+    figures = ["/health", "/metrics", "", "/m", "/m/quality", "/m/uploads"]
+    figures += ["/m/snapshots", "/m/snapshots/1"]
+    asking = ["post /m/predictions", "post /m/evaluations"]
+    assert sorted(allowed) == sorted([*asking, *(f"get {f}" for f in figures)])
     (answer,) = model.answers(["a remark"], explain=2)
     assert "novelty" in answer and "similar" not in answer
     refused(model.send("predictions", ["a remark"], ids=["t"]), 403, "ids")

@@ -26,6 +26,7 @@ OTHER_PROTOCOLS = [
 ]
 READ = {"get /v1", "get /v1/quality", "get /v1/snapshots", "post /v1/predictions"}
 READ |= {"post /v1/evaluations", "get /v2", "get /v2/ready", "post /v2/infer"}
+READ |= {"get /v1/uploads", "get /v1/snapshots/{id}"}
 TEACH = READ | {"post /v1/exemplars", "post /v1/labels", "post /v1/corrections", "get /v1/review"}
 TEACH |= {f"{method} {path.replace('/models/{name}', '')}" for method, path in OTHER_PROTOCOLS}
 

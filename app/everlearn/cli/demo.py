@@ -1,5 +1,6 @@
 """`everlearn demo`: a server of its own, on which one model forgets and another does not."""
 
+import logging
 import os
 import signal
 import socket
@@ -48,6 +49,7 @@ def _temporary_server(port: int) -> Iterator[str]:
     from everlearn.api.app import create_app
     from everlearn.api.serving import Server
 
+    logging.getLogger("everlearn").setLevel(logging.ERROR)  # the demo provokes alerts on purpose
     try:
         listener = socket.create_server((HOST, port))
     except OSError as error:

@@ -96,6 +96,7 @@ class Ensemble(Part):
         *,
         evidence: int = 0,
         noise: Array | float = 0,
+        dropout: bool = True,
     ) -> Steps[int]:
         """Deal a sample out over some steps, and return how many were discarded as not finite.
 
@@ -114,7 +115,8 @@ class Ensemble(Part):
             x, words, extra = self.inputs(values[rows]), None, None
             with np.errstate(all="ignore"):
                 if tokens is not None:
-                    words = self.embedding.select(tokens[rows], self.gains.of_tokens, rng)
+                    dropper = rng if dropout else None
+                    words = self.embedding.select(tokens[rows], self.gains.of_tokens, dropper)
                     extra = words.sums()
                 given, outputs = mlp.forward(self.layers, activation, x, extra)
                 error = gradient(outputs, rows) * weights[rows]

@@ -118,6 +118,8 @@ class Rehearsal(Part):
             self.rng,
             evidence=self._evidence,
             noise=tuning.noise * (self.trial == AUGMENTED),
+            # With no rows held out, all are ordinary traffic, which dropout would only blur.
+            dropout=self.trial != PLAIN or self.table.held_out > 0,
         )
         self.steps += steps
         self.seconds_left -= steps * challenger.step_seconds()

@@ -71,7 +71,7 @@ class Recurring(Part):
         squares = squared_distances(self.points, points)
         is_alike = (squares <= ALIKE * unit) & (positions > self.onsets[:, None])
         disputes, rows = np.nonzero(is_alike)
-        sides = _sides(self.answers[disputes], targets[rows])
+        sides = _has_new_answer(_gaps(self.answers[disputes], targets[rows]))
         np.add.at(self.runs, disputes, 1)
         np.maximum.at(self.spreads, disputes, squares[disputes, rows])
         self.runs[disputes[~sides]] = 0
@@ -90,13 +90,14 @@ class Recurring(Part):
         onset, run = self.onsets[dispute], int(self.runs[dispute])
         slots = np.setdiff1d(table.survey(onset, rng, dormant_too=True), table.corrected, True)
         found = [self._measure(dispute, some, describe) for some in np.array_split(slots, 16)]
-        squares, sides = map(np.concatenate, zip(*found, strict=True))
+        squares, gaps = map(np.concatenate, zip(*found, strict=True))
         # A recurring input stands apart. A patch of a larger cloud has ever more rows around it.
         inside, around = (np.count_nonzero(squares <= n * ALIKE * unit) for n in (1.5, 2.5))
         near = squares <= SLACK * self.spreads[dispute] + 1e-2
         if around > 2 * inside and self.spreads[dispute] > 1:
             return NO_SLOTS, NO_SLOTS
-        slots, sides = slots[near], sides[near]
+        slots, gaps = slots[near], gaps[near]
+        sides = _has_new_answer(gaps)
         counts = (1 + table.marks["repeats"][slots]) * table.active[slots]
         against, agreeing = counts[~sides].sum(), max(counts[sides].sum() - run, 0)
         past = against + agreeing
@@ -105,15 +106,16 @@ class Recurring(Part):
         if past > LONG_PAST and run < RUNS[-1]:
             return NO_SLOTS, NO_SLOTS
         self.runs[dispute] = 0
-        return slots[~sides & table.active[slots]], slots[sides]
+        is_old = gaps[:, 1] < gaps[:, 0] * 2 / 3  # a neighbour with a third answer is a bystander
+        return slots[is_old & table.active[slots]], slots[sides]
 
     def _measure(self, dispute: int, slots: Array, describe: Describe) -> tuple[Array, Array]:
-        """Each row's squared distance from the first of a run, and whether it has its answer."""
+        """Each row's squared distance from the first of a run, and its `_gaps`."""
         if not len(slots):
-            return np.zeros(0), np.zeros(0, bool)
+            return np.zeros(0), np.zeros((0, 2))
         points, targets = describe(slots)
         squares = np.square(points - self.points[dispute]).sum(axis=1)
-        return squares, _sides(self.answers[[dispute]], targets)
+        return squares, _gaps(self.answers[[dispute]], targets)
 
     def _open(self, points: Array, answers: Array, positions: Array) -> None:
         if len(points):
@@ -140,7 +142,10 @@ class Recurring(Part):
         self._resize(disputes, width, outputs)
 
 
-def _sides(answers: Array, targets: Array) -> Array:
-    """Whether each target is nearer to a dispute's new answer than to its old one."""
-    gaps = np.nansum(np.square(answers - targets[:, None]), axis=2)
+def _gaps(answers: Array, targets: Array) -> Array:
+    """Each target's squared distances from a dispute's new answer and from its old one."""
+    return np.nansum(np.square(answers - targets[:, None]), axis=2)
+
+
+def _has_new_answer(gaps: Array) -> Array:
     return gaps[:, 0] < gaps[:, 1] / 4
