@@ -276,7 +276,7 @@ DATED = model(v="string", reading={"field:v": {"holds": "dates"}})
         ("a,b,y\n1,2,a\n", {"status": model(width=3)}, "takes 3 numbers"),
         ("v,y\né,a\n".encode("cp1252"), {"encoding": "utf-8"}, "not all utf-8 text"),
         (b"PK\x03\x04", {}, "workbook"),
-        (gzip.compress(CLEAN.encode())[:-12], {}, "not usable gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], {}, "not usable gzip"),
         ('{"v": 1, "y": "a"}\n{"v": 2,}\n', {}, "Line 2: each line must be one JSON object"),
         ('{"v": "12", "y": "a"}', {}, "stored as text. Pass --number v or --text v"),
         ('[{"v": 1, "y": "a"}, 2]', {}, "Row 2: each row must be one JSON object"),
