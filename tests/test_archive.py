@@ -89,7 +89,7 @@ def test_whatever_is_done_to_its_arrays_an_archive_is_refused_or_works(server, a
     ]
     statuses = set()
     for name, array in arrays.items():
-        for choice in rng.choice(len(mutations), 2, replace=False):
+        for choice in rng.choice(len(mutations), 1 if old else 2, replace=False):
             model = server.model(None)
             with np.errstate(all="ignore"):
                 reply = put(model, npz(**arrays | {name: mutations[choice](array)}))

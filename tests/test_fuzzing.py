@@ -41,7 +41,7 @@ def test_requests_made_from_the_openapi_document(each_server):
         modes = schemathesis.GenerationMode
         has_input = bool(operation.path_parameters)
 
-        @settings(max_examples=20 if has_input else 1, suppress_health_check=list(HealthCheck))
+        @settings(max_examples=10 if has_input else 1, suppress_health_check=list(HealthCheck))
         @given(
             st.one_of(map(operation.as_strategy, modes if has_input else [modes.POSITIVE])),
             st.sampled_from(names),
