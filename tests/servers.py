@@ -17,6 +17,9 @@ import numpy as np
 import pytest
 from sqlalchemy import NullPool, create_engine, text
 
+ROOT = Path(__file__).parents[1]
+FIXTURES = ROOT / "tests/fixtures"
+
 
 def in_workers(program):
     """A prelude that runs `program` in each of the server's worker processes."""
@@ -55,6 +58,10 @@ def held_up(go):
     """A prelude under which the journal is small, and nothing is learned while `go` is absent."""
     small = "from everlearn.service import limits; limits.JOURNAL_ROWS = 100\n"
     return small + in_workers(HOLDS_UP.format(go=str(go)))
+
+
+class Failed(Exception):
+    """A command ended with an error."""
 
 
 def skip_or_fail(reason):

@@ -16,9 +16,8 @@ import pytest
 from everlearn.api.metrics import COUNTERS, GAUGES
 from everlearn.service import errors, limits
 from everlearn.service.model.spec import Spec
-from servers import clean_environment, eventually, free_port
+from servers import ROOT, clean_environment, eventually, free_port
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 

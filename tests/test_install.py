@@ -5,13 +5,10 @@ import site
 import subprocess
 import sys
 import venv
-from pathlib import Path
 
 import pytest
 
-from servers import Server
-
-ROOT = Path(__file__).parents[1]
+from servers import ROOT, Server
 
 
 def run(*command, **options):

@@ -6,7 +6,6 @@ import sqlite3
 import time
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -21,9 +20,9 @@ from everlearn.service.model.schema import Schema, read_schema
 from everlearn.service.model.tally import Tally
 from everlearn.store import tables
 from everlearn.store.database import migrate
-from servers import Server, ok, refused
+from servers import FIXTURES, Server, ok, refused
 
-FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
+FORMAT_1 = FIXTURES / "format-1"
 RECORDED = json.loads((FORMAT_1 / "recorded.json").read_text())
 MODELS = ["numbers", "records", "amounts"]
 

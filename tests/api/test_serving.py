@@ -5,14 +5,13 @@ import re
 import runpy
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from unittest.mock import Mock
 
 import httpx
 import pytest
 
 from proxy import nginx
-from servers import eventually, free_port, refused
+from servers import ROOT, eventually, free_port, refused
 
 NEVER_PREDICTS = """
 import asyncio, sys
@@ -53,7 +52,7 @@ def test_answers_are_not_delayed_without_uvloop(start_server):
 
 
 def test_nginx_logs_failures_without_their_ids(server, tmp_path):
-    site = (Path(__file__).parents[1] / "deploy/nginx.conf").read_text()
+    site = (ROOT / "deploy/nginx.conf").read_text()
     site = re.sub(r"(?m)^resolver .*", "", site)
 
     def ask(port):

@@ -5,7 +5,6 @@ import json
 import lzma
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,10 +12,10 @@ import pytest
 
 import everlearn
 from everlearn.service.encoder import Encoders
-from servers import blobs, npz
+from servers import FIXTURES, blobs, npz
 from tiny_encoder import FIXTURES
 
-FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
+FORMAT_1 = FIXTURES / "format-1"
 STILL = {"rehearsal": {"idle": False}, "network": {"hidden": [8]}}
 X, Y = blobs(1100)
 FRAME = pd.DataFrame(

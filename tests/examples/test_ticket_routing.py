@@ -2,9 +2,8 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
-ROOT = Path(__file__).parent.parent
+from servers import ROOT
 
 
 def test_the_example_routes_escalates_and_learns_a_new_team(server):

@@ -3,9 +3,10 @@
 import re
 import subprocess
 import sys
-from pathlib import Path
 
-EXAMPLE = Path(__file__).parent.parent / "examples/score_transactions.py"
+from servers import ROOT
+
+EXAMPLE = ROOT / "examples/score_transactions.py"
 
 
 def test_the_example_flags_fraud_assumes_labels_and_undoes_a_bad_batch(server):

@@ -1,15 +1,14 @@
 import io
 import json
 import lzma
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from everlearn.service.model.state import FORMAT
-from servers import Server, blobs, npz, ok, refused
+from servers import FIXTURES, Server, blobs, npz, ok, refused
 
-FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
+FORMAT_1 = FIXTURES / "format-1"
 STILL = {"rehearsal": {"idle": False}, "memory": {"capacity": 100}}
 
 

@@ -9,13 +9,10 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-import test_cli
 from everlearn import Client, Invalid
 from everlearn.client import evaluation
 from everlearn.client import model as client_model
-from servers import blobs
-
-run, Failed = test_cli.run, test_cli.Failed
+from servers import Failed, blobs
 
 QUICK = {"network": {"hidden": [8]}, "rehearsal": {"idle": False}}
 X = np.random.default_rng(0).normal(size=(600, 2)).round(3)

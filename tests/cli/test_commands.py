@@ -17,33 +17,11 @@ import polars as pl
 import pytest
 
 from everlearn import Client
-from everlearn.cli import app
 from everlearn.cli.reading import table
-from servers import blobs, clean_environment, free_port
+from servers import ROOT, Failed, blobs, clean_environment, free_port
 
-EXAMPLES = Path(__file__).parent.parent / "examples"
+EXAMPLES = ROOT / "examples"
 SMALL = {"network": {"hidden": [16]}}
-
-
-class Failed(Exception):
-    pass
-
-
-@pytest.fixture
-def run(server, capfd, monkeypatch, tmp_path):
-    """Runs a command in this process, in a folder of its own, and gives both its outputs."""
-    monkeypatch.setenv("EVERLEARN_URL", server.url)
-    monkeypatch.chdir(tmp_path)
-
-    def run(*words):
-        with pytest.raises(SystemExit) as caught:
-            app([str(word) for word in words])
-        printed = capfd.readouterr()
-        if caught.value.code:
-            raise Failed(caught.value.code)
-        return printed
-
-    return run
 
 
 def saved(text, name="rows.csv"):

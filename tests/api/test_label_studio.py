@@ -2,13 +2,12 @@
 
 import copy
 import json
-from pathlib import Path
 
 import pytest
 
-from servers import ok, refused
+from servers import FIXTURES, ok, refused
 
-SENT = json.loads((Path(__file__).parent / "fixtures" / "label-studio-1.23.2.json").read_text())
+SENT = json.loads((FIXTURES / "label-studio-1.23.2.json").read_text())
 STILL = {"rehearsal": {"idle": False}, "network": {"hidden": [16]}}
 TEXT = '<Text name="t" value="$text"/>'
 CHOICES = '<Choices name="c" toName="t" {}><Choice value="1"/><Choice value="2"/></Choices>'
