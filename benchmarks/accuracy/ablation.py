@@ -18,6 +18,7 @@ TRIALS |= {
     "20 concepts": trials.concepts,
     "100 concepts": partial(trials.concepts, count=100),
     "near-copy flood": trials.flood,
+    "bad batch, ROC area": trials.bad_batch,
     "new class from five": trials.few_shot,
     "first 200 rows": trials.first_rows,
     "noisy table, loss": trials.noisy,
@@ -51,6 +52,7 @@ MECHANISMS = {
     "dwelling on new classes": ({"new_class_share": 0}, "new class from five"),
     "credit for new classes": ({"new_class_credit": 0}, "new class from five"),
     "retirement": ({"alarm": 1e9}, "relabelled classes"),
+    "retiring a bad batch": ({"bad_batch_rows": 0}, "bad batch, ROC area"),
 }
 
 

@@ -74,6 +74,17 @@ def relabelling(make, folder, seed):
     return accuracy(learner, x_test[y_test < 4], y_test[y_test < 4] + 26)
 
 
+def bad_batch(make, folder, seed):
+    """ROC area, in percent, after 5,000 claims, 300 with inverted labels and 500 good ones."""
+    x, y = load(folder, "claims")[:2]
+    learner = make(2, CAPACITY, seed)
+    teach(learner, x[:5000], y[:5000]).settle()
+    teach(learner, x[5000:5300], 1 - y[5000:5300]).settle()
+    teach(learner, x[5300:5800], y[5300:5800], 50).settle()
+    said, true = learner.forecast(x[6000:10_000]).values[:, 1], y[6000:10_000] == 1
+    return 100 * float(np.mean(said[true, None] > said[~true]))
+
+
 def flood(make, folder, seed, spread=0.02):
     """Letter, then 50,000 near-copies of one row."""
     x, y, x_test, y_test = load(folder, "letter")

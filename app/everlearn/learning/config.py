@@ -122,6 +122,8 @@ class Tuning:
     """On the odds of a class that has stopped arriving, which may still be asked about."""
     alarm: float = 10.0
     """Mistakes beyond the usual that call for an inquiry into stale rows."""
+    bad_batch_rows: int = 4096
+    """The newest rows, among which a run of wrong labels is looked for."""
     window: int = 256
     """The newest rows, which may correct the networks' answers."""
 

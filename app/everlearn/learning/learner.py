@@ -126,6 +126,8 @@ class Learner(Part):
         if is_spell := self.rehearsal.spell_is_due:  # the networks catch up with the newest rows
             self.drift.clear()
             self.recent.clear()
+            if self.rehearsal.challenger is None:
+                revising.retire_bad_batch(self)
         self.ensemble, discarded = yield from self.rehearsal.advance(self.ensemble)
         self.discarded_steps += discarded
         if is_spell and not self.rehearsal.spell_is_due:

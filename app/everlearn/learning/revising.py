@@ -7,10 +7,12 @@ import numpy as np
 
 from everlearn.learning.batch import Array, Batch
 from everlearn.learning.checkpoint import grown
+from everlearn.learning.memory.bad_batches import bad_batch
 from everlearn.learning.memory.corrections import release
 from everlearn.learning.memory.distances import points, usual_square
 from everlearn.learning.memory.hearing import Describe
 from everlearn.learning.memory.index import reading_keys
+from everlearn.learning.memory.marks import NO_FOLD
 from everlearn.learning.memory.recurring import MOST_DISPUTES, RUNS
 from everlearn.learning.memory.table import NO_SLOTS
 
@@ -57,6 +59,20 @@ def revise(learner: "Learner", rows: int, *, quiet: bool) -> None:
         describe = _describer(learner, suspect, by_one_member=True)
         if len(true := retirement.appeal(slot, suspect, own, describe)):
             wake(learner, true)
+
+
+def retire_bad_batch(learner: "Learner") -> None:
+    """Rehearsal would otherwise bend the weights around it."""
+    table, predictor = learner.table, learner.ensemble.predictor()
+    if learner.settings.task != "classification":
+        return
+    slots = np.flatnonzero(table.active & (table.marks["fold"] != NO_FOLD))
+    newest = np.argsort(-table.positions[slots])[: learner.tuning.bad_batch_rows]
+    slots = slots[newest[::-1]]
+    if len(slots):
+        chances = predictor.head.expected(predictor.held_out(table.sample(slots)).through)
+        if len(bad := slots[bad_batch(chances, table.labels[slots])]):
+            retire(learner, bad, int(table.positions[slots[-1]]))
 
 
 def _describer(learner: "Learner", suspect: int, *, by_one_member: bool = False) -> Describe:

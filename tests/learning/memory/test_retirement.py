@@ -94,3 +94,26 @@ def test_a_retired_class_comes_back_when_its_own_rows_are_sent_again():
     assert pupil.contents["dormant"] == 300
     mending.retire(pupil.learner, 2)
     assert pupil.teach(x, y).settle().accuracy(x, y) > 0.9
+
+
+def rare_rows(rng, count, rate=0.1):
+    """A class that is rare and only a little apart, so that it is seldom the likeliest."""
+    y = rng.random(count) < rate
+    return rng.standard_normal((count, 4)) + np.outer(y, [1, 0, 0, 0]), y
+
+
+def test_a_run_of_inverted_labels_is_retired_once_good_ones_have_resumed():
+    rng = np.random.default_rng(0)
+    pupil, (x, y) = Pupil().teach(*rare_rows(rng, 2000)), rare_rows(rng, 150)
+    held = pupil.teach(x, ~y).settle().held
+    assert held.marks["dormant"][held.batch.positions > 2000].mean() < 0.1  # the change may last
+    held = pupil.teach(*rare_rows(rng, 600), entry=50).settle().held
+    retired = held.batch.positions[held.marks["dormant"]]
+    assert np.count_nonzero((retired > 2000) & (retired <= 2150)) > 110
+    assert len(retired) < 160
+
+
+def test_a_burst_of_real_rare_cases_is_not_a_bad_batch():
+    rng = np.random.default_rng(0)
+    pupil = Pupil().teach(*rare_rows(rng, 2000)).teach(*rare_rows(rng, 150, rate=1)).settle()
+    assert pupil.teach(*rare_rows(rng, 600), entry=50).settle().contents["dormant"] == 0
