@@ -62,17 +62,19 @@ def revise(learner: "Learner", rows: int, *, quiet: bool) -> None:
 
 
 def retire_bad_batch(learner: "Learner") -> None:
-    """Rehearsal would otherwise bend the weights around it."""
-    table, predictor = learner.table, learner.ensemble.predictor()
-    if learner.settings.task != "classification":
+    """Retire any run of wrong labels that has ended, before rehearsal can learn it by heart, and
+    wake the rows that it retired."""
+    table, marks, predictor = learner.table, learner.table.marks, learner.ensemble.predictor()
+    slots = np.flatnonzero(table.active & (marks["fold"] != NO_FOLD))
+    slots = slots[np.argsort(-table.positions[slots])[: learner.tuning.bad_batch_rows][::-1]]
+    if learner.settings.task != "classification" or not len(slots):
         return
-    slots = np.flatnonzero(table.active & (table.marks["fold"] != NO_FOLD))
-    newest = np.argsort(-table.positions[slots])[: learner.tuning.bad_batch_rows]
-    slots = slots[newest[::-1]]
-    if len(slots):
-        chances = predictor.head.expected(predictor.held_out(table.sample(slots)).through)
-        if len(bad := slots[bad_batch(chances, table.labels[slots])]):
-            retire(learner, bad, int(table.positions[slots[-1]]))
+    chances = predictor.head.expected(predictor.held_out(table.sample(slots)).through)
+    if len(bad := slots[bad_batch(chances, table.labels[slots])]):
+        first, last = table.positions[bad[[0, -1]]]
+        is_victim = marks["dormant"] & (first <= marks["decided"]) & (marks["decided"] <= last)
+        retire(learner, bad, int(table.positions[slots[-1]]))
+        wake(learner, np.flatnonzero(is_victim))
 
 
 def _describer(learner: "Learner", suspect: int, *, by_one_member: bool = False) -> Describe:

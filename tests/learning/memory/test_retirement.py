@@ -102,11 +102,12 @@ def rare_rows(rng, count, rate=0.1):
     return rng.standard_normal((count, 4)) + np.outer(y, [1, 0, 0, 0]), y
 
 
-def test_a_run_of_inverted_labels_is_retired_once_good_ones_have_resumed():
+def test_a_run_of_inverted_labels_is_retired_and_its_victims_wake_when_good_ones_resume():
     rng = np.random.default_rng(0)
     pupil, (x, y) = Pupil().teach(*rare_rows(rng, 2000)), rare_rows(rng, 150)
     held = pupil.teach(x, ~y).settle().held
     assert held.marks["dormant"][held.batch.positions > 2000].mean() < 0.1  # the change may last
+    assert pupil.contents["dormant"] > 200
     held = pupil.teach(*rare_rows(rng, 600), entry=50).settle().held
     retired = held.batch.positions[held.marks["dormant"]]
     assert np.count_nonzero((retired > 2000) & (retired <= 2150)) > 110
