@@ -78,7 +78,7 @@ class Held:
     marks: Array
     """The memory's notes on each row, of dtype `MARKS`."""
     earlier: Array | None = None
-    """The targets that these replaced, where their marks say that they did."""
+    """For undoing: each row's previous target, valid where its `earlier_position` mark is set."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ class Sample:
     weights: Array
     """float32: how much each counts towards its class's rate."""
     shares: Array
-    """float32: what is left of that weight once rival answers for the same input have theirs."""
+    """float32: a factor on that weight. Rows with one input and different answers share 1."""
     positions: Array
 
     def __len__(self) -> int:

@@ -1,4 +1,4 @@
-"""Turns a learner's parts into named arrays and back. What comes back may be from anyone."""
+"""Turns a learner's parts into named arrays and back. Loading trusts nothing in them."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
@@ -11,7 +11,8 @@ State = Mapping[str, Array]
 
 
 class Part:
-    """Its state is some of its attributes: arrays, numbers, parts, or lists of those."""
+    """Something that can be saved. It names the attributes that hold its state, which are arrays,
+    numbers, other parts, or lists of those."""
 
     STORED: ClassVar[dict[str, str]] = {}
     """Each stored key, and the attribute that it holds. Files keep the keys, so never edit one."""
@@ -81,7 +82,7 @@ def restore(blank: Any, state: State, prefix: str = "") -> Any:
 
 
 def generator(seed: int) -> np.random.Generator:
-    """A source of chance whose whole state `flatten` can save."""
+    """A random generator whose whole state `flatten` can save."""
     return np.random.Generator(np.random.SFC64(seed))
 
 

@@ -73,7 +73,7 @@ def _correct_some(learner: Learner, batch: Batch, slots: Array | None) -> Steps[
     arrivals = Arrivals(each < 0, held, each, sample.weights, held, sample, NO_SLOTS, taken_back)
     learner.forget_newest()
     has_strangers = learner.take_in(new.batch, arrivals)
-    # The networks take it up in rehearsal, where held-out rows see that it harms nothing.
+    # Training is left to rehearsal, where held-out rows check that it harms no other answer.
     learner.rehearsal.note(learner.tuning.correction_worth * len(held))
     if learner.memory.seen <= SMALL_MEMORY or learner.predictor() is None:
         yield from learner.train(arrivals, len(held))
@@ -82,7 +82,7 @@ def _correct_some(learner: Learner, batch: Batch, slots: Array | None) -> Steps[
 
 
 def _make_way(learner: Learner, ones: list[Batch], keys: Array) -> None:
-    """For all the new inputs at once, since choosing what to evict takes a pass over the memory."""
+    """Evict for all the new inputs at once, since each eviction takes a pass over the memory."""
     named = [_named(learner.table, one, key) for one, key in zip(ones, keys, strict=True)]
     new = {
         (one.ids or [None])[0] or key
@@ -93,7 +93,7 @@ def _make_way(learner: Learner, ones: list[Batch], keys: Array) -> None:
 
 
 def _named(table: Table, one: Batch, key: np.uint64) -> Array:
-    """The exemplar with the row's id; without one, those that read the same."""
+    """The slot with the row's id or, if it has no id, the slots with the same input."""
     if one.ids and one.ids[0]:
         slot = table.locate(one.ids[0], None)
         return NO_SLOTS if slot is None else np.array([slot])
@@ -101,7 +101,7 @@ def _named(table: Table, one: Batch, key: np.uint64) -> Array:
 
 
 def _relabel(learner: Learner, slots: Array, target: Array) -> Array:
-    """The old labels are kept for undoing, and so is any output that the new one leaves out."""
+    """The old targets are saved for undoing. An output that `target` leaves out stays as it is."""
     table, old = learner.table, learner.table.targets[slots]
     table.earlier[slots], table.marks["earlier_position"][slots] = old, table.positions[slots]
     targets = np.where(np.isnan(target), old, target)
@@ -109,7 +109,7 @@ def _relabel(learner: Learner, slots: Array, target: Array) -> Array:
 
 
 def _add(learner: Learner, replaced: Array, one: Batch) -> Array:
-    """A new input, perhaps under an id that had another."""
+    """Store a new input, in the `replaced` slot if its id had another input before."""
     memory, marks = learner.memory, new_marks(1)
     slots = replaced if len(replaced) else memory.make_way(1, NO_SLOTS)
     marks["rarest"] = learner.ensemble.head.rarest(one.targets)
@@ -120,7 +120,7 @@ def _add(learner: Learner, replaced: Array, one: Batch) -> Array:
 
 
 def _mark(table: Table, slots: Array, position: int, decided: int) -> None:
-    """All are taught to every member, and so judge none. The newest stands as the correction."""
+    """Make the newest of these rows the correction. Every member trains on all of them."""
     marks, newest = table.marks, slots[table.positions[slots].argmax()]
     with table.changing(slots):
         marks["dormant"][slots], marks["fold"][slots] = False, NO_FOLD

@@ -41,7 +41,7 @@ class Ensemble(Part):
     optimiser: Optimiser
 
     def __init__(self, settings: Settings) -> None:
-        """With no inputs, outputs or weights yet."""
+        """It has no inputs or outputs until `follow` and `make_room` add them."""
         self.settings, self.tuning = settings, settings.tuning
         self.inputs, self.head = Inputs(self.tuning), HEADS[settings.task](settings)
         self.lags = np.zeros(LAGS, np.int64)  # by which a list of numbers may be shifted
@@ -68,7 +68,7 @@ class Ensemble(Part):
                 layers[-1] = grown(layers[-1], self.head.outputs, axis=2)
 
     def follow(self, features: Features, targets: Array, rng: np.random.Generator) -> None:
-        """Take up a sample's new columns, with weights of zero, and follow its scales."""
+        """Add inputs, with weights of zero, for a sample's new columns, and update the scales."""
         before = self.inputs.sizes
         self.inputs.take_up(features, rng)
         if len(places := before.cumsum().repeat(self.inputs.sizes - before)):
@@ -98,9 +98,10 @@ class Ensemble(Part):
         noise: Array | float = 0,
         dropout: bool = True,
     ) -> Steps[int]:
-        """Deal a sample out over some steps, and return how many were discarded as not finite.
+        """Train on a sample in so many steps. Returns how many were discarded as not finite.
 
-        The average follows at `pace`. Gains are tuned if there are rows of `evidence` for them.
+        The weights' moving average follows at `pace`. Gains are tuned too if `evidence`, the number
+        of held-out rows that they can count on, is above 0.
         """
         values, tokens = self.inputs.values(sample.features), sample.features.tokens
         if self.augmented and self.lags.any():
@@ -138,7 +139,7 @@ class Ensemble(Part):
         return discarded
 
     def predictor(self, latest: float = 0) -> Predictor:
-        """It shares this ensemble's arrays, and is good until they next change.
+        """The predictor shares this ensemble's arrays, so it is good until they next change.
 
         Its weights are the share `latest` of the way from the average to the latest ones. The
         calibration fades by as much, since it was fitted to the average and to the past.
@@ -147,7 +148,7 @@ class Ensemble(Part):
         return Predictor(self.inputs, self.embedding, gains, layers, self.settings.activation, head)
 
     def outputs(self, through: Pass, latest: float) -> Array:
-        """For rows that have been through another of its predictors."""
+        """What another blend of the weights gives for rows that have already been run."""
         layers, x = self._weights(latest), through.given[0]
         return finite(mlp.forward(layers, self.settings.activation, x, through.token_sums)[1])
 
@@ -159,8 +160,8 @@ class Ensemble(Part):
     def _tune_gains(
         self, x: Array, selection: Selection | None, delta: Array, sources: Array, evidence: int
     ) -> None:
-        """Tokens are multiplied by their gains. Dense weights take in each change at once, so
-        that their average is one of what they really did."""
+        """One step of the gains. A dense input's change is multiplied into its weights, so that
+        their moving average stays an average of networks that really were."""
         gradient = np.zeros(len(self.gains.logs))
         if len(self.inputs.logged) or (selection and len(self.inputs.columns)):
             effects = np.einsum("kij,kij->i", x.T @ delta, self.layers[0])
@@ -189,7 +190,7 @@ class Ensemble(Part):
         self.gains.widen(SOURCES + 1 + 2 * len(self.inputs.columns))
 
     def prepare(self, state: State) -> None:
-        """Sizes come from arrays that exist, never from numbers in them."""
+        """Sizes come from the arrays' shapes, so a small file cannot claim a huge network."""
         restore(self.inputs, state, "inputs.")
         restore(self.head, state, "head.")
         depth = sum(key.startswith("layers.") for key in state)

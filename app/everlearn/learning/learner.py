@@ -25,22 +25,24 @@ from everlearn.learning.predictor import Predictor
 from everlearn.learning.rehearsal import FEW, Rehearsal
 from everlearn.learning.steps import Steps, finish
 
-CHUNK = 256  # rows that are answered and remembered together; more at once are an upload
-SCALE_ROWS = 256  # in the sample that scales are measured on
+CHUNK = 256  # rows that are learned together; a larger request is a bulk upload, not live traffic
+SCALE_ROWS = 256  # rows from which each column's centre and spread are measured
 REFRESH = 2048  # new rows between measurements of the scales, and of the calibration
-AT_ONCE = 2  # usual rows that a new one counts as, at most; replay gives it the rest of its weight
+AT_ONCE = 2  # a new row's weight is capped at this many times the mean; replay uses all of it
 
 Answered = tuple[Array, Forecast] | None
+"""Which rows of a batch had never been trained on, and the answers that they got beforehand."""
 
 
 class FirstAnswers(NamedTuple):
-    """To rows that have not been learned yet."""
+    """The model's answers to new rows, given before it learns them."""
 
     through: Pass
     expected: Array
     own: Forecast
-    """The networks' own, whose mistakes the newest rows cannot hide."""
+    """From the networks alone. Drift shows in their mistakes."""
     served: Forecast
+    """What a caller would have got, with the newest rows' and people's corrections."""
 
 
 class Learner(Part):
@@ -80,9 +82,10 @@ class Learner(Part):
         finish(self.rehearsing())
 
     def learning(self, batch: Batch, *, in_order: bool = True) -> Steps[Answered]:
-        """Learn one journal entry. Returns which rows were answered unseen, and those answers.
+        """Learn one journal entry.
 
-        Unless the rows came `in_order` of their happening, the newest say nothing of the present.
+        `in_order` is False for labels that came in another order than their events happened in.
+        Such rows are not taken as evidence of drift.
         """
         self.table.widen(batch.features, batch.targets)
         self.make_room(batch.targets)
@@ -147,12 +150,12 @@ class Learner(Part):
 
     @property
     def ensembles(self) -> list[Ensemble]:
-        """The one that is served, and any that rehearsal is training to replace it."""
+        """The served ensemble, and the challenger that rehearsal may be training beside it."""
         challenger = self.rehearsal.challenger
         return [self.ensemble] if challenger is None else [self.ensemble, challenger]
 
     def predictor(self) -> Predictor | None:
-        """It shares the learner's arrays, and is good until they change."""
+        """The predictor shares the learner's arrays, so use or copy it before learning more."""
         if not (self.ensemble.optimiser.steps and self.ensemble.head.can_answer):
             return None
         predictor = self.ensemble.predictor(self.drift.level)
@@ -195,11 +198,11 @@ class Learner(Part):
         self.ensemble.start(self.rng)
 
     def _weigh_evidence(self, chunk: Batch, first: FirstAnswers, new: Array, is_live: bool) -> None:
-        """Learn what the answers to the rows that are `new` say about the model."""
+        """Update the drift detectors and the intervals from the answers to the `new` rows."""
         head, targets, through = self.ensemble.head, chunk.targets[new], first.through.pick(new)
         rows, claims, wrong = head.mistakes(first.own[new], targets)
         self.retirement.observe(claims, wrong, chunk.positions[new[rows]])
-        # A new class's first rows are bound to surprise, and say nothing of what will come next.
+        # A new class's first rows are bound to be answered wrongly, which is no sign of drift.
         if len(told := np.flatnonzero(~self.rehearsal.are_strangers(targets, head))):
             wrong = wrong[head.is_familiar(targets[rows])]
             self.drift.observe(self.ensemble, through.pick(told), targets[told], wrong)
@@ -211,12 +214,12 @@ class Learner(Part):
             ensemble.head.note_mistakes(head.mistakes(first.served[new], targets)[2])
 
     def take_in(self, new: Batch, arrivals: Arrivals) -> bool:
-        """Note new rows' columns, tokens, scales and classes. True if a class has just begun."""
+        """Note new rows' columns, tokens, scales and classes. True if a class is few-shot."""
         self.replay.note(arrivals.novel_slots)
         self.unmeasured += len(new)
         has_new_columns = self.ensemble.inputs.untaken(new.features).any()
         if self._is_measuring or has_new_columns:
-            # Mostly the memory is measured, because no flood can take that over.
+            # Scales come mostly from the memory, so that a flood of odd rows cannot move them.
             latest = self.replay.latest(SCALE_ROWS // 2 if has_new_columns else 0)
             old = self.rng.permutation(np.union1d(self.replay.lasting(SCALE_ROWS), latest))
             most = len(new) if has_new_columns else max(16, SCALE_ROWS - len(old))
@@ -227,14 +230,14 @@ class Learner(Part):
             ensemble.observe(new.features)
             ensemble.head.observe(new.targets, arrivals.novel_weights, new.positions)
             ensemble.head.withdraw(arrivals.withdrawn, self.table.class_sizes)
-        if len(arrivals.replaced) <= FEW:  # more are a feed, whose noise is not to be memorised
+        if len(arrivals.replaced) <= FEW:  # a person's fixes; bulk relabelling may be noisy
             self.rehearsal.stress(arrivals.replaced)
         has_strangers = self.rehearsal.note_newcomers(arrivals.novel_slots, self.ensemble.head)
         revising.revise(self, len(new), quiet=False)
         return has_strangers
 
     def train(self, arrivals: Arrivals, novel: int) -> Steps[None]:
-        """Train on new rows, of which `novel` tell of the present, mixed with remembered ones."""
+        """Train on new rows mixed with replayed ones. `novel` of them are live and not repeats."""
         if not len(new := arrivals.news):
             return
         if (heaviest := AT_ONCE * self.memory.importance.mean) < new.weights.max():
@@ -251,7 +254,7 @@ class Learner(Part):
             self.unmeasured = 0
 
     def introduce(self) -> Steps[None]:
-        """Train on the new classes that have only a few rows, and give each its due."""
+        """Oversample the new classes that have only a few rows, and then set their biases."""
         slots = np.flatnonzero(self.table.active)
         slots = slots[self.rehearsal.are_strangers(self.table.targets[slots], self.ensemble.head)]
         if len(slots) and self.settings.replay and self.tuning.new_class_share:
@@ -274,7 +277,7 @@ class Learner(Part):
     def state(self, *, newest: bool = True) -> dict[str, Array]:
         """Everything but the memory's rows. The arrays are live, so save them at once.
 
-        Without the `newest` rows' activations, no row's values can be worked out from it.
+        With `newest` false, it leaves out the newest rows' activations, which could reveal them.
         """
         if not self.ensemble.optimiser.steps:
             return {}
@@ -290,13 +293,13 @@ class Learner(Part):
 
     @classmethod
     def load(cls, settings: Settings, state: State) -> "Learner":
-        """With an empty memory, which `reload` fills. Both raise ValueError for what is damaged."""
+        """The memory is empty until `reload` fills it. Both raise ValueError on damage."""
         learner: Learner = restore(cls(settings), state) if state else cls(settings)
         learner.table.shape_targets(learner.ensemble.head.no_targets())
         return learner
 
     def reload(self, held: Held) -> None:
-        """Put back some stored rows. Once all are back, it continues exactly where it was saved."""
+        """Put stored rows back in the memory. With all back, learning goes on exactly as before."""
         ensemble = self.ensemble
         require(ensemble.optimiser.steps, "there are rows but no weights")
         has_columns = (ensemble.inputs.columns < sum(held.batch.features.groups)).all()

@@ -1,4 +1,4 @@
-"""What an owner can do to a learner by hand."""
+"""An owner's changes: relabel or erase a row, merge or retire a class, or retrain."""
 
 from dataclasses import replace
 
@@ -23,7 +23,7 @@ def relabel(learner: Learner, slot: int, target: Array, position: int) -> Steps[
 
 
 def erase(learner: Learner, slots: Array) -> None:
-    """With no slots, the rows have left the memory, but may be among the newest."""
+    """`slots` may be empty: an evicted row can still be among the newest rows that are kept."""
     learner.forget_newest()
     learner.memory.discard(slots)
 
@@ -37,7 +37,7 @@ def merge(learner: Learner, source: int, into: int) -> Steps[None]:
             ensemble.head.merge(source, into)
         retire(learner, source)
         learner.rehearsal.note(learner.size)
-        # The networks know those rows only by the output that is gone.
+        # The networks would otherwise still answer the moved rows with the class that is gone.
         some, steps = learner.rng.permutation(moved)[:CHUNK], learner.tuning.stress_steps
         yield from learner.rehearsal.insist(learner.ensemble, some, steps, share=0.9)
 
@@ -55,7 +55,7 @@ def retire(learner: Learner, number: int) -> None:
 
 
 def _replace_class(learner: Learner, old: int, new: int | None) -> Array:
-    """In targets and in those that they replaced. Returns the rows that changed and are kept."""
+    """Change or drop a class, also in the targets kept for undoing. Returns the changed slots."""
     table, head = learner.table, learner.ensemble.head
     slots = np.flatnonzero((table.marks["earlier_position"] > 0) & head.concern(table.earlier, old))
     with table.changing(slots):

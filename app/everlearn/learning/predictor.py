@@ -1,4 +1,4 @@
-"""A model at one moment, which answers."""
+"""Answers inputs from a model's weights at one moment."""
 
 import hashlib
 import math
@@ -39,13 +39,13 @@ class Predictor:
         return self.overruled(self.answer(self.run(features), levels), features)
 
     def overruled(self, said: Forecast, features: Features) -> Forecast:
-        """The answers, with what people's corrections have to say about them."""
+        """Apply people's corrections to some answers."""
         if self.corrections is None:
             return said
         return self.head.overruled(said, *self.corrections.say(features, self.inputs))
 
     def answer(self, through: Pass, levels: Array | None = None) -> Forecast:
-        """With a regression's quantiles at some `levels`, if they are given."""
+        """A regression also gives its quantiles at the `levels`, if there are any."""
         expected = self.head.expected(through)
         if self.recent is not None:
             expected = self.recent.corrected(self.head, expected, through)
@@ -61,7 +61,7 @@ class Predictor:
         return Pass(self.inputs, values, tokens, given, finite(outputs), sums)
 
     def held_out(self, sample: Sample) -> HeldOut:
-        """Have each row answered by the member that was never trained on it, if any was not."""
+        """Each row is answered by the member that never trained on it; with no fold, the first."""
         folds = np.maximum(sample.folds, 0)
 
         def answer(x: Array, tokens: csr_array | None) -> Array:

@@ -23,12 +23,12 @@ from everlearn.learning.memory.replay import Replay
 from everlearn.learning.steps import Steps
 
 NONE, AUGMENTED, PLAIN, AFRESH = range(4)
-SLICE_SECONDS = 0.04
-SMALL_MEMORY = 256
-VOCABULARY_ROWS = 16_384
+SLICE_SECONDS = 0.04  # of rehearsal between two chances for new rows to go first
+SMALL_MEMORY = 256  # rows
+VOCABULARY_ROWS = 16_384  # rows whose tokens a fresh start counts
 MOST_STRESSED = 64
-DWELL = 8  # steps on stressed rows between two looks at their answers
-FEW = 8  # rows; a new class this small would be lost among the others
+DWELL = 8  # steps of oversampling between two checks of the answers
+FEW = 8  # a new class with no more rows than this is few-shot
 
 
 class Rehearsal(Part):
@@ -54,13 +54,13 @@ class Rehearsal(Part):
         self.challenger: Ensemble | None = None
         self.steps = self.judged_at = self.best_at = 0  # within the trial
         self.best_loss = 0.0
-        self.loss_to_beat = 0.0  # the served weights', or 0 if they or the rows have since changed
+        self.loss_to_beat = 0.0  # the served weights' held-out loss, or 0 if it is out of date
         self.stressed = np.zeros((0, 2), np.int64)  # slots, and the positions that they held
         self.stress_left = 0  # steps
 
     @property
     def spell_is_due(self) -> bool:
-        """Rehearsal that no held-out rows could stop is safe only for a small memory."""
+        """When enough is new. A large memory also needs held-out rows, for early stopping."""
         rows = int(self.table.class_sizes.sum())
         is_safe = rows <= SMALL_MEMORY or self.table.held_out >= SMALL_MEMORY / 2
         is_new = self.unrehearsed >= max(self.tuning.rehearsal_due * rows, 1)
@@ -71,25 +71,26 @@ class Rehearsal(Part):
         return self.spell_is_due or len(self._still_stressed()) > 0
 
     def note(self, rows: float) -> None:
+        """Count new or changed rows towards the next spell."""
         self.unrehearsed += rows
         self.loss_to_beat = 0.0
 
     def stress(self, slots: Array) -> None:
-        """After any spell, train until these rows are answered rightly."""
+        """Have these rows oversampled in quiet time, until they are answered rightly."""
         if len(slots) and self.tuning.stress_steps:
             added = np.column_stack([slots, self.table.positions[slots]])
             self.stressed = np.concatenate([self.stressed, added])[-MOST_STRESSED:]
             self.stress_left = self.tuning.stress_steps
 
     def note_newcomers(self, slots: Array, head: Head) -> bool:
-        """A new class makes a spell due each time it doubles. True if it is still a stranger."""
+        """Make a spell due each time a new class doubles. True if one is still few-shot."""
         slots = slots[head.is_newcomer(self.table.targets[slots])]
         sizes = self.table.class_sizes[self.table.labels[slots]]
         self.note(self.tuning.rehearsal_due * len(self.table) * float(np.sum(1 / sizes)))
         return bool((sizes <= FEW).any())
 
     def are_strangers(self, targets: Array, head: Head) -> Array:
-        """Whether each is of a new class that has only a few rows."""
+        """Whether each target is a new class that has only a few rows."""
         found = head.is_newcomer(targets)
         if found.any():
             found &= self.table.class_sizes[targets] <= FEW
@@ -118,7 +119,7 @@ class Rehearsal(Part):
             self.rng,
             evidence=self._evidence,
             noise=tuning.noise * (self.trial == AUGMENTED),
-            # With no rows held out, all are ordinary traffic, which dropout would only blur.
+            # If no row is held out, every input keeps recurring and is best fitted exactly.
             dropout=self.trial != PLAIN or self.table.held_out > 0,
         )
         self.steps += steps
@@ -136,7 +137,10 @@ class Rehearsal(Part):
         return served, discarded
 
     def replacement(self, old: Ensemble, *, afresh: bool) -> Steps[Ensemble]:
-        """A spell that has no weights to beat. After a fresh start, another improves on it."""
+        """Train weights that replace the old ones even if they score worse, as after an undo.
+
+        A fresh start gets a second spell, to add what augmentation gives.
+        """
         self._begin_spell(old, AFRESH if afresh else AUGMENTED)
         assert self.challenger is not None
         best, self.loss_to_beat = self.challenger, math.inf
@@ -149,8 +153,11 @@ class Rehearsal(Part):
 
     @property
     def _evidence(self) -> int:
-        """Rows' worth to tune gains on. It is less if nearly all are of one class, and for
-        weights that have had time to overfit, whose gains would come to fit the held-out rows."""
+        """How many held-out rows the gains' tuning may count on.
+
+        Fewer if nearly all are of one class. Fewer too for weights that have trained long, whose
+        gains would overfit the held-out rows.
+        """
         others = int(self.table.class_sizes.sum() - self.table.class_sizes.max())
         rows = min(self.table.held_out, 6 * others or self.table.held_out)
         return rows if self.trial == AFRESH else rows // 5
@@ -162,7 +169,7 @@ class Rehearsal(Part):
 
     @property
     def _doubt(self) -> float:
-        """How far off a held-out loss may be, as a share of itself."""
+        """The relative error to allow for in a held-out loss."""
         return (self.tuning.few_rows / max(self.table.held_out, 1)) ** 2
 
     def _begin_spell(self, served: Ensemble, trial: int) -> None:
@@ -197,8 +204,9 @@ class Rehearsal(Part):
     def _allowance(self) -> float:
         """The challenger's loss may be up to this many times the served weights'.
 
-        Where held-out rows are too few to tell, training on is better than starting again. But the
-        memory cannot speak for rows that it has lost, which only the served weights have learned.
+        With few held-out rows, more training gets the benefit of the doubt and a fresh start does
+        not. The more rows have been evicted, the more the served weights are favoured, since only
+        they have learned those.
         """
         if self.trial == AFRESH:
             return 1 / (1 + self._doubt + self.tuning.evicted_worth * self.lost)
@@ -208,7 +216,7 @@ class Rehearsal(Part):
         """A few steps in which these rows make up a quarter of each batch."""
         batch = self.replay.batch
         stressed = self.table.sample(np.resize(self.rng.permutation(slots), DWELL * batch // 4))
-        # They stay out of the class rates of training, which would discount them.
+        # Weight moves into `shares`, or logit adjustment would take their class for a common one.
         light = replace(stressed, weights=stressed.weights / batch, shares=stressed.shares * batch)
         sample = light + self.replay.draw(3 * len(stressed))
         rate, pace = self.tuning.rehearsal_rate, self.tuning.averaging[1]

@@ -34,6 +34,7 @@ def retire(
 
 
 def wake(learner: "Learner", slots: Array) -> None:
+    """Replay retired rows again."""
     table = learner.table
     masses = table.marks["weight"][slots] * table.marks["importance"][slots]
     for ensemble in learner.ensembles:
@@ -44,7 +45,7 @@ def wake(learner: "Learner", slots: Array) -> None:
 
 
 def revise(learner: "Learner", rows: int, *, quiet: bool) -> None:
-    """Now that so many more rows have come, hold any inquiry or appeal that is due."""
+    """After `rows` more rows: if it is time, look for stale rows, and recheck retired ones."""
     retirement, table, head = learner.retirement, learner.table, learner.ensemble.head
     if (suspect := retirement.due(rows, quiet=quiet)) is not None:
         own = head.concern(table.targets, suspect)
@@ -55,7 +56,8 @@ def revise(learner: "Learner", rows: int, *, quiet: bool) -> None:
         outputs = range(head.outputs)
         suspect = learner.rng.choice([n for n in outputs if head.concern(table.targets[[slot]], n)])
         own = head.concern(table.targets, suspect)
-        # Members differ more than the noise does, and the newest rows are mostly in one fold.
+        # One member judges all rows here. The newest are mostly in one fold, so a difference
+        # between members would look like a difference between old rows and new.
         describe = _describer(learner, suspect, by_one_member=True)
         if len(true := retirement.appeal(slot, suspect, own, describe)):
             wake(learner, true)
@@ -91,7 +93,7 @@ def _describer(learner: "Learner", suspect: int, *, by_one_member: bool = False)
 
 
 def overrule_corrections(learner: "Learner", new: Batch) -> Array:
-    """Corrections give way to newer labels. Returns the rows that relabel a corrected input."""
+    """End the corrections that new rows contradict. Returns which rows those are."""
     if (corrections := learner.corrections) is None:
         return NO_SLOTS
     corrections.make_way_for(new.features, new.targets, learner.ensemble.inputs, learner.table)
@@ -107,7 +109,7 @@ def overrule_corrections(learner: "Learner", new: Batch) -> Array:
 
 
 def follow_recurring(learner: "Learner", new: Batch, first: "FirstAnswers") -> Array:
-    """Retire the old answer of any input that now keeps getting another. Returns its new slots."""
+    """If a recurring input has a new answer, retire its old rows. Returns its newest slots."""
     table, recurring = learner.table, learner.recurring
     head, inputs = learner.ensemble.head, learner.ensemble.inputs
     rows, _, wrong = head.mistakes(first.own, new.targets)
@@ -124,7 +126,7 @@ def follow_recurring(learner: "Learner", new: Batch, first: "FirstAnswers") -> A
     for dispute in recurring.observe(places, targets, said, wrong, new.positions, unit):
         stale, fresh = recurring.examine(dispute, table, describe, unit, learner.rng)
         if len(stale):
-            # An appeal samples the whole class, and would not see a small corner of it.
+            # A recheck samples the whole class, so it can only judge a large part of one.
             is_large = len(stale) > table.class_sizes[table.labels[stale[0]]] / 4
             retire(learner, stale, int(recurring.onsets[dispute]), may_appeal=is_large)
             learner.retirement.retired[min(table.labels[stale[0]], head.outputs - 1)] += len(stale)

@@ -12,13 +12,14 @@ from everlearn.learning.memory.corrections import FURTHEST, release
 from everlearn.learning.mending import rebuild
 from everlearn.learning.steps import Steps
 
-LITTLE_LOST = 0.1  # of all past rows; beyond that, the weights know much that the memory does not
+# If a larger share of past rows has been evicted, retraining from the memory would forget them.
+LITTLE_LOST = 0.1
 
 
 class Undone(NamedTuple):
     removed: int
     relabelled: int
-    """Rows that got back the label which one of those had replaced."""
+    """Older rows that got back the label which an undone row had replaced."""
     woken: int
     rebuilt: bool
 
@@ -66,7 +67,7 @@ def undo(learner: Learner, first: int, last: int) -> Steps[Undone]:
 
 
 def _take_back_repeats(learner: Learner, first: int, last: int, came: Array) -> Array:
-    """Returns which of the rows that `came` then were sent again later, and so stay."""
+    """Uncount the range's repeats. Returns its rows that were sent again later, and so stay."""
     table, marks, repeats = learner.table, learner.table.marks, learner.memory.repeats
     then, since = (
         repeats.between(*ends, table.positions) * table.live

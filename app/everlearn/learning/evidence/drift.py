@@ -12,7 +12,7 @@ from everlearn.learning.ensemble import Ensemble
 from everlearn.learning.heads.base import Pass
 
 BLENDS = np.array([0, 0.5, 1], np.float32)  # from the averaged weights to the latest ones
-MOST_ROWS = 32  # of those that arrive together
+MOST_ROWS = 32  # of each chunk are scored, to save time
 
 
 class Drift(Part):
@@ -32,13 +32,13 @@ class Drift(Part):
 
     @property
     def pace(self) -> float:
-        """Of the weights' moving average."""
+        """How fast the weights' moving average should follow the latest ones."""
         slow, fast = self.tuning.averaging
         return float(slow * (fast / slow) ** self.level)
 
     @property
     def staleness(self) -> float:
-        """From 0 to 1. Many mistakes in a moving world mean that old rows have little to say."""
+        """How out of date the memory is, from 0 to 1: high under drift with many mistakes."""
         low, high = self.tuning.lost
         return self.level * min(max((self.error_rate - low) / (high - low), 0), 1)
 

@@ -10,13 +10,13 @@ from everlearn.learning.heads.base import HeldOut
 from everlearn.learning.memory.replay import Replay
 
 MOST_ROWS = 8192
-SECONDS = 0.02
-MOST_RAISED = 2  # in log odds, or a class that lies apart would claim all the empty space
+SECONDS = 0.02  # that a judgement may take
+MOST_RAISED = 2  # in log odds; a class far from all others would otherwise be raised without end
 
 
 def held_out(ensemble: Ensemble, replay: Replay, effort: float = 1) -> HeldOut:
     rows = effort * min(MOST_ROWS, max(1024, 256 * SECONDS / ensemble.step_seconds()))
-    return ensemble.predictor().held_out(replay.held_out(int(rows)))
+    return ensemble.predictor().held_out(replay.table.sample(replay.held_out(int(rows)), np.inf))
 
 
 def judge(ensemble: Ensemble, replay: Replay) -> float:
@@ -39,7 +39,7 @@ def calibrate(ensemble: Ensemble, replay: Replay, effort: float = 1) -> None:
     lags = likely_lags(
         through.given[0][:: len(through.values) // 64 + 1, 1 : 1 + through.values.shape[1]]
     )
-    if lags.any():  # a shift that changes the answer, as of a peak in a spectrum, must never start
+    if lags.any():  # shifting must not change the answer, as it would for a spectrum's peak
         outputs = held.outputs, held.answer(shifted(through.values, lags, replay.rng), None)
         plain, moved, ignorant = (head.loss(held, o) for o in (*outputs, 0 * held.outputs))
         lags *= moved - plain < ensemble.tuning.shift_tolerance * (ignorant - plain)
@@ -47,8 +47,8 @@ def calibrate(ensemble: Ensemble, replay: Replay, effort: float = 1) -> None:
 
 
 def balance_new_classes(ensemble: Ensemble, replay: Replay, classes: Array) -> None:
-    """Their own rows are too few to calibrate by, so each is moved up or down until it takes a
-    small share of the other classes' right answers.
+    """Set few-shot classes' biases. Their own rows are too few to calibrate by, so each is moved
+    until it takes a small share of the other classes' right answers.
     """
     held, head = held_out(ensemble, replay), ensemble.head
     assert isinstance(head, Classification)

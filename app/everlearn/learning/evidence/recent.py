@@ -1,8 +1,8 @@
 """The newest rows, which correct answers near them until the networks have caught up.
 
-A row's say falls with its distance in the last hidden layer, and with its age: kernel regression
+A row's weight falls with its distance in the last hidden layer, and with its age: kernel regression
 on the networks' own errors. Every kernel is scored on new rows before they are learned. The best
-is used, and in a world that stands still that is none.
+is used; without drift, none is.
 """
 
 from typing import ClassVar
@@ -15,9 +15,7 @@ from everlearn.learning.config import Tuning
 from everlearn.learning.heads.base import Head, Pass
 from everlearn.learning.memory.distances import squared_distances
 
-SHARPNESS = np.array(
-    [0, 4, 16, 64], np.float32
-)  # 0 ignores distance, and so follows the class rates
+SHARPNESS = np.array([0, 4, 16, 64], np.float32)  # 0 ignores distance, and follows the class rates
 SPANS = np.array([16, 128, 1024], np.float32)  # rows
 PRIORS = np.array([0.03, 0.3, 3], np.float32)  # rows that the networks' own answer counts as
 KERNELS = len(SHARPNESS), len(SPANS), len(PRIORS)

@@ -8,11 +8,9 @@ import numpy as np
 from everlearn.learning.batch import Array
 from everlearn.learning.evidence.quality import RECENT, Quality
 from everlearn.learning.evidence.scores import TRUTH, ClassTotals, score
-from everlearn.learning.features.hashing import scramble
 from everlearn.learning.heads.classification import Classification
 from everlearn.learning.heads.multilabel import Multilabel, unpacked
 from everlearn.learning.learner import Learner
-from everlearn.learning.memory.marks import NO_FOLD
 from everlearn.learning.network.layers import idle_units
 
 FEWEST_OF_A_CLASS = 10  # rows that are tested, if it has them, however many classes there are
@@ -21,17 +19,13 @@ FEWEST_OF_A_CLASS = 10  # rows that are tested, if it has them, however many cla
 def audit(learner: Learner, most: int, *, served: bool = True) -> tuple[ClassTotals, Array, Array]:
     """Test a classifier on about `most` held-out rows, weighted to the stream's class rates.
 
-    Answers as `served` have any correction by the newest rows, which flatters those rows.
+    With `served`, the newest rows correct the answers as they do for callers, which flatters them.
     Returns the totals, each class's recall (NaN if it cannot be told), and its number of rows.
     """
     table, head = learner.table, learner.ensemble.head
     if not (isinstance(head, Classification) and (predictor := learner.predictor())):
         return ClassTotals(0), np.zeros(0), np.zeros(0, np.int64)
-    slots = np.flatnonzero(table.active & (table.marks["fold"] != NO_FOLD))
-    sizes = table.class_sizes[table.labels[slots]]
-    quotas = most * np.maximum(sizes / max(len(slots), 1), 1 / (4 * head.outputs))
-    draws = (scramble(table.inputs[slots]) >> 48) / 0x10000  # the same rows each time
-    slots = slots[draws * sizes < np.maximum(quotas, FEWEST_OF_A_CLASS)]
+    slots = learner.replay.held_out(most, FEWEST_OF_A_CLASS)
     labels, weights = table.labels[slots], table.marks["weight"][slots] * table.shares(slots)
     weights *= table.marks["importance"][slots]
     weights = weights * head.counts.clip(1)[labels] / np.bincount(labels, weights)[labels]

@@ -61,8 +61,8 @@ def hash_strings(strings: Sequence[str], salts: Array) -> tuple[Array, Array, Ar
     """For each token, in order of the strings: which string it is from, its hash and its weight.
 
     Equal words under different salts get different hashes. A token counts once however often it
-    comes. A string's words have length 1, as have its runs of each length, so long text drowns
-    nothing.
+    comes. A string's words have length 1, as have its runs of each length, so that a long
+    text does not outweigh the other fields.
     """
     found = np.concatenate([_hash_block(*block, salts) for block in _blocks(strings)])
     found.sort()

@@ -39,7 +39,7 @@ class Inputs(Part):
     def __init__(self, tuning: Tuning) -> None:
         self.tuning = tuning
         self.columns = np.zeros(0, np.int64)  # those of the features that have been taken up
-        self.fields = np.zeros(0, np.int64)  # for each: the first column that shares its gain
+        self.fields = np.zeros(0, np.int64)  # for each: the first column of those sharing its gain
         self.bounds = np.zeros((2, 0))  # for each: the least and the most taught
         self.logged = np.zeros(0, np.int64)  # places in `columns`
         self.waved = np.zeros(0, np.int64)  # places in `logged`
@@ -75,7 +75,7 @@ class Inputs(Part):
         return values[:, :-1]
 
     def __call__(self, values: Array) -> Array:
-        """Beyond what was taught, a value is read as the nearest that was."""
+        """The networks' inputs. A value beyond the taught range is clipped to it."""
         low, high = self.bounds.astype(values.dtype)
         values = np.minimum(np.maximum(values, low), high)
         waves = (linear := 1 + len(self.columns)) + len(self.logged)
@@ -100,7 +100,7 @@ class Inputs(Part):
         return counts
 
     def take_up(self, sample: Features, rng: np.random.Generator) -> None:
-        """Give inputs to new columns. A list costs every row its width, so it must be common."""
+        """Give inputs to new columns. A list slows every row, so it must be common to get any."""
         groups = np.array(sample.groups, np.int64)
         widths, firsts = groups.repeat(groups), (groups.cumsum() - groups).repeat(groups)
         new = np.flatnonzero(self.untaken(sample) >= np.minimum(widths / 8, len(sample) / 2))
@@ -136,7 +136,7 @@ class Inputs(Part):
         self.log_scaler.follow(centre, np.maximum(spread, least[self.logged]))
 
     def observe(self, features: Features) -> None:
-        """Stretch the bounds over new rows, rounding outwards so that no row's value is kept."""
+        """Stretch the bounds over new rows, rounding outwards so as to reveal no row's value."""
         values = self.values(features)
         ends = np.stack([np.fmin.reduce(values), np.fmax.reduce(values)])
         scale = np.fmax(self.fine_scale, np.abs(ends - self.scaler.centre) / 2)

@@ -89,7 +89,7 @@ def _salt(name: str) -> int:
 
 
 def _distinct(tags: list[str]) -> list[str]:
-    """Whatever their order, case and spacing. Having none is a tag too."""
+    """Tags with their order, case and spacing evened out. An empty list is a tag of its own."""
     return sorted({" ".join(normalize("NFKC", tag).casefold().split()) for tag in tags}) or [""]
 
 

@@ -45,7 +45,7 @@ def measure(sample: Array, *, zoom: bool = False) -> tuple[Array, Array]:
 
 
 class Scaler(Part):
-    """Moves no further than it must, because every move shifts the ground under the weights."""
+    """It moves as little as it can, because each move changes what the trained weights mean."""
 
     STORED: ClassVar = {"centre": "centre", "scale": "scale", "last": "last"}
 
@@ -59,7 +59,7 @@ class Scaler(Part):
         self.last = grown(self.last, width, axis=1)
 
     def follow(self, centre: Array, spread: Array) -> None:
-        """Take in a measurement. One odd sample moves nothing, unless it is very far off."""
+        """Move towards a measurement, if the last one agrees with it or it is very far off."""
         is_first = self.last[1] <= 0
         guess = np.where(
             is_first, 2 ** np.round(np.log2(np.fmax(np.abs(centre) / 8, 1))), self.scale

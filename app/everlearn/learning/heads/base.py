@@ -1,4 +1,4 @@
-"""What the rest of the learner asks of a task."""
+"""A head is all that differs between tasks: targets, loss, calibration and answers."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -56,7 +56,7 @@ class Head(Part, ABC):
     def __init__(self, settings: Settings) -> None:
         self.tuning = settings.tuning
         self.rate = self.tuning.rate
-        """Of training on new rows."""
+        """The learning rate for new rows."""
 
     @property
     @abstractmethod
@@ -84,17 +84,17 @@ class Head(Part, ABC):
 
     @abstractmethod
     def observe(self, targets: Array, weights: Array, positions: Array) -> None:
-        """Take in new rows."""
+        """Count new rows, as towards the class rates."""
 
     def rarest(self, targets: Array) -> Array | int:
-        """Where a row may have several labels: the one that the memory keeps it for."""
+        """Each row's rarest label, by which the memory balances rows that have several."""
         return 0
 
     def reinstate(self, targets: Array, weights: Array, before: Array) -> None:
         """The reverse of `withdraw`. The memory had `before` of each class."""
 
     def withdraw(self, targets: Array, left: Array) -> None:
-        """Take back rows that were corrected or retired. The memory has `left` of each class."""
+        """Uncount rows that were corrected or retired. The memory has `left` of each class."""
 
     def is_familiar(self, targets: Array) -> Array:
         """Whether the model has had the chance to learn each of these answers."""
@@ -107,11 +107,11 @@ class Head(Part, ABC):
     # A task with classes can have them merged and retired.
 
     def targets_of(self, label: int) -> Array:
-        """Those of one row that has just this class."""
+        """The targets of one row that has just this class."""
         raise NotImplementedError
 
     def replaced(self, targets: Array, old: int, new: int | None) -> Array | None:
-        """Targets with another class, or none, for one that they have. None if that cannot be."""
+        """The targets with class `old` changed to `new`, or dropped. None if the rows must go."""
         raise NotImplementedError
 
     def merge(self, source: int, into: int) -> None:
@@ -123,7 +123,7 @@ class Head(Part, ABC):
     # Learning and answering
 
     def for_rebuild(self, settings: Settings, left: Array) -> "Head":
-        """A blank head that knows only what the memory, with `left` of each class, cannot tell."""
+        """A blank head, but for what retraining on the memory could not recover, such as rates."""
         return type(self)(settings)
 
     def follow(self, targets: Array, last_layers: list[Array]) -> None:
@@ -138,7 +138,7 @@ class Head(Part, ABC):
 
     @abstractmethod
     def faded(self, share: float) -> "Head":
-        """It shares this head's arrays, but its calibration is that much nearer to none."""
+        """A view of this head with that share of its calibration removed."""
 
     def fit_uncertainty(self, held: HeldOut) -> None:
         """The slower part of calibration, on which `loss` does not depend."""
@@ -157,12 +157,12 @@ class Head(Part, ABC):
 
     @abstractmethod
     def surprises(self, expected: Array, targets: Array) -> Array:
-        """Two terms for each output (rows, 2, outputs), whose sums say how answers were off."""
+        """How each answer was off (rows, 2, outputs), as two terms that can be summed over rows."""
 
     @abstractmethod
     def corrected(self, expected: Array, surprises: Array, prior: Array) -> Array:
-        """Answers after the summed `surprises` of rows near them, beside which they count as
-        `prior` rows."""
+        """Answers moved by the summed `surprises` of nearby rows. Each itself counts as `prior`
+        rows."""
 
     @abstractmethod
     def losses(self, expected: Array, targets: Array) -> Array:
@@ -173,7 +173,7 @@ class Head(Part, ABC):
 
     @abstractmethod
     def decided(self, said: Forecast) -> Array:
-        """The targets that some answers come to."""
+        """The targets that some forecasts predict."""
 
     @abstractmethod
     def emphasis(self, said: Forecast) -> Array:
@@ -193,14 +193,14 @@ class Head(Part, ABC):
 
     @abstractmethod
     def mistakes(self, said: Forecast, targets: Array) -> tuple[Array, Array, Array]:
-        """For each claim in some answers: its row, its output, and whether it was wrong."""
+        """For each class or amount that was predicted: its row, its output, and if it was wrong."""
 
     def are_right(self, said: Forecast, targets: Array) -> Array:
         """Whether each row's whole answer is."""
         return (self.decided(said) == targets).reshape(len(targets), -1).all(axis=1)
 
     def note_mistakes(self, wrong: Array) -> None:
-        """Take in whether claims about new rows were wrong."""
+        """Adapt to whether predictions for new rows were wrong."""
 
     def coordinates(self, targets: Array) -> Array | None:
         """What targets add to the distance between two rows that the memory might merge."""
@@ -212,4 +212,4 @@ class Head(Part, ABC):
 
     @abstractmethod
     def testimony(self, targets: Array, expected: Array, output: int) -> Array:
-        """What each row says about one output, for comparing old rows with new ones."""
+        """What old and new rows are compared by: if each is of the class, or else its residual."""

@@ -111,7 +111,7 @@ class Classification(Head):
         self.counts[label] = self.ages[label] = self.offsets[label] = 0
 
     def prior(self) -> Array:
-        """The stream's class rates. A newcomer has had no time to show its own."""
+        """The stream's class rates. A new class, whose count lags, is credited with extra rows."""
         return self._priors()[0]
 
     def gradient(self, sample: Sample) -> Gradient:
@@ -160,8 +160,8 @@ class Classification(Head):
         return twin
 
     def loss(self, held: HeldOut, outputs: Array) -> float:
-        """A log loss that is bounded. One member's rare blunders would otherwise end rehearsal
-        while the ensemble, which outvotes them, is still gaining."""
+        """A bounded log loss. Held-out rows are answered by single members, whose rare gross errors
+        would otherwise stop rehearsal while the ensemble is still improving."""
         labels = held.sample.targets
         chances, floor = (
             self._probabilities(outputs)[np.arange(len(labels)), labels],
@@ -240,7 +240,7 @@ class Classification(Head):
         return softmax(self.sharpness * outputs + np.float32(self._log_prior() + self.offsets))
 
     def _weights(self, sample: Sample) -> Array:
-        """They add up to 1, and give the sample's classes the stream's rates."""
+        """Row weights that add up to 1, and give the sample's classes the stream's rates."""
         labels = sample.targets
         weights = (
             sample.weights * self.prior()[labels] / np.bincount(labels, sample.weights)[labels]

@@ -12,7 +12,7 @@ from everlearn.learning.features.scaling import Scaler, measure
 from everlearn.learning.heads.base import Gradient, Head, HeldOut, Pass
 from everlearn.learning.heads.uncertainty import Uncertainty
 
-HUBER = 4  # spreads, beyond which an error pulls no harder
+HUBER = 4  # Huber's delta, in spreads of the target
 WILD = 1e4  # a target this many spreads away teaches nothing until the scale has followed
 INTERVAL = np.array([0.05, 0.95])
 
@@ -65,7 +65,7 @@ class Regression(Head):
         centre, scale = self.scaler.centre, self.scaler.scale
         self.scaler.follow(*measure(targets))
         ratio, shift = scale / self.scaler.scale, (centre - self.scaler.centre) / self.scaler.scale
-        sane = (ratio < 8) & (np.abs(shift) < 8)  # or else the old answers were wild
+        sane = (ratio < 8) & (np.abs(shift) < 8)  # after a larger jump, start from zero
         for layer in last_layers:
             layer *= np.float32(np.where(sane, ratio, 0))
         self.offsets = np.where(sane, self.offsets * ratio + shift * (1 - self.slopes), 0)
@@ -82,7 +82,7 @@ class Regression(Head):
         return at
 
     def calibrate(self, held: HeldOut) -> None:
-        """A straight line from each output to its target, which shrinks what is only noise."""
+        """Fit a line from each output to its target. It shrinks outputs that are mostly noise."""
         errors, weights = self._errors(held, held.outputs)
         rows = np.count_nonzero(weights, axis=0)
         trust = rows**2 / (rows**2 + self.tuning.few_rows**2)
@@ -148,7 +148,7 @@ class Regression(Head):
         return Forecast(values, *(self._floored(s + shifts) for s in spreads if s is not None))
 
     def doubts(self, said: Forecast, through: Pass) -> Array:
-        """Query by committee. A wide interval may be only noise, which no label would lessen."""
+        """The members' disagreement (query by committee). A wide interval may be mere noise."""
         return through.outputs.std(axis=0).mean(axis=1)
 
     def disbelief(self, said: Forecast, targets: Array) -> Array:

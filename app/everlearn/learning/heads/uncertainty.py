@@ -19,7 +19,7 @@ from everlearn.learning.heads.base import HeldOut, Pass
 LEVELS = np.linspace(0.005, 0.995, 199)
 MOST_COLUMNS = 64  # of the inputs, and of the outputs, that the size of an error may depend on
 PENALTIES = np.logspace(-2, 5, 8)
-PLAIN = 8  # a power, so that only a trend that explains nearly everything carries on in full
+PLAIN = 8  # a trend is extrapolated by its share of the variance, raised to this power
 FEWEST = 10  # held-out rows
 
 
@@ -36,11 +36,11 @@ class Uncertainty(Part):
 
     def __init__(self, outputs: int, columns: int = 0) -> None:
         self.table = np.tile(ndtri(LEVELS)[:, None], outputs)
-        self.stretch = 0.0  # a log, learned from new rows
+        self.stretch = 0.0  # the log of a factor on all intervals, learned from new rows
         self._resize(columns)
 
     def quantiles(self, expected: Array, through: Pass, levels: Array) -> Array:
-        """Of each answer's error: (rows, outputs, levels)."""
+        """Quantiles of each answer's error: (rows, outputs, levels)."""
         sizes = np.exp((self._design(expected, through) @ self.size_weights).clip(-20, 8))
         usual = sizes[..., None] * self.table[LEVELS.searchsorted(levels - 1e-9)].T
         # No held-out row tells of a field that is always sent and now is not, or of a value
@@ -55,7 +55,7 @@ class Uncertainty(Part):
         return np.copysign(np.hypot(usual, extra), usual + extra) * np.exp(self.stretch)
 
     def trend(self, through: Pass) -> Array:
-        """What carrying plain trends on beyond the inputs that were taught adds to answers."""
+        """What linear extrapolation adds to the answers for inputs beyond the taught range."""
         beyond = through.inputs.beyond(through.values)[:, : len(self.trends)]
         return (beyond.clip(-1e3, 1e3) @ self.trends).astype(np.float32)
 
@@ -72,7 +72,7 @@ class Uncertainty(Part):
         design, errors = self._design(expected, through), targets - expected
         taught = ~np.isnan(errors)
         unseen = np.log(_mean(np.abs(errors)) + 1e-9)
-        for _ in range(3):  # an error near zero is floored by what the last round expected of it
+        for _ in range(3):  # the last round's estimate keeps the log of a tiny error finite
             logs = np.log(np.abs(errors) + np.exp(unseen) / 4)
             self.size_weights, unseen = _ridge(design, np.where(taught, logs, _mean(logs)), weights)
         for output, rows in enumerate(taught.T):
@@ -85,7 +85,7 @@ class Uncertainty(Part):
         self._fit_effects(held)
 
     def _fit_trends(self, design: Array, targets: Array, weights: Array) -> None:
-        """A trend is plain in so far as a straight line along it leaves nothing unexplained."""
+        """Each column's slope, shrunk to zero unless it explains far more than is left over."""
         width = min(len(self.trends), MOST_COLUMNS)
         design = design[:, : 1 + SKETCH_WIDTH + width]
         slopes, unseen = _ridge(design, targets, weights)

@@ -34,10 +34,10 @@ class Arrivals:
     slots: Array
     """For each of its rows: where it is held, or -1."""
     novel_rows: Array
-    """Where in it the rows are that repeat neither one another nor one that was being replayed."""
+    """The indices of its rows that are new: no repeat of each other, nor of an active row."""
     novel_weights: Array
     novel_slots: Array
-    """Of those that were kept."""
+    """The slots of the new rows that were kept."""
     news: Sample
     """What to train on: the novel rows, and repeats that shift the odds between rival answers."""
     replaced: Array
@@ -151,7 +151,7 @@ class Memory(Part):
         return marks
 
     def deal_afresh(self) -> None:
-        """Give every row a fold, for weights that have been trained on none."""
+        """Assign all folds anew, which is only sound before training new weights."""
         table, slots = self.table, self.table.slots()
         slots, self.dealer.dealt[:] = slots[np.argsort(table.positions[slots])], 0
         folds = self.dealer.deal(
@@ -184,7 +184,7 @@ class Memory(Part):
         return homes
 
     def discard(self, slots: Array) -> None:
-        """Unlike evicted rows, these are not wanted, and so do not count among those lost."""
+        """Remove unwanted rows. Unlike evicted ones, they do not count as lost knowledge."""
         self.table.remove(slots)
         self.seen = max(self.seen - len(slots), 0)
 
@@ -213,11 +213,11 @@ class Memory(Part):
             table.put_held(replace(beyond, slots=table.vacancies(len(beyond.slots))))
 
     def _repeat(self, slots: Array, again: Array) -> None:
-        """`again` has the marks of the copies that have come."""
+        """Count further copies of held rows. `again` has the copies' marks."""
         table, marks, counts = self.table, self.table.marks, again["count"]
         with table.changing(slots):
             marks["count"][slots] += counts
-            # Under an id the newest weight stands. Otherwise each copy has its say.
+            # A row with an id takes the newest weight, and any other the mean of its copies'.
             say = np.where(table.ids[slots].astype(bool), 1, counts / marks["count"][slots])
             marks["importance"][slots] = (1 - say) * marks["importance"][slots] + say * again[
                 "importance"
@@ -256,7 +256,7 @@ class Memory(Part):
         return np.where(np.isin(np.arange(len(places)), last), places, -1)
 
     def _is_common(self, slots: Array) -> Array:
-        """A row that keeps coming, with no id, will be asked about too. So all members learn it."""
+        """Whether each row keeps coming. It will be asked about too, so no member holds it out."""
         counts = self.table.marks["count"][slots]
         return (counts >= max(COMMON[0], COMMON[1] * self.sent)) & ~self.table.ids[slots].astype(
             bool

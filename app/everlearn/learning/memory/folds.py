@@ -1,4 +1,4 @@
-"""Deals rows out to the folds. No member is ever trained on its own."""
+"""Deals rows out to the folds. Each member is never trained on one fold."""
 
 from typing import ClassVar
 
@@ -11,7 +11,7 @@ from everlearn.learning.features.hashing import scramble
 from everlearn.learning.memory.marks import MOST_CLASSES, NO_FOLD
 from everlearn.learning.memory.table import WINDOW, Table
 
-COMMON = 8, 1 / 256  # copies, and share of all rows, from which an input is ordinary traffic
+COMMON = 8, 1 / 256  # an input with this many copies, and this share of all rows, is common
 
 
 class Dealer(Part):
@@ -25,7 +25,7 @@ class Dealer(Part):
         """A row keeps any `earlier` fold, and rows with the same input share one, also with those
         in the `table`. Otherwise a member would be judged on what it has seen.
 
-        Ordinary traffic is the exception. It will be asked about, so every member must meet it.
+        A common input is the exception. It will be asked about, so every member must learn it.
         """
         own = np.where(earlier == NO_FOLD, self._in_runs(labels), earlier)
         keys, first, same, copies = np.unique(inputs, True, True, True)
@@ -51,7 +51,7 @@ class Dealer(Part):
         return np.where(is_common, scattered, shared[same])
 
     def _in_runs(self, labels: Array) -> Array:
-        """Each class's runs lengthen as it grows."""
+        """Folds in runs of consecutive rows of a class. The runs lengthen as the class grows."""
         members, order = self.tuning.members, np.argsort(labels, kind="stable")
         turns = np.empty(len(labels), np.int64)
         turns[order] = self.dealt[labels[order]] + ranks(labels[order])

@@ -9,15 +9,15 @@ from everlearn.learning.memory.distances import squared_distances
 from everlearn.learning.memory.table import Table
 
 NEIGHBOURS = 7
-REACH = 1.5  # both ages speak for a place only if their rows are about equally near it
+REACH = 1.5  # a place is judged only if old and new rows are about equally near it
 
 Describe = Callable[[Array], tuple[Array, Array, Array]]
-"""Gives the points of some slots; what each says, which is whether it is of the suspected class or
-how far it is from its estimate; and that estimate, by the member that was never trained on it."""
+"""For some slots, gives three things: their points; whether each is of the suspected class (for an
+amount, its residual); and the held-out estimate of that class's probability (or of the amount)."""
 
 
 class Hearing:
-    """Some old witnesses, followed by some new ones."""
+    """A sample of old rows and one of new rows, which vote on the answer near any other row."""
 
     def __init__(self, table: Table, old: Array, new: Array, describe: Describe) -> None:
         witnesses, self._old, self._describe = np.concatenate([old, new]), len(old), describe
@@ -26,7 +26,7 @@ class Hearing:
         self.places = places[:, self._steady]
 
     def changes(self, slots: Array) -> Array:
-        """For each: the `change` around it, and its estimate."""
+        """For each slot: the `change` around it, and its estimate."""
         found = [np.zeros((2, 0))]
         for start in range(0, len(slots), 512):
             places, _, estimates = self._describe(slots[start : start + 512])
@@ -48,7 +48,7 @@ def clocks(places: Array, positions: Array, old: int) -> Array:
 def change(squares: Array, answers: Array, old: int) -> Array:
     """How far the answer around each place has moved: over 1 is beyond doubt, and NaN is unknown.
 
-    `squares` holds its distances to the witnesses, of which the first `old` are the old ones.
+    `squares` holds its squared distances to the voting rows. The first `old` of them are old.
     """
     means, variances, nearest, furthest = np.zeros((4, 2, len(squares)))
     for age, part in enumerate((slice(old), slice(old, None))):

@@ -7,8 +7,8 @@ import numpy as np
 from everlearn.learning.batch import Array
 from everlearn.learning.checkpoint import Part, require
 
-HEAVIEST = 2, 20  # times the mean, at first and at most
-SHARE = 1 / 20  # of all the weight so far, between those
+# A weight is capped at this share of all the weight so far, but at 2 to 20 times the mean.
+SHARE, HEAVIEST = 1 / 20, (2, 20)
 SPAN = 10_000  # rows over which the mean is taken
 RANGE = 1e-6, 1e6
 
@@ -27,14 +27,14 @@ class Importance(Part):
         weights = np.ones(rows) if weights is None else weights.astype(float)
         if not self.rows:
             usual = np.minimum(weights, HEAVIEST[1] * np.median(weights)).mean()
-            self.unit = float(2 ** np.round(np.log2(usual)))  # rounded, so as to keep no row's own
+            self.unit = float(2 ** np.round(np.log2(usual)))  # rounded, so that it reveals no row's
         self.rows += rows
         pace, held = rows / max(min(self.rows, SPAN), rows), self.capped(weights)
         self.mean += pace * (float(held.mean()) - self.mean)
         return held
 
     def capped(self, weights: Array) -> Array:
-        """As multiples of the unit."""
+        """The weights as multiples of the unit, under the cap."""
         times = np.clip(SHARE * self.rows, *HEAVIEST)
         return np.minimum(weights / self.unit, times * self.mean).clip(*RANGE)
 

@@ -28,7 +28,7 @@ def input_keys(batch: Batch) -> Array:
 
 
 def reading_keys(features: Features) -> Array:
-    """A hash of each row's x as the model reads it, and so whatever its case and spacing."""
+    """A hash of each row's x as the model reads it, which ignores case and spacing."""
     numbers, tokens = features.numbers, features.tokens
     if isinstance(numbers, np.ndarray):
         return hash_words((numbers + np.float32(0)).view(np.uint32))  # -0 becomes 0
@@ -66,7 +66,7 @@ def id_key(name: str) -> int:
 
 
 def row_keys(batch: Batch, contents: Array) -> Array:
-    """What makes each row the one it is: its id if it has one, or else its content."""
+    """Each row's identity: a hash of its id if it has one, or else of its content."""
     if batch.ids is None:
         return contents
     pairs = zip(batch.ids, contents.tolist(), strict=True)

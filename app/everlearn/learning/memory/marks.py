@@ -7,18 +7,18 @@ from everlearn.learning.batch import Array
 MARKS = np.dtype(
     [
         ("count", "<i8"),  # times it was sent
-        ("repeats", "<i4"),  # repeats that still weigh against other labels of the same x
+        ("repeats", "<i4"),  # of those, the ones not yet faded; they outvote other labels of its x
         ("weight", "<f4"),  # rows it stands for; below 1 for one of many near-copies
         ("guess", "<i2"),  # the class it was taken for on arrival
         ("dormant", "?"),  # retired as no longer true
         ("fold", "i1"),  # the member that is never trained on it, or NO_FOLD
         ("importance", "<f4"),  # the weight that its sender gave it, in the memory's unit
-        ("rarest", "<i2"),  # of its labels, if it may have several
+        ("rarest", "<i2"),  # its rarest label, if it may have several
         ("corrected", "<i8"),  # the stream's position when a person corrected it, or 0
         ("reach", "<f4"),  # the squared distance within which that correction overrules
         ("decided", "<i8"),  # the position of what corrected or retired it, or else its own
-        ("may_appeal", "?"),  # retired on a vote of its neighbours, which may change
-        ("earlier_position", "<i8"),  # of the label that its own replaced, or 0
+        ("may_appeal", "?"),  # whether a recheck against newer rows may wake it
+        ("earlier_position", "<i8"),  # the position of the label that it had before, or 0
         ("overruled", "<i8"),  # the position of the row that ended its correction, or 0
     ]
 )

@@ -16,7 +16,7 @@ from everlearn.learning.predictor import Predictor
 MOST_SEARCHED = 32_768
 NEIGHBOURS = 5
 PROBES = 256
-DOUBT = 1.0
+DOUBT = 1.0  # how much the networks' doubt adds to a row's strangeness
 CLOSE = 0.03  # a distance too small to be strange, however crowded the memory
 
 _atlases: WeakKeyDictionary[Table, "Atlas"] = WeakKeyDictionary()
@@ -97,7 +97,7 @@ def _strangeness(distances: Array, forecast: Forecast) -> Array:
     usual = np.where(np.isfinite(near), near, near[:, :1]).mean(axis=1)
     strangeness = np.log(near[:, 0] * usual + 1e-12) / 2
     if forecast.intervals is None and forecast.values.shape[1] > 2:
-        # To be torn between two classes is ordinary. To favour none is not.
+        # Hesitating between two classes is ordinary, so only the other classes' share counts.
         strangeness += DOUBT * (1 - np.partition(forecast.values, -2)[:, -2:].sum(axis=1))
     return strangeness
 

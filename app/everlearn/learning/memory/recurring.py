@@ -18,10 +18,11 @@ from everlearn.learning.memory.table import NO_SLOTS, Table
 MOST_DISPUTES = 64
 ALIKE = 0.2  # a squared distance, as a share of the usual one between two rows
 RUNS = 5, 7, 10  # the lengths at which a run is examined
-CHANCE = 1e-3  # that an input's whole past would have such a run by luck
-LONG_PAST = 256  # rows, beyond which only the longest run overturns them
+CHANCE = 1e-3  # a run counts if the input's past makes it less likely than this
+LONG_PAST = 256  # an input with more past rows than this needs the longest run
 SLACK = 1.5  # old rows may be this much further off than the run's own rows are
-ROWS_AN_EXAMINATION, MOST_SAVED = 512, 6  # each takes a pass over the memory
+# An examination takes a pass over the memory, so they are rationed by a token bucket.
+ROWS_AN_EXAMINATION, MOST_SAVED = 512, 6
 
 Describe = Callable[[Array], tuple[Array, Array]]
 """Gives the points of some slots, and their targets in the form of the networks' answers."""
@@ -91,7 +92,7 @@ class Recurring(Part):
         slots = np.setdiff1d(table.survey(onset, rng, dormant_too=True), table.corrected, True)
         found = [self._measure(dispute, some, describe) for some in np.array_split(slots, 16)]
         squares, gaps = map(np.concatenate, zip(*found, strict=True))
-        # A recurring input stands apart. A patch of a larger cloud has ever more rows around it.
+        # A recurring input is an isolated cluster. Leave alone a mere patch of a larger cloud.
         inside, around = (np.count_nonzero(squares <= n * ALIKE * unit) for n in (1.5, 2.5))
         near = squares <= SLACK * self.spreads[dispute] + 1e-2
         if around > 2 * inside and self.spreads[dispute] > 1:
@@ -106,7 +107,7 @@ class Recurring(Part):
         if past > LONG_PAST and run < RUNS[-1]:
             return NO_SLOTS, NO_SLOTS
         self.runs[dispute] = 0
-        is_old = gaps[:, 1] < gaps[:, 0] * 2 / 3  # a neighbour with a third answer is a bystander
+        is_old = gaps[:, 1] < gaps[:, 0] * 2 / 3  # spares neighbours that have a third answer
         return slots[is_old & table.active[slots]], slots[sides]
 
     def _measure(self, dispute: int, slots: Array, describe: Describe) -> tuple[Array, Array]:

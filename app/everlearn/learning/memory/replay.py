@@ -16,7 +16,7 @@ RECENT = 2048  # at most this many of the newest rows count as recent
 
 
 class Replay(Part):
-    """Its list may name slots that have since changed hands, so each draw checks them."""
+    """`newest` may name slots that have since been emptied or retired, so each draw checks."""
 
     STORED: ClassVar = {"newest": "newest", "arrived": "arrived"}
 
@@ -55,7 +55,7 @@ class Replay(Part):
         return steps, new + self.draw(old, recent)
 
     def draw(self, count: int, recent: int = 0) -> Sample:
-        """`recent` of them are from among the newest rows, and mostly the very newest."""
+        """`count` rows, of which `recent` come from the newest, and mostly the very newest."""
         window = min(RECENT, self.table.capacity // 5, self.arrived)
         ages = window * self.rng.random(recent * (window > 0)) ** self.tuning.recency
         slots = self._aged(ages.astype(np.intp))
@@ -77,18 +77,22 @@ class Replay(Part):
         slots = pool[np.minimum(edges.searchsorted(points), len(pool) - 1)]
         return self.rng.permutation(slots)
 
-    def held_out(self, most: int) -> Sample:
-        """Rows that have a fold, spread over the classes. The same memory gives the same ones."""
+    def held_out(self, most: int, fewest: int = 0) -> Array:
+        """About `most` slots that have a fold, with `fewest` or more of each class that has them.
+
+        The same memory always gives the same ones, so that two losses can be compared.
+        """
         table, labels = self.table, self.table.labels
         top = table.top
         slots = np.flatnonzero(table.active[:top] & (table.marks["fold"][:top] != NO_FOLD))
         sizes = np.bincount(labels[slots])
         if len(slots) > most:
             # Each class keeps the rows with the lowest hashes, up to a quota.
-            quota = np.maximum(most * sizes / len(slots), most / 4 / np.count_nonzero(sizes))
+            floor = max(most / 4 / np.count_nonzero(sizes), fewest)
+            quota = np.maximum(most * sizes / len(slots), floor)
             chances = (scramble(table.inputs[slots]) >> 48).astype(np.int64)
             slots = slots[chances * sizes[labels[slots]] < 0x10000 * quota[labels[slots]]]
-        return table.sample(slots, np.inf)
+        return slots
 
     def _aged(self, ages: Array) -> Array:
         slots = self.newest[(self.arrived - 1 - ages) % RECENT]

@@ -18,18 +18,18 @@ from everlearn.learning.memory.marks import MOST_CLASSES
 from everlearn.learning.memory.table import NO_SLOTS, Table
 
 TOLERANCE = 0.15  # added to the usual rate of mistakes
-INTERVAL = 256  # new rows between inquiries
-REST = 2048  # and before a suspect that was cleared is looked into again
-SAMPLE = 96  # rows of each kind that an inquiry looks at
-FEWEST = 24
+INTERVAL = 256  # new rows between two searches for stale ones
+REST = 2048  # new rows before a class that was found unchanged is searched again
+SAMPLE = 96  # old rows and new rows of each class that are compared
+FEWEST = 24  # with fewer on either side, nothing is decided
 STALE = 0.6  # the change around a row that retires it, once its class is known to have changed
 AGREED = 0.6  # the share of retired rows that new ones must agree with for all to wake
-WORST_FITTING = 0.07  # a quantile
+WORST_FITTING = 0.07  # in a split class, only rows that fit worse than this quantile are retired
 SEPARABLE = 0.65  # two sets of rows that can be told apart this often are different things
 
 
 class Retirement(Part):
-    """Keeps a running sum of surplus mistakes for each class, or each output of a regression."""
+    """Keeps a CUSUM of surplus mistakes for each class, or each output of a regression."""
 
     STORED: ClassVar = {
         "suspicion": "suspicion",
@@ -51,7 +51,7 @@ class Retirement(Part):
         self.retired = np.zeros(0, np.int64)
         self.usual = 0.0
         self.clock = self.next_inquiry = self.next_appeal = 0  # in rows
-        self.patience = INTERVAL  # between appeals; it grows while they fail
+        self.patience = INTERVAL  # rows between rechecks; it grows while they wake nothing
 
     def widen(self, outputs: int) -> None:
         if outputs > len(self.suspicion):
@@ -133,7 +133,7 @@ class Retirement(Part):
         return slots, int(np.median(times))
 
     def appellant(self) -> int | None:
-        """One of the rows that a vote retired, if it is time to ask whether that vote holds."""
+        """A random retired row that may wake, if a recheck is due."""
         table = self.table
         if self.clock < self.next_appeal or len(table) == table.class_sizes.sum():
             return None
@@ -142,7 +142,7 @@ class Retirement(Part):
         return int(self.rng.choice(slots)) if len(slots) else None
 
     def appeal(self, slot: int, suspect: int, own: Array, describe: Describe) -> Array:
-        """The rows retired with that one, if the newest rows agree with them once more."""
+        """The rows retired together with `slot`, if the newest rows agree with them again."""
         table, marks, decided = self.table, self.table.marks, self.table.marks["decided"][slot]
         is_fellow = own & marks["dormant"] & marks["may_appeal"]
         fellows = np.flatnonzero(is_fellow & (np.abs(marks["decided"] - decided) <= REST))
@@ -161,12 +161,12 @@ class Retirement(Part):
         return NO_SLOTS
 
     def _verdict(self, places: Array, answers: Array, estimates: Array, old: int) -> bool | None:
-        """Whether the first `old` witnesses are out of date; None if it is too soon to say."""
+        """Whether the first `old` rows are out of date beside the rest; None if it is too soon."""
         squares, late = squared_distances(places, places), np.arange(len(places)) >= old
         np.fill_diagonal(squares, np.inf)
         disputed = change(squares, answers, old) > 1
         if answers.dtype == bool:
-            # If its rivals were there all along, a class has only paused.
+            # If the other classes were always found in this region, the class has only paused.
             then, now = (disputed[~answers & age] for age in (~late, late))
             if len(now) >= 2 * FEWEST and now.mean() < 3 * then.sum() / (len(then) + FEWEST) + 0.1:
                 return False

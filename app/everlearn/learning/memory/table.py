@@ -26,7 +26,7 @@ WINDOW = 16_384  # slots that a search looks at, however large the memory
 
 
 class Table:
-    """Whatever is not in a row's own columns is derived from them, so the rows alone restore it."""
+    """Only the `COLUMNS` and features are stored. All else is derived from them when they load."""
 
     COLUMNS = ("targets", "earlier", "labels", "positions", "marks", "ids", "raw")
     DERIVED = ("inputs", "readings", "keys", "live", "active")
@@ -41,6 +41,7 @@ class Table:
         self.positions = np.zeros(1, np.int64)
         self.marks = np.zeros(1, MARKS)
         self.ids, self.raw = np.full(1, None), np.full(1, None)
+        # Hashes of x as it was sent, of x as the model reads it, and of the id or else the content.
         self.inputs, self.readings, self.keys = np.zeros((3, 1), np.uint64)
         self.live = np.zeros(1, bool)
         self.active = np.zeros(1, bool)  # live, and not dormant
@@ -130,7 +131,7 @@ class Table:
         return np.where(self.live[slots] & (self.keys[slots] == keys), slots, -1)
 
     def folds_of(self, inputs: Array, otherwise: Array) -> Array:
-        """The fold of one of the rows that are held with each input."""
+        """For each input, the fold of a held row that has it, or `otherwise`."""
         slots, folds = self._by_input.guess(inputs), self.marks["fold"]
         is_found = self.live[slots] & (self.inputs[slots] == inputs) & (folds[slots] != NO_FOLD)
         found = np.where(is_found, folds[slots], otherwise)
@@ -151,7 +152,7 @@ class Table:
         return next((slot for slot in slots.tolist() if slot >= 0 and self.ids[slot] == name), None)
 
     def shares(self, slots: Array) -> Array:
-        """Rival answers for one x share a single row's worth, by how often each was repeated."""
+        """Rows with one x and different answers share a weight of 1, by how often each came."""
         if not self.input_repeats:
             return np.ones(len(slots), np.float32)
         totals = map(self.input_repeats.get, self.inputs[slots].tolist(), repeat(0))

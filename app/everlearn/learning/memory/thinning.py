@@ -16,8 +16,8 @@ from everlearn.learning.memory.table import Table
 
 GROUP = 36  # rows compared to find one that can go; grows with the root of the number wanted
 MOST_COMPARED = 256
-BITE = 0.4  # the most of a group that goes at once
-MASS_POWER = 0.7  # a row is dear to lose in proportion to its weight to this power
+BITE = 0.4  # the largest share of the compared rows that is evicted at once
+MASS_POWER = 0.7  # the cost of evicting a row grows as this power of its weight
 
 Locate = Callable[[Features, Array], Array]
 """Gives rows' features and targets as points, among which near-copies are about 1 apart."""

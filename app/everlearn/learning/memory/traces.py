@@ -7,7 +7,7 @@ import numpy as np
 from everlearn.learning.batch import Array
 from everlearn.learning.checkpoint import Part, State, require, shape_of
 
-MOST = 1 << 18  # traces; beyond a quarter as many rows, ever more old ones are overwritten
+MOST = 1 << 18  # entries in the hash table, where a new row may overwrite an old one
 FOLD_BITS = 3
 
 

@@ -13,7 +13,7 @@ from everlearn.learning.features.hashing import HASH_BITS, HASHES, SOURCES
 
 MOST_WEIGHTS = 1 << 23  # 32 MB
 MOST_LINES = 1 << 16
-MOST_TRAINED = 512  # of a long string's words in one step
+MOST_TRAINED = 512  # about the most words of one string that a step trains on
 FREE = HASHES  # in place of a hash, for a line that has no token
 
 
@@ -64,7 +64,7 @@ class Embedding(Part):
         lines = self._lines.take(tokens.indices % HASHES, mode="clip").astype(np.int32)
         sources, values, ends = tokens.indices >> HASH_BITS, tokens.data, tokens.indptr
         if rng is not None:
-            # A heavy token has few fellows, as in a category. Dropping it would blur the answer.
+            # Only long strings lose tokens. A category has few, and each is needed.
             chances = (2 * values).clip(1 - self.tuning.token_dropout, 1)
             np.minimum(chances, MOST_TRAINED * np.square(values), out=chances)
             kept = np.flatnonzero((rng.random(len(lines), np.float32) < chances) & (lines > 0))

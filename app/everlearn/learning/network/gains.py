@@ -37,8 +37,8 @@ class Gains(Part):
         self.logs, self.energies = grown(self.logs, size), grown(self.energies, size)
 
     def step(self, gradient: Array, rows: int) -> None:
-        """Gains are fitted to the `rows` that judge the model, so they move little unless those
-        far outnumber them."""
+        """Gains could overfit the held-out `rows`, so they move little unless those far outnumber
+        them."""
         gradient[SOURCES] = 0  # the bias
         if not np.isfinite(np.vdot(gradient, gradient).astype(np.float32)):
             return

@@ -12,7 +12,7 @@ from everlearn.learning.network.embedding import Step
 from everlearn.learning.network.layers import Layers
 from everlearn.learning.network.whitening import whitener_for
 
-FAINT = 1e-5  # steps fade below this energy, lest rounding errors be taken for lessons
+FAINT = 1e-5  # like Adam's epsilon: it keeps rounding errors from being scaled up into steps
 SPAN = 50  # steps over which the usual energy is taken
 
 
@@ -25,7 +25,7 @@ class Optimiser(Part):
             whitener_for(len(layer) if depth else 1, layer.shape[1], tuning.damping)
             for depth, layer in enumerate(layers)
         ]
-        self.energies = np.zeros(len(layers))  # the mean square effect of recent directions
+        self.energies = np.zeros(len(layers))  # how far recent steps moved each layer's sums
         self.steps = 0
 
     def widen(self, inputs: int) -> None:
