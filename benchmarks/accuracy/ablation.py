@@ -15,6 +15,7 @@ TRIALS |= {
     "Letter before rehearsal": partial(TRIALS["Letter, 5,000"], settle=False),
     "rialto, 8,000 rows": partial(trials.drift, "rialto", rows=8000),
     "bike demand, 8,000 rows, error": partial(TRIALS["bike demand, mean error"], rows=8000),
+    "Banking77, 5,000": partial(trials.retention, "banking77", at_once=7, capacity=5000),
     "20 concepts": trials.concepts,
     "100 concepts": partial(trials.concepts, count=100),
     "near-copy flood": trials.flood,

@@ -176,7 +176,6 @@ def in_turn(name, at_once, capacity, without=()):
 
 STREAMING = ("offline",)
 MEMORYLESS = ("no replay", "MLP", "River", "VW", "offline")  # shown once, at the largest memory
-NUMBERS_ONLY = ("plain replay", "MLP", "River", "VW", "offline")
 DRIFTING = [
     "elec2",
     "weather",
@@ -196,8 +195,6 @@ TABLES = {
         "Fashion-MNIST, 500": in_turn("fashion_mnist", 2, 500, MEMORYLESS),
         "Fashion-MNIST, 5,000": in_turn("fashion_mnist", 2, 5000, ("River",)),
         "Letter, 5,000": in_turn("letter", 1, 5000),
-        "Banking77, 5,000": in_turn("banking77", 7, 5000, NUMBERS_ONLY),
-        "CLINC150, 5,000": in_turn("clinc150", 10, 5000, NUMBERS_ONLY),
     },
     "adapting": {name: Trial(partial(drift, name), STREAMING) for name in DRIFTING},
     "other": {
@@ -205,6 +202,5 @@ TABLES = {
         "relabelled classes": Trial(relabelling, STREAMING),
         "20% wrong labels": Trial(partial(retention, "letter", wrong=0.2)),
         "rare classes, mean recall": Trial(rare_classes),
-        "Adult": Trial(partial(retention, "adult"), NUMBERS_ONLY),
     },
 }
