@@ -18,7 +18,7 @@ from everlearn.service.model.spec import read_spec
 from everlearn.service.model.state import read_stored
 from everlearn.store.exemplars import live
 from everlearn.store.receipts import hashed
-from everlearn.store.server import ask_for_scrub
+from everlearn.store.server_values import ask_for_scrub
 
 revision = "0002"
 down_revision = "0001"
@@ -61,7 +61,7 @@ def upgrade() -> None:
         if read_spec(spec).task == "regression":
             convert_pending(connection, id)
     if connection.scalar(sa.select(sa.func.count()).select_from(models)):
-        ask_for_scrub(connection)  # of the keys as they were
+        ask_for_scrub(connection)  # to overwrite the idempotency keys that were not hashed
 
 
 def add_keys() -> None:
@@ -120,7 +120,7 @@ def hash_keys(connection: sa.Connection, model_id: int) -> None:
 
 
 def convert_checkpoint(connection: sa.Connection, model_id: int, name: str) -> None:
-    """One that is damaged is left as it is, and so goes on being reported."""
+    """A damaged checkpoint is left unconverted, so that its model still reports the damage."""
     own = checkpoints.c.model_id == model_id
     packed = connection.scalar(sa.select(checkpoints.c.state).where(own))
     try:
@@ -134,7 +134,7 @@ def convert_checkpoint(connection: sa.Connection, model_id: int, name: str) -> N
 
 
 def convert_pending(connection: sa.Connection, model_id: int) -> None:
-    """Each amount's margin becomes the two ends of its interval."""
+    """Regression answers stored a margin, and now store the two ends of the interval."""
     own, number = pending.c.model_id == model_id, pending.c.number
     page = sa.select(number, pending.c.answer).where(own).order_by(number).limit(5000)
     write, last = pending.update().where(own, number == sa.bindparam("which")), 0

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from everlearn.cli import demo, judging, keys, labelling, mending, remote, server, steering
+from everlearn.cli import demo, inspecting, judging, keys, local, mending, remote, steering
 
 app = typer.Typer(
     help="A model that learns from each correction while it serves predictions.",
@@ -14,15 +14,15 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
-    server.serve,
+    local.serve,
     demo.demo,
     judging.backtest,
     remote.teach,
     remote.predict,
     judging.evaluate,
     remote.correct,
-    labelling.review,
-    labelling.exemplars,
+    inspecting.review,
+    inspecting.exemplars,
     mending.erase,
     mending.classes,
     mending.rename,
@@ -35,8 +35,8 @@ for command in (
     remote.export,
     remote.import_,
     remote.delete,
-    server.backup,
-    server.key,
+    local.backup,
+    local.key,
 ):
     app.command(command.__name__.rstrip("_"))(command)
 app.add_typer(keys.app, name="keys")

@@ -5,13 +5,14 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from everlearn.cli.reading import lists
-from everlearn.cli.reading.table import BadInput, spelled
+from everlearn.cli.reading.text_table import spelled
+from everlearn.cli.terminal import BadInput
 from everlearn.client.answers import Prediction, Status
 
 AMOUNT, CHANCE = ".10g", ".4f"
 
 
-class Wanted(NamedTuple):
+class AddedColumns(NamedTuple):
     top: int = 1
     reasons: int = 0
     quantiles: Sequence[float] = ()
@@ -19,6 +20,7 @@ class Wanted(NamedTuple):
 
 
 def levels(text: str) -> list[float]:
+    """Parses `--quantiles`."""
     with suppress(ValueError):
         found = sorted(set(map(float, text.split(",")))) if text else []
         if all(0.005 <= level <= 0.995 for level in found):
@@ -26,8 +28,8 @@ def levels(text: str) -> list[float]:
     raise BadInput("--quantiles takes levels from 0.005 to 0.995, such as 0.1,0.5,0.9.")
 
 
-def suited(wanted: Wanted, status: Status) -> Wanted:
-    """Refuses what the server would, before any output is overwritten."""
+def suited(wanted: AddedColumns, status: Status) -> AddedColumns:
+    """Refuses options that do not suit the model's task, before the output file is opened."""
     if wanted.quantiles and status.task != "regression":
         raise BadInput(f"--quantiles is for regression, and this model's task is {status.task}.")
     if wanted.precision is not None and status.task != "classification":
@@ -40,7 +42,7 @@ def suited(wanted: Wanted, status: Status) -> Wanted:
     return wanted._replace(top=top if top > 1 else 0)  # the answer alone needs no probabilities
 
 
-def names(status: Status, wanted: Wanted) -> list[str]:
+def names(status: Status, wanted: AddedColumns) -> list[str]:
     outputs = status.outputs or 1
     ends = [f"_{n}" for n in range(1, outputs + 1)] if outputs > 1 else [""]
     if status.task == "regression":
@@ -57,8 +59,8 @@ def names(status: Status, wanted: Wanted) -> list[str]:
     return found
 
 
-def cells(found: Prediction, wanted: Wanted, mark: str | None) -> list[Any]:
-    """As text with this decimal mark or, with none, as a workbook's values."""
+def cells(found: Prediction, wanted: AddedColumns, mark: str | None) -> list[Any]:
+    """Text with `mark` as its decimal mark or, if that is None, typed values for a workbook."""
 
     def number(value: float | None, style: str) -> str | float:
         text = format(value, style)
@@ -66,7 +68,7 @@ def cells(found: Prediction, wanted: Wanted, mark: str | None) -> list[Any]:
 
     def label(y: Any) -> Any:
         if isinstance(y, list):
-            return lists.joined(y)
+            return _joined(y)
         return y if mark is None and not (isinstance(y, int) and abs(y) >= 10**15) else spelled(y)
 
     if found.interval is not None:
@@ -87,6 +89,12 @@ def cells(found: Prediction, wanted: Wanted, mark: str | None) -> list[Any]:
         row.append(reason.field if reason.word is None else f"{reason.field}: {reason.word}")
         row += [number(effect, style) for effect in _by_output(reason.effect)]
     return row + [""] * (1 + effects) * (wanted.reasons - len(found.reasons))
+
+
+def _joined(labels: list[Any]) -> str:
+    """Several labels in one cell, written so that `teach` reads the same ones back."""
+    text = ", ".join(words := list(map(spelled, labels)))
+    return text if words and lists.split(text) == words else spelled(labels)
 
 
 def _by_output(value: Any) -> list[Any]:

@@ -8,18 +8,18 @@ from everlearn.cli import showing
 from everlearn.cli.reading import targets
 from everlearn.cli.reading.choices import Choices
 from everlearn.cli.reading.columns import Column
-from everlearn.cli.reading.known import Known
+from everlearn.cli.reading.known import KnownModel
 from everlearn.cli.reading.plan import Plan
-from everlearn.cli.reading.table import BadInput, Row, Table, listed, match, shown
-from everlearn.cli.terminal import tell
+from everlearn.cli.reading.text_table import Row, TextTable, match
+from everlearn.cli.terminal import BadInput, listed, shown, tell
 from everlearn.client.answers import Status
 from everlearn.client.errors import NotFound
 from everlearn.client.model import Model
 
 
 @dataclass
-class Typed(Table):
-    """One row from the command line."""
+class Typed(TextTable):
+    """Command-line values as a table of one row, so that they are parsed as a file's would be."""
 
     cells: Sequence[str] = field(default_factory=list)
     unit: str = "argument"
@@ -37,7 +37,7 @@ def correct(
     status, id = model.status("learned"), choices.id
     if bool(values) + (id is not None) + (position is not None) != 1:
         raise BadInput("Give either the input, as FIELD=VALUE, or its --id or --position.")
-    known = Known(model, status)
+    known = KnownModel(model, status)
     y = read_answer(answer, status, known, choices)
     x = _input(values, status, known, choices) if values else None
     try:
@@ -54,7 +54,7 @@ def correct(
     tell(showing.class_changes(status.classes, model.status().classes))
 
 
-def read_answer(text: str, status: Status, known: Known, choices: Choices) -> Any:
+def read_answer(text: str, status: Status, known: KnownModel, choices: Choices) -> Any:
     column = Column(Typed(["answer"]), replace(choices, text=(), number=()), known, 0, 1)
     column.survey.add([1], [text := text.strip()])
     (y,) = targets.reader(column, status.task)([text])
@@ -63,7 +63,7 @@ def read_answer(text: str, status: Status, known: Known, choices: Choices) -> An
     return y
 
 
-def _input(values: Sequence[str], status: Status, known: Known, choices: Choices) -> Any:
+def _input(values: Sequence[str], status: Status, known: KnownModel, choices: Choices) -> Any:
     fields = [each.name for each in status.fields]
     if status.width:
         pairs = {f"number {n}": value for n, value in enumerate(values, 1)}
@@ -78,7 +78,7 @@ def _input(values: Sequence[str], status: Status, known: Known, choices: Choices
                 )
             pairs[name] = value
     table = Typed(list(pairs), cells=list(pairs.values()))
-    (x,) = next(Plan(table, choices, known).batches()).x
+    (x,) = next(Plan(table, choices, known).chunks()).x
     if x is None:
         raise BadInput("The input has no value.")
     return {name: v for name, v in x.items() if v is not None} if isinstance(x, dict) else list(x)

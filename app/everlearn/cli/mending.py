@@ -46,7 +46,7 @@ def classes(
     close: Annotated[bool, Option("--close", help="Allow only those that it has.")] = False,
     url: Url = None,
 ) -> None:
-    """List a model's classes, or keep a closed list of them so that a slip makes no new one."""
+    """List a model's classes, or close the list so that a typo cannot add a class."""
     from everlearn.cli import showing, terminal
     from everlearn.cli.reading.targets import read_label
 

@@ -9,23 +9,22 @@ from pathlib import Path
 from typing import Any
 
 from everlearn.cli import answer_columns, writing
-from everlearn.cli.answer_columns import Wanted
+from everlearn.cli.answer_columns import AddedColumns
 from everlearn.cli.reading.choices import Choices
 from everlearn.cli.reading.delimited import SEPARATORS
-from everlearn.cli.reading.known import Known
-from everlearn.cli.reading.plan import Batch, Plan, read
-from everlearn.cli.reading.table import BadInput
-from everlearn.cli.terminal import counted, progress, tell
+from everlearn.cli.reading.known import KnownModel
+from everlearn.cli.reading.plan import Chunk, Plan, read
+from everlearn.cli.terminal import BadInput, counted, progress, tell
 from everlearn.client.answers import Prediction
 from everlearn.client.errors import EverlearnError
 from everlearn.client.model import Model
 
-# A spreadsheet shows these as they are written: they have no digit that it would drop.
+# Numbers that a spreadsheet can store without losing a leading zero or a digit.
 PLAIN_NUMBER = re.compile(r"(?=.{1,15}$)-?(0|[1-9]\d*)(\.\d+)?", re.ASCII)
 
 
 def predict(
-    model: Model, path: Path, choices: Choices, wanted: Wanted, output: Path | None, raw: bool
+    model: Model, path: Path, choices: Choices, wanted: AddedColumns, output: Path | None, raw: bool
 ) -> None:
     began, status, done, empty = time.monotonic(), model.status(), 0, 0
     if not status.position.learned:
@@ -34,7 +33,7 @@ def predict(
         raise BadInput("The output would overwrite the file that is being read. Name another.")
     wanted, is_workbook = answer_columns.suited(wanted, status), writing.is_workbook(output)
     abstained = 0
-    with read(path, choices, Known(model, status)) as plan:
+    with read(path, choices, KnownModel(model, status)) as plan:
         added = answer_columns.names(status, wanted)
         names = [*_apart_from(plan.table.names, added), *added]
         if output and is_workbook:
@@ -45,12 +44,12 @@ def predict(
         on_screen = not output and sys.stdout.isatty()  # where a bar would draw over the rows
         with opened as write, progress("Predicting", plan.rows, on_screen) as advance:
             write([[name] for name in names])
-            for batch, found in _answered(model, plan, wanted):
+            for chunk, found in _answered(model, plan, wanted):
                 rows = [
                     answer_columns.cells(each, wanted, mark) if each else [""] * len(added)
                     for each in found
                 ]
-                given = batch.columns
+                given = chunk.columns
                 if is_workbook:
                     given = [_typed(c) if n in plan.numeric else c for n, c in enumerate(given)]
                 write([*given, *zip(*rows, strict=True)])
@@ -66,32 +65,32 @@ def predict(
 
 
 def _answered(
-    model: Model, plan: Plan, wanted: Wanted
-) -> Iterator[tuple[Batch, list[Prediction | None]]]:
-    """The server works on one batch while the one before is written and the next is read."""
+    model: Model, plan: Plan, wanted: AddedColumns
+) -> Iterator[tuple[Chunk, list[Prediction | None]]]:
+    """The server works on one chunk while the one before is written and the next is read."""
 
-    def ask(batch: Batch) -> list[Prediction | None]:
-        lines, table = batch.lines, plan.table
-        asked = [n for n, each in enumerate(batch.x) if each is not None]
-        inputs, ids = [batch.x[n] for n in asked], batch.ids and [batch.ids[n] for n in asked]
+    def ask(chunk: Chunk) -> list[Prediction | None]:
+        lines, table = chunk.lines, plan.table
+        asked = [n for n, each in enumerate(chunk.x) if each is not None]
+        inputs, ids = [chunk.x[n] for n in asked], chunk.ids and [chunk.ids[n] for n in asked]
         try:
             found = iter(model.predictions(inputs, ids, **wanted._asdict()))
         except EverlearnError as error:
             reason = table.fault(lines[asked[error.row - 1]], error.reason) if error.row else error
             raise BadInput(f"{reason} The output stops before {table.unit} {lines[0]}.") from None
-        return [None if each is None else next(found) for each in batch.x]
+        return [None if each is None else next(found) for each in chunk.x]
 
-    waiting: list[tuple[Batch, Future[list[Prediction | None]]]] = []
+    waiting: list[tuple[Chunk, Future[list[Prediction | None]]]] = []
     with ThreadPoolExecutor(1) as asker:
-        for batch in plan.batches():
+        for chunk in plan.chunks():
             before = [(earlier, future.result()) for earlier, future in waiting]
-            waiting = [(batch, asker.submit(ask, batch))]
+            waiting = [(chunk, asker.submit(ask, chunk))]
             yield from before
-        yield from [(batch, future.result()) for batch, future in waiting]
+        yield from [(chunk, future.result()) for chunk, future in waiting]
 
 
 def _apart_from(names: list[str], added: list[str]) -> list[str]:
-    """The file's names, changed where one would be mistaken for the model's answer."""
+    """The file's column names, with `input_` before any that clashes with an added column."""
     taken, apart = {*names, *added}, []
     for name in names:
         if name in added:
@@ -102,5 +101,5 @@ def _apart_from(names: list[str], added: list[str]) -> list[str]:
 
 
 def _typed(cells: Sequence[str]) -> Sequence[Any]:
-    """A column of numbers for a workbook. Those that came from one keep their own format."""
+    """Makes numbers of plain text cells. Cells read from a workbook keep their own values."""
     return [float(c) if type(c) is str and PLAIN_NUMBER.fullmatch(c) else c for c in cells]

@@ -37,8 +37,8 @@ Ignore = Annotated[Names, Option(metavar="COLUMN", help="Leave a column out. May
 Text = Annotated[Names, Option(metavar="COLUMN", help="Read a column as text, as it is written.")]
 Number = Annotated[Names, Option(metavar="COLUMN", help="Read a column as numbers, without units.")]
 Missing = Annotated[Names, Option(metavar="WORD", help="A word that stands for no value.")]
-DecimalMark = Annotated[Decimal | None, Option(help="Where the file leaves it in doubt.")]
-DateOrder = Annotated[Dates | None, Option(help="Where the file leaves it in doubt.")]
+DecimalMark = Annotated[Decimal | None, Option(help="The decimal mark, if 1,234 is ambiguous.")]
+DateOrder = Annotated[Dates | None, Option(help="The order, if 01/02/2024 is ambiguous.")]
 Encoding = Annotated[str | None, Option(help="The file's encoding, if it is detected wrongly.")]
 Sheet = Annotated[str | None, Option(metavar="NAME", help="Which sheet of a workbook to read.")]
 Quotes = Annotated[
@@ -69,9 +69,9 @@ def teach(
     sheet: Sheet = None,
     exact_labels: Exact = False,
     any_columns: AnyColumns = False,
-    from_line: Annotated[int, Option(min=1, help="Go on after an interruption.")] = 1,
+    from_line: Annotated[int, Option(min=1, help="The first line to teach, when resuming.")] = 1,
     wait: Annotated[
-        Literal["stored", "learned", "settled"], Option(help="How far the rows must get.")
+        Literal["stored", "learned", "settled"], Option(help="The stage to wait for.")
     ] = "settled",
     url: Url = None,
 ) -> None:
@@ -122,7 +122,9 @@ def predict(
 
     choices = Choices.among(locals())
     with terminal.connected(url) as client:
-        wanted = answer_columns.Wanted(top, reasons, answer_columns.levels(quantiles), precision)
+        wanted = answer_columns.AddedColumns(
+            top, reasons, answer_columns.levels(quantiles), precision
+        )
         predicting.predict(client.model(name), file, choices, wanted, output, raw)
 
 
@@ -203,11 +205,7 @@ def import_(
         print(f"Imported {name}. {showing.summary(model.status(), model.quality())}")
 
 
-def delete(
-    name: Name,
-    yes: Yes = False,
-    url: Url = None,
-) -> None:
+def delete(name: Name, yes: Yes = False, url: Url = None) -> None:
     """Remove a model with its memory and snapshots, for good."""
     from everlearn.cli import terminal
 

@@ -7,9 +7,8 @@ from typing import Any
 from everlearn.cli import showing
 from everlearn.cli.correcting import read_answer
 from everlearn.cli.reading.choices import Choices
-from everlearn.cli.reading.known import Known
-from everlearn.cli.reading.table import BadInput
-from everlearn.cli.terminal import counted, tell
+from everlearn.cli.reading.known import KnownModel
+from everlearn.cli.terminal import BadInput, counted, tell
 from everlearn.client.answers import Exemplar, Status, Unlabelled
 from everlearn.client.errors import Invalid, NotFound
 from everlearn.client.model import Model
@@ -27,7 +26,7 @@ def work_through(model: Model, rows: Sequence[Unlabelled | Exemplar]) -> None:
 
 
 def _ask(model: Model, row: Unlabelled | Exemplar) -> bool:
-    """Whether it was labelled, and not skipped."""
+    """Asks until an answer is stored, and returns False if the person skips the row."""
     status = model.status()
     offered = _offered(row, status)
     print(f"\n{showing.row(row)}")
@@ -36,7 +35,7 @@ def _ask(model: Model, row: Unlabelled | Exemplar) -> bool:
     while text := input("Answer: ").strip():
         try:
             if text not in offered:
-                offered[text] = read_answer(text, status, Known(model, status), Choices())
+                offered[text] = read_answer(text, status, KnownModel(model, status), Choices())
             _store(model, row, offered[text], status)
         except (BadInput, Invalid, NotFound) as error:
             tell([error.reason if isinstance(error, Invalid | NotFound) else str(error)])
@@ -47,7 +46,7 @@ def _ask(model: Model, row: Unlabelled | Exemplar) -> bool:
 
 
 def _offered(row: Unlabelled | Exemplar, status: Status) -> dict[str, Any]:
-    """The likeliest answers by their keys, which must not be answers themselves."""
+    """The likeliest answers by shortcut: 1, 2 and so on, or #1, #2 if answers are numbers."""
     if isinstance(row, Exemplar):
         answers = [row.suggestion, row.y]
     elif status.task == "multilabel":
@@ -63,7 +62,8 @@ def _store(model: Model, row: Unlabelled | Exemplar, y: Any, status: Status) -> 
     if isinstance(row, Exemplar):
         model.correct(row.id, y, position=None if row.id else row.position)
         return
-    # A label scores the model's answer, and only a correction is sure to change it.
+    # A label counts towards the model's accuracy, but only a correction is sure to change its
+    # answer. So a row that the model got wrong is sent as both.
     labelled = model.label([row.id], [y])
     if labelled.missing:
         raise BadInput("The server no longer holds this row. Press Enter to skip it.")

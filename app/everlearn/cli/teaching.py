@@ -8,10 +8,9 @@ from pathlib import Path
 
 from everlearn.cli import showing
 from everlearn.cli.reading.choices import Choices
-from everlearn.cli.reading.known import Known
+from everlearn.cli.reading.known import KnownModel
 from everlearn.cli.reading.plan import Plan, read
-from everlearn.cli.reading.table import BadInput
-from everlearn.cli.terminal import counted, progress, tell
+from everlearn.cli.terminal import BadInput, counted, progress, tell
 from everlearn.client.answers import Task, Wait
 from everlearn.client.errors import EverlearnError, NotFound
 from everlearn.client.model import Model, check_learned
@@ -22,10 +21,12 @@ EARLY_ROWS = 1000
 
 
 @dataclass
-class Tally:
+class Sent:
+    """How far the file has been sent, for the message if it stops."""
+
     taught: int = 0
     last_line: int = 0
-    """Of the rows that are stored."""
+    """The line of the last row that the server has stored."""
     left_out: int = 0
     first_left_out: int = 0
     sending: list[int] = field(default_factory=list)
@@ -41,7 +42,7 @@ def teach(
     start: int,
     wait: Wait,
 ) -> None:
-    began, known, tally = time.monotonic(), _known(client, name, task), Tally()
+    began, known, sent = time.monotonic(), _known(client, name, task), Sent(last_line=start - 1)
     status, unit = known.status, "line"
     try:
         with read(path, choices, known, task, start) as plan:
@@ -49,58 +50,59 @@ def teach(
             known.save(model)
             tell(plan.notes)
             with progress("Sending", plan.rows) as advance:
-                _send(model, plan, tally, status.position.stored if status else 0, advance)
+                _send(model, plan, sent, status.position.stored if status else 0, advance)
     except (BadInput, EverlearnError, KeyboardInterrupt) as error:
-        raise BadInput(_how_far(error, tally, unit)) from None
-    if tally.left_out:
-        first = f"the first on {unit} {tally.first_left_out}"
-        tell([f"Left out {counted(tally.left_out)} with no answer or no input, {first}."])
+        raise BadInput(_how_far(error, sent, unit)) from None
+    if sent.left_out:
+        first = f"the first on {unit} {sent.first_left_out}"
+        tell([f"Left out {counted(sent.left_out)} with no answer or no input, {first}."])
         if plan.task == "multilabel":
             tell(["For a row that rightly has no labels, write []."])
-    if not tally.taught:
+    if not sent.taught:
         raise BadInput("Nothing was taught.")
     try:
         if wait != "stored" and sys.stderr.isatty():
-            _watch_learning(model, tally.taught)
+            _watch_learning(model, sent.taught)
         with progress("Rehearsing", hidden=wait != "settled") as advance:
-            advance(tally.taught)
+            advance(sent.taught)
             after = model.status(wait)
         check_learned(after, status.position.stored if status else 0, after.position.stored)
     except (EverlearnError, KeyboardInterrupt) as error:
         raise BadInput(
-            f"{str(error) or 'Stopped.'} All {counted(tally.taught)} are stored."
+            f"{str(error) or 'Stopped.'} All {counted(sent.taught)} are stored."
         ) from None
     model_words = name if status else f"the new {plan.task} model {name}"
-    print(f"Taught {counted(tally.taught)} to {model_words} in {time.monotonic() - began:.1f} s.")
+    print(f"Taught {counted(sent.taught)} to {model_words} in {time.monotonic() - began:.1f} s.")
     print(showing.summary(after, model.quality()))
 
 
-def _known(client: Client, name: str, task: Task | None) -> Known:
+def _known(client: Client, name: str, task: Task | None) -> KnownModel:
     try:
         model = client.model(name)
         status = model.status()
     except NotFound:
-        return Known()
+        return KnownModel()
     if task not in (None, status.task):
         raise BadInput(f"The task of {name} is {status.task}, not {task}. Nothing was taught.")
-    return Known(model, status)
+    return KnownModel(model, status)
 
 
 def _send(
-    model: Model, plan: Plan, tally: Tally, earlier: int, advance: Callable[[int], None]
+    model: Model, plan: Plan, sent: Sent, earlier: int, advance: Callable[[int], None]
 ) -> None:
-    for batch in plan.batches():
-        lines, x, y, ids, _, weights = batch.labelled()
-        if left_out := len(batch.lines) - len(lines):
-            tally.left_out += left_out
-            tally.first_left_out = tally.first_left_out or min(set(batch.lines) - set(lines))
+    for chunk in plan.chunks():
+        lines, x, y, ids, _, weights = chunk.labelled()
+        if left_out := len(chunk.lines) - len(lines):
+            sent.left_out += left_out
+            sent.first_left_out = sent.first_left_out or min(set(chunk.lines) - set(lines))
         start = 0
         while start < len(lines):
-            # A batch is scored before it is learned, so a model's first ones are small, and double.
-            known = earlier + tally.taught
+            # A batch is scored before it is learned. Starting small and doubling gives even a
+            # short file an accuracy figure.
+            known = earlier + sent.taught
             is_early = known < EARLY_ROWS
             part = slice(start, start + max(known, FIRST_BATCH) if is_early else None)
-            sent = tally.sending = list(lines[part])
+            sending = sent.sending = list(lines[part])
             model.teach(
                 x[part],
                 y[part],
@@ -108,9 +110,9 @@ def _send(
                 weights=weights and weights[part],
                 wait="learned" if is_early else "stored",
             )
-            tally.taught, tally.last_line, tally.sending = tally.taught + len(sent), sent[-1], []
-            start += len(sent)
-        advance(len(batch.lines))
+            sent.taught, sent.last_line, sent.sending = sent.taught + len(sending), sending[-1], []
+            start += len(sending)
+        advance(len(chunk.lines))
 
 
 def _watch_learning(model: Model, taught: int) -> None:
@@ -125,15 +127,15 @@ def _watch_learning(model: Model, taught: int) -> None:
             status = model.status()
 
 
-def _how_far(error: BaseException, tally: Tally, unit: str) -> str:
-    reason, stored, doubtful = str(error) or "Stopped.", 0, tally.sending
+def _how_far(error: BaseException, sent: Sent, unit: str) -> str:
+    reason, stored, doubtful = str(error) or "Stopped.", 0, sent.sending
     if isinstance(error, EverlearnError):
         stored = error.stored or 0
-        reason, doubtful = error.reason, tally.sending[stored : stored + error.in_doubt]
+        reason, doubtful = error.reason, sent.sending[stored : stored + error.in_doubt]
         if error.row:
-            reason = f"{unit.capitalize()} {tally.sending[error.row - 1]}: {reason}"
-    taught = tally.taught + stored
-    last = tally.sending[stored - 1] if stored else tally.last_line
+            reason = f"{unit.capitalize()} {sent.sending[error.row - 1]}: {reason}"
+    taught = sent.taught + stored
+    last = sent.sending[stored - 1] if stored else sent.last_line
     if not taught and not doubtful:
         return f"{reason} Nothing was taught."
     done = f"Taught {counted(taught)}, up to {unit} {last}. " if taught else ""

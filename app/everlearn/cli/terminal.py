@@ -1,4 +1,4 @@
-"""What the commands share: progress, notes, and errors without tracebacks."""
+"""What the commands share: progress bars, wording for messages, and errors without tracebacks."""
 
 import io
 import os
@@ -6,9 +6,12 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
-from everlearn.cli.reading.table import BadInput
 from everlearn.client.errors import EverlearnError, NotAllowed
 from everlearn.client.server import Client
+
+
+class BadInput(Exception):
+    """The user's file or arguments cannot be used. The message says where, and how to fix it."""
 
 
 @contextmanager
@@ -19,7 +22,7 @@ def connected(url: str | None) -> Iterator[Client]:
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # labels may hold what its encoding cannot
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         yield
@@ -55,6 +58,17 @@ def progress(
 def tell(lines: Iterable[str]) -> None:
     for line in lines:
         print(line, file=sys.stderr)
+
+
+def shown(value: object) -> str:
+    """Quoted, cut short, and with no control characters to reach the terminal."""
+    return repr(value[:60] + "…" if isinstance(value, str) and len(value) > 60 else value)
+
+
+def listed(values: Iterable[object], most: int = 12) -> str:
+    every = list(values)
+    rest = f" and {len(every) - most:,} more" if len(every) > most else ""
+    return ", ".join(map(shown, every[:most])) + rest
 
 
 def counted(count: int, thing: str = "row") -> str:

@@ -10,21 +10,21 @@ from typing import Any
 
 from everlearn.cli.reading.columns import FORMULA_STARTS
 from everlearn.cli.reading.spellings import CURRENCIES
-from everlearn.cli.reading.table import BadInput
-from everlearn.cli.terminal import tell
+from everlearn.cli.reading.text_table import SHEET_ROWS
+from everlearn.cli.terminal import BadInput, tell
 
 Write = Callable[[Sequence[Sequence[Any]]], None]
 """Takes the next rows, as columns of text or, for a workbook, of any values."""
 
-# With no letter but an exponent's, and no bracket or operator, it can name and call nothing.
+# Starts like a formula but is harmless, since it can name no function or cell.
 SIGNED_NUMBER = re.compile(
     rf"[+-][{CURRENCIES}]?[\d.,]*\d(?:[eE][+-]?\d+)?(?:[ \u00a0\u202f]?[{CURRENCIES}%])?"
 )
-# For a whole column at once, with a NUL on each side of each cell.
+# Tests a whole column at once, joined with a NUL on each side of each cell.
 MAY_BE_FORMULA = re.compile(rf"\0(?=[\s=+@-])(?!{SIGNED_NUMBER.pattern}\0)")
 LONE_RETURN = re.compile(r"\r(?!\n)")
 NOT_XML = re.compile("[\0-\b\v\f\x0e-\x1f\ufffe\uffff]")
-SHEET_ROWS, SHEET_COLUMNS, CELL_CHARACTERS = 2**20, 2**14, 2**15 - 1  # Excel's limits
+SHEET_COLUMNS, CELL_CHARACTERS = 2**14, 2**15 - 1  # Excel's limits
 
 
 def is_workbook(output: Path | None) -> bool:

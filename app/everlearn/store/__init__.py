@@ -1,1 +1,1 @@
-"""Everything durable, and the only SQL. Functions here run inside a transaction they are given."""
+"""The database, and all the SQL. Most modules hold one table's queries, which take a connection."""

@@ -1,11 +1,11 @@
-"""A model's saved state: written with its memory's changes, in one transaction."""
+"""Saving and loading a model's checkpoint: its weights, and the changes to its replay memory."""
 
 from sqlalchemy import Connection, delete, insert, select
 
 from everlearn.store import exemplars, journal, models, parts
 from everlearn.store.models import ModelRow
-from everlearn.store.records import Checkpoint, Saved
 from everlearn.store.tables import checkpoints
+from everlearn.store.types import Checkpoint, Saved
 
 column = checkpoints.c
 

@@ -1,4 +1,4 @@
-"""Checksums of single rows. SQLite keeps none, and PostgreSQL may not."""
+"""Checksums that find a damaged row. SQLite has none of its own, and PostgreSQL's are optional."""
 
 import zlib
 from typing import Any
@@ -13,4 +13,5 @@ def checksum(row: tuple[Any, ...]) -> int:
 
 
 def is_intact(row: tuple[Any, ...], stored: int | None) -> bool:
+    """Rows that format 1 wrote have no checksum, and pass."""
     return stored is None or stored == checksum(row)

@@ -1,4 +1,8 @@
-"""Which replica trains which model: advisory locks, which PostgreSQL frees with their session."""
+"""Decides which replica trains each model.
+
+A claim is a PostgreSQL advisory lock, so it is freed when its replica's connection closes.
+Replicas recognise each other's connections by the names that `Postgres.settings` gives them.
+"""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -37,7 +41,10 @@ class Claims:
         self.held: set[int] = set()
 
     async def claim(self, model_id: int) -> int | None:
-        """Take over a model if it is free. Returns its new epoch, which fences the last owner."""
+        """Take over a model and return its new epoch, or None if another replica holds it.
+
+        Checkpoints are saved only under the current epoch, which shuts out the previous owner.
+        """
         if model_id not in self.held:
             if not await self._ask("SELECT pg_try_advisory_lock(%(ours)s, %(model)s)", model_id):
                 return None
@@ -57,10 +64,11 @@ class Claims:
         return len(self.held) - (await self._ask(_FEWEST_CLAIMS) or 0)
 
     async def end_silent_replicas(self) -> None:
+        """Close the connections of replicas that have stopped polling, to free their locks."""
         await self._ask(_END_SILENT_REPLICAS)
 
     async def changed_models(self, seconds: float) -> set[int]:
-        """Wait for word of changes. It is only a hint, and may be lost."""
+        """Wait for the ids that `models.announce` sends. Some may be lost, so poll as well."""
         notes = self._connection.notifies(timeout=seconds, stop_after=1)
         return {int(note.payload) async for note in notes}
 

@@ -1,4 +1,8 @@
-"""The memory's rows. Snapshots share them with the live model instead of copying them."""
+"""The rows of each model's replay memory.
+
+A row records the journal entries at which it was `added` and `removed`. A snapshot therefore needs
+no copy of the memory: it has the rows that were there at its entry.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -18,10 +22,10 @@ from sqlalchemy import (
 
 from everlearn.store.checksums import checksum, is_intact
 from everlearn.store.database import chunks
-from everlearn.store.records import ExemplarRow
 from everlearn.store.tables import exemplars, snapshots
+from everlearn.store.types import ExemplarRow
 
-LIVE = 0
+LIVE = 0  # the value of `removed` while a row is in the memory
 column = exemplars.c
 
 
@@ -32,7 +36,7 @@ def replace(
     rows: Sequence[ExemplarRow],
     vacated: Sequence[int] | None,
 ) -> None:
-    """Put `rows` in their slots as of `entry`, and empty the `vacated` ones (None: all others)."""
+    """Write `rows` to their slots and empty the `vacated` slots, or all others if that is None."""
     newest_snapshot = connection.scalar(
         select(func.max(snapshots.c.entry)).where(snapshots.c.model_id == model_id)
     )
@@ -54,7 +58,7 @@ def replace(
 
 
 def live(connection: Connection, model_id: int) -> Iterator[ExemplarRow]:
-    """Like `as_of`, it leaves out damaged rows, and must be consumed within the transaction."""
+    """The current memory, without damaged rows. Consume it within the transaction."""
     return _fetch(connection, _rows(model_id).where(column.removed == LIVE))
 
 
@@ -65,14 +69,15 @@ def at(connection: Connection, model_id: int, slots: Sequence[int]) -> Iterator[
 
 
 def as_of(connection: Connection, model_id: int, entry: int) -> Iterator[ExemplarRow]:
+    """The memory as it was at a snapshot's `entry`."""
     still_there = or_(column.removed == LIVE, column.removed > entry)
     return _fetch(connection, _rows(model_id).where(column.added <= entry, still_there))
 
 
 def erase(connection: Connection, model_id: int, addresses: Sequence[str | int]) -> set[str | int]:
-    """Delete every version of the exemplars with these ids, or, without one, at these positions.
+    """Delete exemplars from the memory and all snapshots, and return the addresses that were found.
 
-    Returns the addresses that had any.
+    An address is an id or, for an exemplar that has no id, its position.
     """
     ids = [address for address in addresses if isinstance(address, str)]
     positions = [address for address in addresses if isinstance(address, int)]

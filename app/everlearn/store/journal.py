@@ -1,4 +1,4 @@
-"""The ordered queue of what was accepted and is not yet in a checkpoint."""
+"""Each model's write-ahead log: the entries that were accepted since its last checkpoint."""
 
 from collections.abc import Sequence
 
@@ -6,8 +6,8 @@ from sqlalchemy import Connection, bindparam, delete, func, insert, select
 
 from everlearn.store import models
 from everlearn.store.models import ModelRow
-from everlearn.store.records import Draft, JournalRow
 from everlearn.store.tables import journal
+from everlearn.store.types import Draft, JournalRow
 
 _INSERT = insert(journal)
 _AFTER = (
@@ -49,14 +49,14 @@ def after(connection: Connection, model_id: int, entry: int, limit: int) -> list
 
 
 def of_kind(connection: Connection, model_id: int, kind: str) -> dict[int, bytes]:
-    """Payloads by entry."""
+    """The payloads of the entries of this kind, by entry number."""
     match = (journal.c.model_id == model_id, journal.c.kind == kind)
     found = connection.execute(select(journal.c.entry, journal.c.payload).where(*match))
     return {row.entry: row.payload for row in found}
 
 
 def kinds(connection: Connection, model_id: int) -> dict[int, str]:
-    """By entry, for those that have no rows."""
+    """The kinds of the entries that carry no exemplars, such as commands, by entry number."""
     match = (journal.c.model_id == model_id, journal.c.rows == 0)
     found = connection.execute(select(journal.c.entry, journal.c.kind).where(*match))
     return {row.entry: row.kind for row in found}

@@ -1,4 +1,4 @@
-"""Scoped keys. Only a hash of each is kept."""
+"""API keys that are limited to some models and a role. Only a hash of each is stored."""
 
 import json
 from typing import Any, Literal, NamedTuple

@@ -1,4 +1,4 @@
-"""Each model's own row: its spec, its schema and the counters that number its journal."""
+"""Each model's spec, schema and journal counters. `tables.models` explains the columns."""
 
 import json
 from typing import Any, NamedTuple
@@ -26,12 +26,11 @@ class ModelRow(NamedTuple):
     undone: str
     fault: str | None
     assumed: int
-
-    @property
-    def has_work(self) -> bool:
-        return self.entries > self.checkpointed or not self.settled or self.fault is not None
+    has_work: bool
+    """Whether it has entries to learn, rehearsal to do or a fault to retry. It is not stored."""
 
     def is_undone(self, position: int) -> bool:
+        """Whether restoring a snapshot has taken back the exemplar at this position."""
         return any(after < position <= up_to for after, up_to in json.loads(self.undone))
 
 
@@ -43,16 +42,17 @@ class NotOwner(Exception):
     """Another replica has taken over the training of this model."""
 
 
-# Statements on the path of every request are built once.
-_BY_NAME = select(models).where(models.c.name == bindparam("name"))
-_BY_ID = select(models).where(models.c.id == bindparam("model_id"))
+_HAS_WORK = (
+    (models.c.entries > models.c.checkpointed) | ~models.c.settled | models.c.fault.is_not(None)
+)
+_COLUMNS = models, _HAS_WORK.label("has_work")
+# Built once, because most requests run one of them.
+_ALL = select(*_COLUMNS)
+_BY_NAME = _ALL.where(models.c.name == bindparam("name"))
+_BY_ID = _ALL.where(models.c.id == bindparam("model_id"))
 _LOCK = _BY_ID.with_for_update(key_share=True)
 _IS_AMONG = models.c.id.in_(bindparam("ids", expanding=True))
-_HAS_WORK = (models.c.entries > models.c.checkpointed) | ~models.c.settled
-_AMONG, _AMONG_OR_WITH_WORK = (
-    select(models).where(_IS_AMONG),
-    select(models).where(_IS_AMONG | _HAS_WORK),
-)
+_AMONG, _AMONG_OR_WITH_WORK = _ALL.where(_IS_AMONG), _ALL.where(_IS_AMONG | _HAS_WORK)
 _UPDATE = update(models).where(models.c.id == bindparam("model_id"))
 
 
@@ -69,7 +69,7 @@ def create(connection: Connection, name: str, spec: str, schema: str, now: float
         undone="[]",
         **values,
     )
-    return ModelRow._make(connection.execute(statement.returning(models)).one())
+    return ModelRow._make(connection.execute(statement.returning(*_COLUMNS)).one())
 
 
 def named(connection: Connection, name: str) -> ModelRow | None:
@@ -102,7 +102,7 @@ def among(connection: Connection, ids: set[int], or_with_work: bool = False) -> 
 
 
 def every(connection: Connection) -> list[ModelRow]:
-    return [ModelRow(*row) for row in connection.execute(select(models).order_by(models.c.name))]
+    return [ModelRow(*row) for row in connection.execute(_ALL.order_by(models.c.name))]
 
 
 def count(connection: Connection) -> int:

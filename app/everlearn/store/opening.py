@@ -4,7 +4,7 @@ from contextlib import closing
 from importlib.util import find_spec
 
 from everlearn.options import Options
-from everlearn.store import server
+from everlearn.store import server_values
 from everlearn.store.database import Database, Unavailable
 from everlearn.store.sqlite import Sqlite
 from everlearn.store.sqlite.files import beside_server
@@ -30,6 +30,6 @@ def open_database(options: Options) -> Database:
 def read_api_key(options: Options) -> str | None:
     if path := options.sqlite_path:
         with beside_server(path) as connection:
-            return server.get(connection, server.API_KEY)
+            return server_values.get(connection, server_values.API_KEY)
     with closing(open_database(options)) as database:
-        return database.read(server.get, server.API_KEY)
+        return database.read(server_values.get, server_values.API_KEY)

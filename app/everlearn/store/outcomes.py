@@ -1,4 +1,4 @@
-"""What came of each command, kept for a while for the request that waits on it."""
+"""The result of each command, such as a restore, kept until its request can read it."""
 
 from sqlalchemy import Connection, delete, insert, select
 

@@ -1,17 +1,20 @@
-"""A model's large arrays, as a run of patches. A checkpoint and its snapshots share them."""
+"""A model's large arrays, stored as numbered parts that each patch the one before.
+
+A checkpoint or a snapshot names a range of parts, so unchanged arrays are not written twice.
+"""
 
 from collections.abc import Sequence
 
 from sqlalchemy import Connection, delete, exists, func, insert, select
 
-from everlearn.store.records import Saved
 from everlearn.store.tables import checkpoints, parts, snapshots
+from everlearn.store.types import Saved
 
 column = parts.c
 
 
 def add(connection: Connection, model_id: int, last: int, payloads: Sequence[bytes]) -> None:
-    """Add the parts that end at number `last`, over any that an unfinished checkpoint left."""
+    """Store `payloads` as the parts up to number `last`, replacing any left by a failed save."""
     first = last + 1 - len(payloads)
     connection.execute(delete(parts).where(column.model_id == model_id, column.number >= first))
     for number, payload in enumerate(payloads, first):
@@ -19,6 +22,7 @@ def add(connection: Connection, model_id: int, last: int, payloads: Sequence[byt
 
 
 def filled(connection: Connection, model_id: int, saved: Saved) -> Saved:
+    """`saved` with the contents of its parts."""
     its = column.model_id == model_id, column.number.between(saved.first_part, saved.last_part)
     query = select(column.data).where(*its).order_by(column.number)
     return saved._replace(parts=connection.scalars(query).all())

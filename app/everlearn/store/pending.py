@@ -1,4 +1,4 @@
-"""Rows that were predicted under an id, kept with the answer that was given, for a late label."""
+"""Inputs that were predicted under an id, stored with their answers until labels arrive."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -21,11 +21,12 @@ class PendingRow(NamedTuple):
     answer: bytes
     x: bytes
     form: str
-    """It can be taught only while its model has this form. A damaged row has none that fits."""
+    """The model's `Schema.form` at the time. The row can be taught only while that is unchanged."""
     number: int = 0
     labels: str = "[]"
+    """In JSON, its last few labels, each with the position at which it was taught."""
     position: int = 0
-    """Its model's when it was predicted."""
+    """How many exemplars the model had been sent when it made the prediction."""
 
 
 _INSERT = insert(pending)
@@ -36,7 +37,7 @@ _FIND = _ROWS.where(
 
 
 def add(connection: Connection, model: ModelRow, rows: Sequence[PendingRow], now: float) -> int:
-    """Keep rows whose ids are not held, and return the number of the model's newest row."""
+    """Store rows, whose ids must be new, and return the number of the model's newest row."""
     if rows:
         place = {"model_id": model.id, "created_at": now}
         numbered = (
@@ -49,6 +50,7 @@ def add(connection: Connection, model: ModelRow, rows: Sequence[PendingRow], now
 
 
 def find(connection: Connection, model_id: int, ids: Sequence[str]) -> dict[str, PendingRow]:
+    """A row that fails its checksum gets the form `DAMAGED`, so that it is never taught."""
     found = {}
     for part in chunks(ids):
         for *values, stored in connection.execute(_FIND, {"model_id": model_id, "ids": part}):
@@ -58,7 +60,7 @@ def find(connection: Connection, model_id: int, ids: Sequence[str]) -> dict[str,
 
 
 def unlabelled(connection: Connection, model_id: int, form: str, most: int) -> Iterator[PendingRow]:
-    """Newest first. It must be consumed within the transaction."""
+    """The rows that have no label yet, newest first. Consume it within the transaction."""
     wanted = column.model_id == model_id, column.form == form, column.labels == "[]"
     query = _ROWS.where(*wanted).order_by(column.number.desc()).limit(most)
     for *values, stored in connection.execute(query.execution_options(yield_per=256)):
@@ -67,7 +69,7 @@ def unlabelled(connection: Connection, model_id: int, form: str, most: int) -> I
 
 
 def waited(connection: Connection, model: ModelRow, before: float, most: int) -> list[PendingRow]:
-    """The next rows after the model's `assumed` that were all predicted `before` then."""
+    """The oldest rows that were predicted `before` this time and not yet given an assumed label."""
     wanted = column.model_id == model.id, column.number > model.assumed
     query = select(column.id, column.created_at, func.length(column.x)).where(*wanted)
     query, ids, size = query.order_by(column.number), [], 0
@@ -87,7 +89,7 @@ def count(connection: Connection, model_id: int, form: str) -> int:
 
 
 def label(connection: Connection, model_id: int, rows: Iterable[PendingRow]) -> None:
-    """Write the `labels` of rows that were found."""
+    """Save the changed `labels` of rows that `find` returned."""
     statement = update(pending).where(column.model_id == model_id, column.id == bindparam("which"))
     connection.execute(
         statement,
@@ -96,7 +98,7 @@ def label(connection: Connection, model_id: int, rows: Iterable[PendingRow]) -> 
 
 
 def erase(connection: Connection, model_id: int, ids: Sequence[str]) -> set[str]:
-    """Returns the ids that were held."""
+    """Delete these rows, and return the ids that existed."""
     erased: set[str] = set()
     for part in chunks(ids):
         deleting = delete(pending).where(column.model_id == model_id, column.id.in_(part))

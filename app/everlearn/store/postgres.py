@@ -23,7 +23,7 @@ TIMEOUTS = {"connect_timeout": 3, "tcp_user_timeout": 10_000, "keepalives_idle":
 _SCHEMA = (
     f"SELECT relnamespace::regnamespace::text FROM pg_class WHERE oid = '{VERSION_TABLE}'::regclass"
 )
-# Release 0.1.0 put no installation in the names of its connections.
+# Release 0.1.0's connections have names of three words; today's have four.
 _OLD_REPLICAS = """
     SELECT count(*) FROM pg_stat_activity
     WHERE datname = current_database() AND application_name ~ '^everlearn (claims|work) [^ ]+$'
@@ -36,17 +36,17 @@ class Postgres(Database):
     def __init__(self, url: str) -> None:
         self._settings = _settings(url)
         self.installation = zlib.crc32(self._upgrade().encode()) >> 1
-        """Stands for its schema in locks, channels and names, which all span the database."""
+        """A hash of the schema's name. It keeps apart installations that share one database."""
         self.channel = f"everlearn_{self.installation}"
         self._replica = uuid.uuid4().hex
-        # Repeatable, so that a checkpoint and its memory are read as of one moment.
+        # Repeatable read, so that a checkpoint and its memory are read as of one moment.
         super().__init__(_engine(self.settings("work"), "REPEATABLE READ"))
         self._writers = _engine(self.settings("work"), "READ COMMITTED")
         self._writers.update_execution_options(channel=self.channel)
         self._write_pool = ThreadPoolExecutor(WRITERS, "write")
 
     def settings(self, purpose: str) -> dict[str, Any]:
-        """For a connection. By its name, the other replicas can end it if this one freezes."""
+        """A connection's settings. Its name lets other replicas close it if this one freezes."""
         name = f"everlearn {purpose} {self._replica} {self.installation}"
         return self._settings | {"application_name": name}
 
@@ -61,10 +61,10 @@ class Postgres(Database):
         await self.write_async(models.remove, model_id)
 
     async def scrub_if_due(self) -> None:
-        """Dead rows and the write-ahead log are PostgreSQL's to clear, in its own time."""
+        """Nothing to do: PostgreSQL clears dead rows and its write-ahead log in its own time."""
 
     async def shrink(self) -> None:
-        """Autovacuum does."""
+        """Nothing to do: autovacuum reclaims the space."""
 
     def reconnect(self) -> None:
         """Drop the connections from before an outage, so that no request trips over one."""
@@ -118,16 +118,16 @@ def _engine(settings: dict[str, Any], isolation: str = "READ COMMITTED") -> Engi
         connect_args=settings,
         isolation_level=isolation,
         hide_parameters=True,
-        max_overflow=-1,  # the threads that use it are bounded
+        max_overflow=-1,  # no limit is needed, as the thread pools have one
     )
 
 
 def _adopt_old_version(connection: Connection) -> None:
-    """Release 0.1.0 kept its version in Alembic's usual table."""
+    """Move release 0.1.0's version number from Alembic's usual table to `VERSION_TABLE`."""
     has = inspect(connection).has_table
     if has(VERSION_TABLE) or not all(map(has, ("alembic_version", "exemplars", "set_aside"))):
         return
-    if connection.scalar(text(_OLD_REPLICAS)):  # one would go on writing format 1
+    if connection.scalar(text(_OLD_REPLICAS)):  # they would go on writing format 1
         raise Unavailable("an older Everlearn is using it. Stop every replica before upgrading")
     connection.exec_driver_sql(
         f"ALTER TABLE alembic_version RENAME TO {VERSION_TABLE};"

@@ -1,4 +1,4 @@
-"""The first answer to each request that carried an Idempotency-Key."""
+"""The answer to each request that had an Idempotency-Key, so that a retry gets the same."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -26,7 +26,7 @@ _FIND = select(receipts.c.key, *(receipts.c[name] for name in Receipt._fields)).
 
 
 def hashed(key: str) -> str:
-    """The form in which the functions here take a key. A key may be an id that is later erased."""
+    """Keys are stored only as hashes, because a key may be an id that is later erased."""
     return hashlib.blake2b(key.encode(), digest_size=16).hexdigest()
 
 

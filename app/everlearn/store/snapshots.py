@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, delete, func, insert, select, update
 
 from everlearn.store import exemplars, parts
-from everlearn.store.records import Saved
 from everlearn.store.tables import snapshots
+from everlearn.store.types import Saved
 
 
 class SnapshotRow(NamedTuple):
@@ -23,7 +23,7 @@ class SnapshotRow(NamedTuple):
 
 class Kept(NamedTuple):
     saved: Saved
-    """Its parts are not read; `parts.filled` does that."""
+    """Without the contents of its parts, which `parts.filled` reads."""
     size: int
     predates_erasure: bool
 
@@ -35,8 +35,11 @@ def keep(
     saved: Saved,
     exact_state: bytes | None,
 ) -> None:
-    """Keep the checkpoint that this transaction has saved. If it already is a snapshot, that one
-    keeps its kind and note. `get` gives any `exact_state` until the next erasure."""
+    """Make a snapshot of the checkpoint that this transaction has saved.
+
+    One that exists at this entry keeps its kind and note. `exact_state` is the state with traces
+    of recent rows left in: `get` prefers it, and the next erasure deletes it.
+    """
     state, first_part, last_part, _ = saved
     values: dict[str, Any] = {"state": state, "exact_state": exact_state}
     values |= {"first_part": first_part, "last_part": last_part}
@@ -65,6 +68,7 @@ def get(connection: Connection, model_id: int, entry: int) -> Kept | None:
 
 
 def mark_erasure(connection: Connection, model_id: int) -> None:
+    """Flag the snapshots as older than an erasure, and drop their traces of recent rows."""
     unmarked = ~snapshots.c.predates_erasure | snapshots.c.exact_state.is_not(None)
     marking = update(snapshots).where(snapshots.c.model_id == model_id, unmarked)
     connection.execute(marking.values(predates_erasure=True, exact_state=None))

@@ -37,8 +37,8 @@ def model_table(name: str, *parts: Any) -> Table:
     return Table(name, metadata, owner, *parts)
 
 
-def run_of_parts() -> tuple[Column[Any], ...]:
-    """Empty by default, for a state that holds all its arrays itself."""
+def part_range() -> tuple[Column[Any], ...]:
+    """The rows of `parts` that hold a state's large arrays. By default there are none."""
     ends = {"first_part": "1", "last_part": "0"}
     return tuple(required(name, BigInteger, server_default=end) for name, end in ends.items())
 
@@ -51,7 +51,7 @@ keys = Table(
     Column("id", Text, primary_key=True),
     required("name", Text, unique=True),
     required("digest", LargeBinary, unique=True),
-    required("models", Text),  # names, since a model may be made later, or made again
+    required("models", Text),  # names and not ids, as a model may be created after the key
     required("role", Text),
     required("created_at", Double),
 )
@@ -62,20 +62,20 @@ models = Table(
     Column("id", Integer, primary_key=True),
     required("name", Text, unique=True),
     required("spec", Text),
-    required("schema", Text),  # as of the last entry appended, so ahead of the learner's
+    required("schema", Text),  # includes the journal's changes, so may be ahead of the learner's
     required("created_at", Double),
     required("epoch", BigInteger),  # goes up when a replica takes over the training
     required("entries", BigInteger),  # the number of the last journal entry
-    required("stored", BigInteger),
+    required("stored", BigInteger),  # how many exemplars it has been sent
     required("asked", BigInteger),  # the number of the last pending row
     required("journal_rows", BigInteger),
     required("journal_bytes", BigInteger),
     required("checkpointed", BigInteger),  # the last entry that the checkpoint includes
-    required("settled", Boolean),  # whether the checkpoint owes no rehearsal
+    required("settled", Boolean),  # whether the checkpoint has finished its rehearsal
     required("summary", Text),  # the checkpoint's headline figures
-    required("undone", Text),  # the runs of positions that restores have undone
-    Column("fault", Text),
-    required("assumed", BigInteger, server_default="0"),  # the last pending row that was overdue
+    required("undone", Text),  # the ranges of positions that restores have undone
+    Column("fault", Text),  # why it cannot learn, if it cannot
+    required("assumed", BigInteger, server_default="0"),  # labels are assumed up to this row
     sqlite_autoincrement=True,  # a re-created name must not inherit its old id
 )
 
@@ -91,7 +91,7 @@ journal = model_table(
 )
 
 checkpoints = model_table(
-    "checkpoints", required("schema", Text), required("state", LargeBinary), *run_of_parts()
+    "checkpoints", required("schema", Text), required("state", LargeBinary), *part_range()
 )
 
 parts = model_table(
@@ -122,9 +122,9 @@ snapshots = model_table(
     required("position", BigInteger),
     required("predates_erasure", Boolean),
     required("state", LargeBinary),
-    *run_of_parts(),
+    *part_range(),
     required("size", BigInteger, server_default="0"),  # how many exemplars it has
-    Column("exact_state", LargeBinary),  # with traces of the newest rows, until an erasure
+    Column("exact_state", LargeBinary),  # `state` with traces of recent rows; an erasure drops it
     required("summary", Text, server_default="{}"),
 )
 
@@ -148,14 +148,14 @@ pending = model_table(
     required("labels", Text),  # the last few, each with the position at which it was taught
     required("answer", LargeBinary),
     required("x", LargeBinary),
-    required("form", Text, server_default=""),  # of the model's rows, when it was predicted
+    required("form", Text, server_default=""),  # `PendingRow` explains this and `position`
     Column("checksum", BigInteger),
-    required("position", BigInteger, server_default="0"),  # the model's, when it was predicted
+    required("position", BigInteger, server_default="0"),
     Index("ix_pending_number", "model_id", "number"),
     Index("ix_pending_created_at", "model_id", "created_at"),
 )
 
-# What came of each command, for whichever replica is waiting to answer it.
+# Stored because the replica that answers a command may not be the one that ran it.
 outcomes = model_table(
     "outcomes",
     required("entry", BigInteger, primary_key=True),

@@ -1,6 +1,8 @@
-"""Reads people's files as a model's inputs and answers. `plan.read` is the way in.
+"""Reads a user's file as a model's inputs and answers. Start at `plan.read`.
 
-`files` opens any kind of file as a table of text cells, so that all kinds are read alike. `survey`
-looks at every cell before anything is sent. From that, and from what is `known` of the model,
-`columns` and `targets` decide how each column is read.
+1. `formats` opens CSV, JSON, Parquet or a workbook as a `TextTable`, so all are read alike.
+2. `survey` makes one pass over the file, and notes what each column's cells look like.
+3. `columns` and `targets` choose a parser for each column, from the survey, the user's `Choices`
+   and the `KnownModel`. Where they would have to guess, they raise `BadInput`.
+4. `Plan.chunks` makes a second pass, and yields the parsed rows.
 """

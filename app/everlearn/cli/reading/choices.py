@@ -1,4 +1,4 @@
-"""What the person running a command has said about the file. Light, for the command's help."""
+"""The options that say how to read a file. `--help` loads this, so it imports little."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -28,7 +28,7 @@ class Choices:
 
     @classmethod
     def among(cls, options: Mapping[str, Any]) -> "Choices":
-        """From a command's arguments, which have these names, but for `target`."""
+        """Picks them out of a command's arguments by name."""
         given = {each.name: options.get(each.name) for each in fields(cls)}
         given["targets"] = options.get("target")
         return cls(**{name: value for name, value in given.items() if value is not None})

@@ -1,4 +1,4 @@
-"""Decides what kind each column is and how its cells are spelled, or says why it cannot."""
+"""Infers a column's type and format, and builds its parser or says why there can be none."""
 
 import re
 import shlex
@@ -11,24 +11,23 @@ from typing import Any
 
 import msgspec
 
-from everlearn.cli.reading import dates, lists, spellings
+from everlearn.cli.reading import iso_dates, lists, spellings
 from everlearn.cli.reading.choices import Choices
-from everlearn.cli.reading.known import Habit, Known
+from everlearn.cli.reading.known import ColumnFormat, KnownModel
 from everlearn.cli.reading.spellings import DATES, NUMBERS, SCALES, WHOLES, Shape
 from everlearn.cli.reading.survey import Cell, Survey
-from everlearn.cli.reading.table import BadInput, Table, folded, shown
+from everlearn.cli.reading.text_table import TextTable, folded
+from everlearn.cli.terminal import BadInput, shown
 from everlearn.records import LONGEST_TEXT
 
 Reader = Callable[[Sequence[str]], list[Any]]
 
-MOST_VALUES = 1001  # one more than the classes that a model may have
+MOST_VALUES = 1001  # one more than a model's most classes, so that too many can be noticed
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-# Whether some postcodes have a leading zero or a letter is an accident of the file.
+# Postcodes are always text, even in a file where all of them happen to look like numbers.
 POSTCODE = re.compile(r"\b(zip|post ?code|postal|zipcode|plz)\b")
-DATED = re.compile(
-    r"\b(date|datetime|timestamp)\b|ed (at|on)$|^(created|updated|opened|day|datum)$"
-)
-SERIAL_DATE = re.compile(r"[2-6]\d{4}([.,]\d+)?")
+DATED = re.compile(r"\b(date(time)?|timestamp)\b|ed (at|on)$|^(created|updated|opened|day|datum)$")
+SERIAL_DATE = re.compile(r"[2-6]\d{4}([.,]\d+)?")  # Excel's count of days, from 1954 to 2091
 NO_FRACTION = re.compile(r"\.0+(?=,)")
 AMOUNTS = NUMBERS | {Shape.CODE}
 MARKS = {"point": Shape.POINT, "comma": Shape.COMMA}
@@ -37,25 +36,25 @@ ORDERS = {"day-first": Shape.DAY_FIRST, "month-first": Shape.MONTH_FIRST}
 
 class Column:
     def __init__(
-        self, table: Table, choices: Choices, known: Known, place: int, role: str | int
+        self, table: TextTable, choices: Choices, known: KnownModel, place: int, role: str | int
     ) -> None:
-        """`role` is the field that it is sent as, or which answer it is, counting from 1."""
+        """`role` is an input's field name, or an answer's number, counting from 1."""
         self.table, self.choices, self.known = table, choices, known
         self.place, self.name, self.field = place, table.names[place], str(role)
         is_answer = isinstance(role, int)
         self.key = f"answer:{role}" if is_answer else f"field:{role}"
-        self.habit = known.get(self.key, Habit)
+        self.saved = known.get(self.key, ColumnFormat)  # updated as it is decided
         self.survey = Survey(MOST_VALUES) if is_answer else Survey()
         self.is_known = (
             known.has_answers if is_answer else bool(role in known.fields or known.width)
         )
-        self.evidence: set[Shape] = set()  # the shapes of the whole file's numbers and dates
-        given = {"string": self.choices.text, "number": self.choices.number, "tags": choices.tags}
-        kinds = {self.table.column(name): kind for kind in given for name in given[kind]}
+        self.evidence: set[Shape] = set()  # how numbers and dates are written across the file
+        given = {"string": choices.text, "number": choices.number, "tags": choices.tags}
+        kinds = {table.column(name): kind for kind in given for name in given[kind]}
         self.chosen, self.is_numeric = kinds.get(self.place), False
 
     def kind(self) -> str | None:
-        """By its cells; None while it has shown no value."""
+        """The type that the user chose or the cells suggest, or None if it has no values."""
         survey, types = self.survey, self.table.types.get(self.name)
         shapes, units = survey.examples.keys() - {Shape.NO_VALUE}, survey.units.keys() - {""}
         if self.chosen or not shapes:
@@ -65,10 +64,10 @@ class Column:
         if POSTCODE.search(folded(self.name)) or self._has_digit_dates() or self._day_number():
             return "string"
         is_amount = survey.currencies or units <= {"%"} or _are_scales(units)
-        if types == {str}:  # digits in quotes are codes, as often as not
+        if types == {str}:  # digits that JSON or Parquet stores as strings are often codes
             is_plain = shapes <= WHOLES and not units and not survey.currencies
             return "number" if shapes <= NUMBERS and is_amount and not is_plain else "string"
-        # A word such as "unknown" may fill most rows, but it is only one of the different values.
+        # Also count distinct values, since one word such as "unknown" may fill most rows.
         words = (text for text in survey.values if spellings.shape_of(text) not in NUMBERS)
         if survey.share(AMOUNTS) >= 0.5 or (len(survey.values) > 20 and len(list(words)) <= 2):
             is_code = Shape.CODE in shapes and not shapes & (NUMBERS - WHOLES) and types != {int}
@@ -109,11 +108,11 @@ class Column:
         self._settle_units()
         mark, gaps = self._decimal_mark(), dict.fromkeys(self.survey.gaps, "null")
         self.is_numeric = mark == "."
-        one_by_one = each(lambda text: spellings.number(text, mark, self.habit.scaled))
+        one_by_one = each(lambda text: spellings.number(text, mark, self.saved.scaled))
         to_json = str.maketrans(f"{mark}\0", ".,", ",.".replace(mark, "") + "%$€£")
 
         def reader(cells: Sequence[str]) -> list[Any]:
-            """Most columns are a JSON list but for their marks, and that is far quicker to read."""
+            """Parses the cells as one JSON list where possible, which is far faster."""
             text = "\0".join([*(map(gaps.get, cells, cells) if gaps else cells), ""])
             with suppress(msgspec.DecodeError):
                 return msgspec.json.decode(f"[{NO_FRACTION.sub('', text.translate(to_json))[:-1]}]")
@@ -122,29 +121,29 @@ class Column:
         return reader
 
     def _settle_units(self) -> None:
-        """A unit is dropped or multiplies, and must be the one that the model was taught."""
-        survey, habit = self.survey, self.habit
+        """Check that the units agree with each other and the model's, and if K or M multiply."""
+        survey, saved = self.survey, self.saved
         units = {unit: cell for unit, cell in survey.units.items() if unit}
         self._one_of(survey.currencies.values(), "Use one unit.")
         for currency, cell in survey.currencies.items():
-            if habit.currency not in ("", currency) and not self.chosen:
-                raise self._other_unit(cell, habit.currency)
-            habit.currency = habit.currency or currency
-        if units and _are_scales(units) and not habit.unit:
+            if saved.currency not in ("", currency) and not self.chosen:
+                raise self._other_unit(cell, saved.currency)
+            saved.currency = saved.currency or currency
+        if units and _are_scales(units) and not saved.unit:
             is_varied = len({unit.lower() for unit in survey.units}) > 1
             is_varied &= not (len(units) == 1 and units.keys() <= {"m", "t"})  # metres and tonnes
             is_clear = survey.currencies or (len(units) > 1 and {"k", "K"} & units.keys())
-            habit.scaled |= is_varied if self.chosen else bool(is_clear)
-            if habit.scaled:
+            saved.scaled |= is_varied if self.chosen else bool(is_clear)
+            if saved.scaled:
                 return
         self._one_of(units.values(), "Use one unit.")
         for unit, cell in units.items():
-            if not (self.chosen or unit == habit.unit or (unit == "%" and not self.is_known)):
-                raise self._other_unit(cell, habit.unit)
-            habit.unit = habit.unit or unit
+            if not (self.chosen or unit == saved.unit or (unit == "%" and not self.is_known)):
+                raise self._other_unit(cell, saved.unit)
+            saved.unit = saved.unit or unit
         texts = (text.replace(",", ".") for text in survey.values if not spellings.measure(text)[1])
         sizes = (abs(spellings.number(text, ".") or 0) for text in texts)
-        if habit.unit == "%" and not self.chosen and median([*filter(None, sizes)] or [1]) < 1:
+        if saved.unit == "%" and not self.chosen and median([*filter(None, sizes)] or [1]) < 1:
             advice = f"Write it with %, or pass {self.option('number')} if it is no fraction."
             raise self.fault(survey.units[""], f"but the column holds percentages. {advice}")
 
@@ -154,16 +153,17 @@ class Column:
         return self.fault(cell, f"{problem}. Pass {self.option('number')} to take it{other}.")
 
     def _decimal_mark(self) -> str:
+        """Raises if a number such as 1,234 is ambiguous and nothing else shows the mark."""
         separator, kept = self.table.separator or "", self.known.get("decimal", dict[str, str])
         if self.table.types.get(self.name, {str}) & {float, Decimal}:
             self._only(AMOUNTS - {Shape.COMMA}, "a number")
             return "."
-        # 1.234 has a decimal point, unless there is a sign that points may part thousands.
+        # 1.234 is taken to have a decimal point, unless the file looks European.
         is_continental = (
             separator == ";" or "comma" in kept.values() or Shape.COMMA in self.evidence
         )
         doubtful = [Shape.COMMA_OR_THOUSANDS]
-        # One row that a person has just typed says too little to assume what 450.000 is.
+        # Nor is that assumed of 450.000 typed on the command line, with no other rows to go by.
         if is_continental or "€" in self.survey.currencies or self.table.unit == "argument":
             doubtful.append(Shape.POINT_OR_THOUSANDS)
         is_torn = separator != ";" and self.survey.first(doubtful[1:])
@@ -178,16 +178,16 @@ class Column:
         return "," if way == "comma" else "."
 
     def _strings(self) -> Reader:
-        survey, habit = self.survey, self.habit
-        if self.chosen and not habit.holds:
-            habit.holds = "text"
-        if self.chosen or habit.holds == "text":
+        survey, saved = self.survey, self.saved
+        if self.chosen and not saved.holds:
+            saved.holds = "text"
+        if self.chosen or saved.holds == "text":
             return each(as_text)
         options = self.option("number", "text")
         if cell := self._day_number():
             advice = f"Format the column as dates, or pass {options}."
             raise self.fault(cell, f"which looks like a spreadsheet's day number. {advice}")
-        if habit.holds or survey.share(DATES) >= 0.5 or self._has_digit_dates():
+        if saved.holds or survey.share(DATES) >= 0.5 or self._has_digit_dates():
             return self._dates()
         is_open = not self.is_known and not POSTCODE.search(folded(self.name))
         if is_open and survey.share(WHOLES) == 1 and survey.units.keys() == {""}:
@@ -195,9 +195,9 @@ class Column:
         return each(as_text)
 
     def _dates(self) -> Reader:
-        habit: Any = self.habit
-        # A model that was taught by other means goes on getting what it knows.
-        is_inherited = self.is_known and not habit.holds
+        saved: Any = self.saved
+        # If the field was taught through the API, send dates in the form that was used there.
+        is_inherited = self.is_known and not saved.holds
         if is_inherited and self.known.has_no_dates(self.field):
             return each(as_text)
         is_unreadable = self.survey.share([Shape.WHOLE_OR_DATE, *DATES]) < 0.5
@@ -205,35 +205,37 @@ class Column:
             cell := self.survey.first([Shape.TEXT, *NUMBERS - {Shape.WHOLE_OR_DATE}])
         ):
             raise self._misfit(cell, "a date")
-        order = self._way("dates", ORDERS, self.evidence, habit.order)
+        order = self._way("dates", ORDERS, self.evidence, saved.order)
         if not order and (cell := self.survey.first([Shape.DAY_OR_MONTH_FIRST])):
-            readings = " or ".join(str(dates.iso(cell.text, first)) for first in (True, False))
+            readings = " or ".join(str(iso_dates.iso(cell.text, first)) for first in (True, False))
             advice = "Pass --dates day-first or --dates month-first."
             raise self.fault(cell, f"which could be {readings}. {advice}")
-        habit.holds, habit.order = "dates", order
+        saved.holds, saved.order = "dates", order
 
         def read(text: str) -> str | None:
-            if is_inherited and dates.ISO.match(text):
+            if is_inherited and iso_dates.ISO.match(text):
                 return str(text)
-            found = len(text) <= spellings.LONGEST and dates.iso(text, order == "day-first")
+            found = len(text) <= spellings.LONGEST and iso_dates.iso(text, order == "day-first")
             return found or (None if text in self.survey.gaps else as_text(text))
 
         return each(read)
 
     def _has_digit_dates(self) -> bool:
+        """Whether it holds dates written as 20240131."""
         share = self.survey.share([Shape.WHOLE_OR_DATE, *DATES])
         is_dated = share == 1 or (share >= 0.5 and DATED.search(folded(self.name)))
         return bool(is_dated) and Shape.WHOLE_OR_DATE in self.survey.examples
 
     def _day_number(self) -> Cell | None:
-        is_dated = self.habit.holds == "dates" or DATED.search(folded(self.name))
+        """A cell such as 45322, if this is a column of dates that lost their format in Excel."""
+        is_dated = self.saved.holds == "dates" or DATED.search(folded(self.name))
         cell = is_dated and self.survey.share(NUMBERS) >= 0.5 and self.survey.first(NUMBERS)
         return cell if cell and SERIAL_DATE.fullmatch(cell.text) else None
 
     def _way(
         self, flag: str, ways: dict[str, Shape], elsewhere: set[Shape], kept: str | None
     ) -> str | None:
-        """One of two ways of writing: by the option, the column, the file, or else the model."""
+        """The decimal mark or date order: by the option, this column, the others, or the model."""
         chosen, examples = getattr(self.choices, flag), self.survey.examples
         found = {way: examples[shape] for way, shape in ways.items() if shape in examples}
         for way, cell in found.items():
@@ -244,6 +246,7 @@ class Column:
         return chosen or next(iter(found), others[0] if len(others) == 1 else kept)
 
     def _one_of(self, cells: Iterable[Cell], advice: str) -> None:
+        """Each cell shows a different way of writing. Raises if there is more than one."""
         if len(found := sorted(cells)) > 1:
             where = f"{self.table.unit} {found[0].line}"
             raise self.fault(found[1], f"but on {where} it is {shown(found[0].text)}. {advice}")
@@ -261,7 +264,7 @@ class Column:
 
 
 def each(read: Callable[[str], Any]) -> Reader:
-    """A reader that works out each different cell once."""
+    """A reader that parses each distinct cell once, and gives None for an empty one."""
 
     def reader(cells: Sequence[str]) -> list[Any]:
         values = {text: read(text) if text else None for text in set(cells)}
@@ -271,7 +274,7 @@ def each(read: Callable[[str], Any]) -> Reader:
 
 
 def as_text(text: str) -> str:
-    """Without the apostrophe that kept a spreadsheet from running it as a formula."""
+    """Normalised text, less any apostrophe that was added to stop it running as a formula."""
     if text[0] == "'" and text[1:].startswith(FORMULA_STARTS):
         text = text[1:]
     return unicodedata.normalize("NFC", str(text))[:LONGEST_TEXT]

@@ -1,4 +1,4 @@
-"""CSV and TSV, and the two slips that shift their cells: a stray quote and a stray separator."""
+"""Reads CSV and TSV, and catches the stray quotes and separators that would shift cells."""
 
 import csv
 import re
@@ -8,13 +8,14 @@ from itertools import dropwhile, islice
 
 from everlearn.cli.reading.grid import Grid
 from everlearn.cli.reading.spellings import NUMBERS, shape_of
-from everlearn.cli.reading.table import Row, named, shown
+from everlearn.cli.reading.text_table import Row, named
+from everlearn.cli.terminal import shown
 
-SEPARATORS = ["\t", ";", ",", "|"]  # where two fit, commas are decimal ones or in lists
-NO_SEPARATOR = "\x1f"  # for one column, in which a comma is only text
+SEPARATORS = ["\t", ";", ",", "|"]  # by priority: commas also occur in numbers and lists
+NO_SEPARATOR = "\x1f"  # for a file of one column, whose commas are only text
 LONGEST_CELL = 2**24
 HEAD_LINES = 50
-ENOUGH_ROWS = 10  # to tell that the last column is never empty
+ENOUGH_ROWS = 10  # to conclude that the last column is never empty
 QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 
 
@@ -68,7 +69,7 @@ class Delimited(Grid):
             ) from None
 
     def check_width(self, line: int, cells: Sequence[str]) -> None:
-        """Extra cells are strays, unless a separator in a value may have pushed them out."""
+        """Ignore extra cells, unless an unquoted separator seems to have shifted the row."""
         if len(cells) < self.width:
             self.notes.setdefault("short", f"Rows such as line {line} lack their last cells.")
             return
@@ -77,7 +78,7 @@ class Delimited(Grid):
         is_pushed, is_in_place = _likeness(extra[-1]) in seen, last and _likeness(last) in seen
         if any(extra):
             is_stray = not is_pushed and (is_in_place or not extra[0])
-        else:  # values seldom hold another separator than the comma
+        else:  # of the separators, only commas often occur in values
             is_usual = self.separator != "," or not seen
             is_stray = is_usual or (not is_pushed and (is_in_place or seen.total() >= ENOUGH_ROWS))
         if not is_stray:
@@ -89,7 +90,7 @@ class Delimited(Grid):
             )
 
     def _check_swallowed(self, first: int, last: int, cells: Sequence[str]) -> None:
-        """A quoted cell may span lines, but hardly lines that would each be a whole row."""
+        """Refuse a quoted cell that spans lines if each of those looks like a row of its own."""
         text = self.separator.join(cells)
         needed = sum(map(bool, text.splitlines())) * (self.width - 1)
         if len(re.findall(self._parting, text, re.M)) > max(0.8 * needed, self.width - 1):
@@ -101,7 +102,7 @@ class Delimited(Grid):
 
 
 def _separator(head: list[str], expected: Collection[str]) -> str:
-    """The one that parts the header. Sniffers go wrong on titles, short rows and lists in cells."""
+    """The one that best splits the header. `csv.Sniffer` is misled by titles and short rows."""
 
     def merit(separator: str) -> tuple[int, bool, bool]:
         rows = [line.replace('"', "").split(separator) for line in head] or [[]]
@@ -123,5 +124,5 @@ def _unquoted(cell: str) -> str:
 
 
 def _likeness(cell: str) -> str:
-    """The same for cells that could stand in each other's place: equal words, or any numbers."""
+    """A key for comparing cells, under which all numbers are equal."""
     return "0" if shape_of(cell.strip()) in NUMBERS else cell.strip()

@@ -1,4 +1,4 @@
-"""Finds the table among what people put around one: titles, comments, totals and footnotes."""
+"""Finds the header and rows of a CSV file or sheet, and skips titles, comments and totals."""
 
 import re
 from collections import Counter
@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 
 from everlearn.cli.reading.spellings import DATES, NUMBERS, Shape, shape_of
-from everlearn.cli.reading.table import MOST_COLUMNS, Empty, Row, Table, named, shown
+from everlearn.cli.reading.text_table import MOST_COLUMNS, Empty, Row, TextTable, named
+from everlearn.cli.terminal import shown
 
 HEAD_ROWS = 100
 MOST_FOOTNOTES = 30
@@ -14,15 +15,15 @@ NUMBERED = re.compile(r"column\d+")
 TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
 
 
-class Grid(Table):
+class Grid(TextTable):
     """Rows of cells with a header somewhere near the top: a CSV file or a sheet."""
 
     def __init__(self, expected: Collection[str], unit: str, separator: str | None) -> None:
         super().__init__([], unit=unit, separator=separator)
         if not (head := list(islice(filter(_is_filled, self.cells(None)), HEAD_ROWS))):
             raise Empty
-        header = _naming(head, expected)
-        line, self._header = header or _likeliest(head)
+        header = _header_by_names(head, expected)
+        line, self._header = header or _header_by_fullness(head)
         self.names, self.start = [cell.strip() for cell in self._header], line + 1
         self.names[0] = self.names[0].removeprefix("# ")  # as NumPy writes a header
         self._has_comments = any(_is_comment(cells) for n, cells in head if n < line)
@@ -37,7 +38,7 @@ class Grid(Table):
         self._first_cell = next((row[0].strip() for row in self.first_rows), "")
 
     def cells(self, start: int | None) -> Iterator[Row]:
-        """Every row from this line on, empty ones too. None asks for a rough first look."""
+        """Every row from line `start`, empty ones too. With None, all rows, parsed leniently."""
         raise NotImplementedError
 
     def check_width(self, line: int, cells: Sequence[str]) -> None:
@@ -48,7 +49,7 @@ class Grid(Table):
             raise self.fault(
                 self.start - 1, f"two columns are named {shown(twice[0])}. Rename one."
             )
-        held: list[Row] = []  # the last row, and what may be footnotes below it
+        held: list[Row] = []  # the latest row and any footnotes, held in case they end the file
         for row in filter(_is_filled, self.cells(self.start)):
             line, cells = row
             if cells == self._header:
@@ -73,27 +74,27 @@ class Grid(Table):
             yield from held[:1]
 
     def _is_remark(self, cells: Sequence[str]) -> bool:
-        """Values start with # too, as `#fff` and `#12` do, so it takes two further signs."""
+        """Whether a row that starts with # is a comment, and not a value such as `#fff`."""
         is_spaced, is_ragged = cells[0][1:2] in " #", len(cells) != self.width
         is_misfit = is_spaced and shape_of(self._first_cell) in NUMBERS | DATES
         return is_spaced + is_ragged + is_misfit + self._has_comments >= 2
 
 
-def _naming(head: list[Row], expected: Collection[str]) -> Row | None:
-    """The first row that holds the most of the expected names."""
+def _header_by_names(head: list[Row], expected: Collection[str]) -> Row | None:
+    """The header, found as the row with the most of the expected column names."""
 
     def merit(row: Row) -> tuple[int, bool, bool]:
         return named(row[1], expected), not _is_comment(row[1]), any(row[1][1:])
 
     line, cells = best = max(head, key=merit)
     above = dict(head).get(line - 1, ())
-    # Right below a full row, one name is more likely a value than a column's.
+    # A single match right below a full row is more likely a value than a column's name.
     is_value = len(above) == len(cells) > 1 and all(above) and not _is_comment(above)
     return best if merit(best)[0] > is_value else None
 
 
-def _likeliest(head: list[Row]) -> Row:
-    """The first row that is about as full as most."""
+def _header_by_fullness(head: list[Row]) -> Row:
+    """The header, found as the first row with about as many filled cells as most rows have."""
     rows = [row for row in head if not _is_comment(row[1])] or head
     filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in rows]
     usual = sorted(filled)[len(filled) // 2]
@@ -116,7 +117,7 @@ def _is_data(names: list[str]) -> bool:
 
 
 def _is_footnote(cells: Sequence[str], above: Sequence[str]) -> bool:
-    """Lone words, where the table could have had none: under a number, a date or the totals."""
+    """Whether a row is only text in its first cell, below a number, a date or the totals."""
     if any(cells[1:]) or not any(above[1:]) or shape_of(cells[0].strip()) is not Shape.TEXT:
         return False
     return shape_of(above[0].strip()) in NUMBERS | DATES or _is_total(above)

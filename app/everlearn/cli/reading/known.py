@@ -1,4 +1,4 @@
-"""What a model says about its columns, and keeps in its spec so that every command agrees."""
+"""What an existing model says about reading a file: its fields, classes and saved formats."""
 
 import re
 from collections.abc import Iterable
@@ -9,10 +9,9 @@ from typing import Any, Literal, TypeVar
 
 import msgspec
 
-from everlearn.cli.reading import dates
+from everlearn.cli.reading import iso_dates
 from everlearn.cli.reading.choices import Dates
-from everlearn.cli.reading.table import BadInput
-from everlearn.cli.terminal import tell
+from everlearn.cli.terminal import BadInput, tell
 from everlearn.client.answers import Status
 from everlearn.client.errors import NotAllowed
 from everlearn.client.model import Model
@@ -28,8 +27,8 @@ NOT_KEPT = (
 )
 
 
-class Habit(msgspec.Struct, omit_defaults=True):
-    """How one column was read. It is kept under `field:NAME` or `answer:N`."""
+class ColumnFormat(msgspec.Struct, omit_defaults=True):
+    """How a column was read. The spec's `reading` keeps it under `field:NAME` or `answer:N`."""
 
     holds: Literal["dates", "text"] | None = None
     order: Dates | None = None
@@ -40,15 +39,15 @@ class Habit(msgspec.Struct, omit_defaults=True):
     """Whether K, M and B after its numbers multiply them."""
 
 
-class Known:
-    """With no model, nothing is known."""
+class KnownModel:
+    """For a model that does not exist yet, give no arguments. `set` takes effect at `save`."""
 
     def __init__(self, model: Model | None = None, status: Status | None = None) -> None:
         self._model, self.status = model, status
         self.fields = {field.name: field.kind for field in status.fields} if status else {}
         self.width = status.width if status else None
         self.has_answers = bool(status and (status.classes or status.outputs))
-        self.allowed = (status and status.spec.get("classes")) or []
+        self.allowed = (status and status.allowed) or []
         self._reading: dict[str, Any] = status.spec.get("reading", {}) if status else {}
         self._changes: dict[str, Any] = {}
 
@@ -64,7 +63,7 @@ class Known:
             self._changes[key] = value
 
     def missing(self, given: Iterable[str]) -> frozenset[str]:
-        """The words for no value, given now or before. -999 is -999.0 to other programs."""
+        """The `--missing` words of this and earlier commands. -999 also covers -999.0."""
         words = sorted({*self.get("missing", list[str]), *given})
         self.set("missing", words)
         numbers = [float(word.replace(",", ".")) for word in words if NUMBER.fullmatch(word)]
@@ -80,9 +79,9 @@ class Known:
             tell([NOT_KEPT])
 
     def has_no_dates(self, field: str) -> bool:
-        """Whether the model was taught this field, but never as dates in ISO's spelling."""
+        """Whether the model's memory has values for this field, and none is an ISO date."""
         values = [x[field] for x in self._remembered if isinstance(x, dict) and x.get(field)]
-        return bool(values) and not any(dates.ISO.match(value) for value in values)
+        return bool(values) and not any(iso_dates.ISO.match(value) for value in values)
 
     @cached_property
     def _remembered(self) -> list[Any]:

@@ -2,13 +2,13 @@
 
 import ast
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
 import msgspec
 
-from everlearn.cli.reading.table import spelled
+from everlearn.cli.reading.text_table import spelled
 
 SEPARATOR = re.compile("[,;|]")
 
@@ -17,12 +17,6 @@ def split(text: str) -> list[str]:
     items = _bracketed(text)
     parts = SEPARATOR.split(text) if items is None else map(spelled, items)
     return list(dict.fromkeys(filter(None, map(str.strip, parts))))
-
-
-def joined(labels: Sequence[Any]) -> str:
-    """As `split` reads it back."""
-    text = ", ".join(words := list(map(spelled, labels)))
-    return text if words and split(text) == words else spelled(list(labels))
 
 
 def are_bracketed_words(cells: Collection[str]) -> bool:

@@ -1,36 +1,32 @@
-"""Which columns of a table a model is sent, and as what."""
+"""Decides which columns are a model's inputs and answers, and yields the parsed rows."""
 
 import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from everlearn.cli.reading import files, targets
+from everlearn.cli.reading import formats, targets
 from everlearn.cli.reading.choices import Choices
 from everlearn.cli.reading.columns import Column, Reader, as_text, each
 from everlearn.cli.reading.grid import NUMBERED
-from everlearn.cli.reading.known import Known
+from everlearn.cli.reading.known import KnownModel
 from everlearn.cli.reading.spellings import DATES, NUMBERS, Shape
 from everlearn.cli.reading.survey import Cell
-from everlearn.cli.reading.table import BadInput, Table, folded, listed, match, shown
-from everlearn.cli.terminal import counted, progress
+from everlearn.cli.reading.text_table import TextTable, folded, match
+from everlearn.cli.terminal import BadInput, counted, listed, progress, shown
 from everlearn.client.answers import Task
 from everlearn.client.errors import EverlearnError
 
 MOST_FIELDS = 1000  # the server's limit; more numbers than this go as one list
-KIND_WORDS = {
-    "string": "Text",
-    "number": "Numbers",
-    "boolean": "True or false",
-    "list": "Lists",
-    "tags": "Tags",
-}
+KIND_WORDS = {"string": "Text", "number": "Numbers", "boolean": "True or false"}
+KIND_WORDS |= {"list": "Lists", "tags": "Tags"}
 
 
-class Batch(NamedTuple):
-    """Some rows. An `x` or `y` is None where the row has no value for it."""
+class Chunk(NamedTuple):
+    """Parsed rows. An `x` or `y` is None where the row has no value for it."""
 
     lines: Sequence[int]
     x: list[Any]
@@ -40,35 +36,33 @@ class Batch(NamedTuple):
     """The cells as the file has them."""
     weights: list[float | None] | None = None
 
-    def labelled(self) -> "Batch":
+    def labelled(self) -> "Chunk":
         """The rows that have both an input and an answer, without their cells."""
-        if None not in self.x and None not in self.y:
-            return self._replace(columns=[])
         kept = [n for n, x in enumerate(self.x) if x is not None and self.y[n] is not None]
         lines, x, y = ([part[n] for n in kept] for part in (self.lines, self.x, self.y))
         ids, weights = (part and [part[n] for n in kept] for part in (self.ids, self.weights))
-        return Batch(lines, x, y, ids, [], weights)
+        return Chunk(lines, x, y, ids, [], weights)
 
 
 @contextmanager
 def read(
-    path: Path, choices: Choices, known: Known, task: Task | None = None, start: int = 1
+    path: Path, choices: Choices, known: KnownModel, task: Task | None = None, start: int = 1
 ) -> Iterator["Plan"]:
-    """Checks a whole file for a model, and gives the plan whose `batches` are its rows."""
-    gc.set_threshold(50_000)  # at its usual pace the collector walks every cell of every chunk
-    with files.opened(path, choices, known) as table:
+    """Checks the whole file, and yields the plan by which its rows are then read."""
+    gc.set_threshold(50_000)  # by default, garbage collection keeps rescanning the cells
+    with formats.opened(path, choices, known) as table:
         table.first_line = start
         yield Plan(table, choices, known, task)
 
 
 class Plan:
-    """Making one reads the whole table, and raises `BadInput` for all that cannot be used.
+    """Surveys the whole table, and raises one `BadInput` that names every unusable column.
 
-    A model's fields and classes fix how its columns are read. Only new ones go by their cells.
+    Columns that the model knows are read as it was taught them. New ones are inferred.
     """
 
     def __init__(
-        self, table: Table, choices: Choices, known: Known, task: Task | None = None
+        self, table: TextTable, choices: Choices, known: KnownModel, task: Task | None = None
     ) -> None:
         self.table, self._choices, self._known, self._width = table, choices, known, known.width
         self._notes, self._faults = list[str](), list[str]()
@@ -76,14 +70,11 @@ class Plan:
         self._id = None if choices.id is None else table.column(choices.id)
         answers = [table.column(name) for name in choices.targets]
         weight = None if choices.weight is None else table.column(choices.weight)
-        fields = self._input_fields(
-            {*answers, self._id, weight, *map(table.column, choices.ignore)}
-        )
-        inputs = [Column(table, choices, known, place, name) for place, name in fields.items()]
-        outputs = [Column(table, choices, known, place, n) for n, place in enumerate(answers, 1)]
-        weights = (
-            [] if weight is None else [Column(table, choices, known, weight, table.names[weight])]
-        )
+        taken = {*answers, self._id, weight, *map(table.column, choices.ignore)}
+        column_at = partial(Column, table, choices, known)
+        inputs = [column_at(place, name) for place, name in self._input_fields(taken).items()]
+        outputs = [column_at(place, n) for n, place in enumerate(answers, 1)]
+        weights = [] if weight is None else [column_at(weight, table.names[weight])]
         self._survey(inputs + outputs + weights)
         self._weights = {column: self._weight_reader(column) for column in weights}
         self._inputs = self._input_readers(inputs)
@@ -92,13 +83,13 @@ class Plan:
             raise BadInput("\n".join(self._faults))
         self.numeric = {column.place for column in inputs if column.is_numeric}
         for column in inputs + outputs:
-            known.set(column.key, column.habit)
+            known.set(column.key, column.saved)
 
     @property
     def notes(self) -> list[str]:
         return [*self.table.notes.values(), *self._notes]
 
-    def batches(self) -> Iterator[Batch]:
+    def chunks(self) -> Iterator[Chunk]:
         for lines, cells in self.table.chunks():
             x, y, weights = (
                 [read(self._tidy(cells[column.place])) for column, read in readers.items()]
@@ -107,11 +98,11 @@ class Plan:
             if len(y) > 1:
                 y = [[None if set(row) == {None} else list(row) for row in zip(*y, strict=True)]]
             ids = None if self._id is None else each(as_text)(self._tidy(cells[self._id]))
-            yield Batch(lines, self._records(x), y[0] if y else [], ids, cells, *weights)
+            yield Chunk(lines, self._records(x), y[0] if y else [], ids, cells, *weights)
 
-    def labelled(self) -> Batch:
+    def labelled(self) -> Chunk:
         """Every row that has an input and an answer, all in memory. A note counts the others."""
-        parts = [batch.labelled() for batch in self.batches()]
+        parts = [chunk.labelled() for chunk in self.chunks()]
         lines, x, y, ids, _, weights = (
             [value for part in column for value in part or ()]
             for column in zip(*parts, strict=True)
@@ -120,10 +111,10 @@ class Plan:
             raise BadInput("No row has both an input and an answer.")
         if left_out := self.rows - len(lines):
             self._notes.append(f"Left out {counted(left_out)} with no answer or no input.")
-        return Batch(lines, x, y, ids or None, [], weights or None)
+        return Chunk(lines, x, y, ids or None, [], weights or None)
 
     @contextmanager
-    def naming_lines(self, rows: Batch) -> Iterator[None]:
+    def naming_lines(self, rows: Chunk) -> Iterator[None]:
         """Turns an error about one of these rows into one about its line in the file."""
         try:
             yield
@@ -143,11 +134,11 @@ class Plan:
         return [None if row == empty else x for row, x in zip(rows, records, strict=True)]
 
     def _tidy(self, cells: Sequence[str]) -> Sequence[str]:
-        if (joined := "".join(cells)).split(maxsplit=1) != [joined]:  # it has spaces
-            cells = list(map(str.strip, cells))
-        if self._missing and not self._missing.isdisjoint(cells):
-            return ["" if cell in self._missing else cell for cell in cells]
-        return cells
+        """Strips the cells, and empties those that hold a `--missing` word."""
+        stripped = list(map(str.strip, cells))
+        if self._missing.isdisjoint(stripped):
+            return stripped
+        return ["" if cell in self._missing else cell for cell in stripped]
 
     def _survey(self, columns: list[Column]) -> None:
         self.rows = last_line = 0
@@ -171,7 +162,7 @@ class Plan:
         self.decimal_mark = "," if (self._choices.decimal or usual) == "comma" else "."
 
     def _input_fields(self, taken: set[int | None]) -> dict[int, str]:
-        """The field that each input column is sent as."""
+        """Maps each input column's index to its field. `taken` are columns with other uses."""
         names, known, choices = self.table.names, self._known.fields, self._choices
         unclaimed = {folded(name): name for name in known.keys() - set(names)}
         left_out = {*self._known.get("ignore", list[str])}
@@ -223,7 +214,7 @@ class Plan:
 
     @contextmanager
     def _noting_fault(self) -> Iterator[None]:
-        """So that one message names every column in doubt."""
+        """Collects the error and goes on, so that one message can name every bad column."""
         try:
             yield
         except BadInput as fault:
@@ -241,7 +232,7 @@ class Plan:
                     readers[column] = column.reader(kind)
             if not column.is_known:
                 words = KIND_WORDS.get(kind or "", "Empty, so not used")
-                new.setdefault("Dates" if column.habit.holds == "dates" else words, []).append(name)
+                new.setdefault("Dates" if column.saved.holds == "dates" else words, []).append(name)
         if not readers and not self._faults:
             raise BadInput(f"There are no values in {listed(c.name for c in columns)} to use.")
         prefix = "New columns. " if self._known.fields else ""
@@ -249,7 +240,7 @@ class Plan:
         return readers
 
     def _vector_readers(self, columns: list[Column], width: int) -> dict[Column, Reader]:
-        """A model taught lists of numbers has no names to go by, so the file's order counts."""
+        """For a model that takes a list of numbers: it has no field names, so order counts."""
         lists = [column for column in columns if list(column.survey.list_lengths) == [width]]
         if len(lists) == 1 and width > 1:
             return {lists[0]: lists[0].reader("list")}

@@ -1,4 +1,4 @@
-"""How people write numbers and missing values, and what a cell could be by its look alone."""
+"""Parses numbers as people write them, and classifies a cell by how it is written."""
 
 import re
 from enum import IntEnum, auto
@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import msgspec
 
-from everlearn.cli.reading import dates
+from everlearn.cli.reading import iso_dates
 
 LARGEST_NUMBER = 3.4e38  # the server keeps 32-bit floats
 LONGEST = 80  # characters in a number or a date
@@ -60,7 +60,6 @@ _WITH_POINT = re.compile(r"(\d*|[1-9]\d{0,2}([, ']\d{3})+|[1-9]\d?(,\d\d)+,\d{3}
 _WITH_COMMA = re.compile(r"(\d+|[1-9]\d{0,2}([. ']\d{3})+)(,\d+)?")
 _NIL = re.compile(r"[$€£] *-|- *[$€£]")  # zero, in Excel's format for accounts
 _DIGIT = re.compile(r"\d")
-_list = msgspec.json.Decoder(list[float]).decode
 
 
 def shape_of(text: str) -> Shape:
@@ -74,7 +73,7 @@ def shape_of(text: str) -> Shape:
         return Shape.BOOLEAN if lower in ("true", "false") else Shape.TEXT
     if _CODE.fullmatch(text):
         return Shape.CODE
-    if text.removesuffix(".0").isdigit() and dates.iso(text, True):  # pandas adds the .0
+    if text.removesuffix(".0").isdigit() and iso_dates.iso(text, True):  # pandas adds the .0
         return Shape.WHOLE_OR_DATE
     by_point, by_comma = number(text, "."), number(text, ",")
     if by_point is not None and by_comma is not None:
@@ -84,14 +83,14 @@ def shape_of(text: str) -> Shape:
         return Shape.POINT_OR_THOUSANDS if has_point else Shape.COMMA_OR_THOUSANDS
     if by_point is not None or by_comma is not None:
         return Shape.COMMA if by_point is None else Shape.POINT
-    day_first, month_first = dates.iso(text, True), dates.iso(text, False)
+    day_first, month_first = iso_dates.iso(text, True), iso_dates.iso(text, False)
     if day_first and month_first:
         return Shape.DATE if day_first == month_first else Shape.DAY_OR_MONTH_FIRST
     return Shape.DAY_FIRST if day_first else Shape.MONTH_FIRST if month_first else Shape.TEXT
 
 
 def number(text: str, decimal: str, scaled: bool = False) -> int | float | None:
-    """None unless it is a number with this mark. Its unit is dropped, or if `scaled` multiplies."""
+    """None unless it fits this decimal mark. With `scaled`, a suffix such as K multiplies it."""
     found = _amount(text)
     if not found or not (_WITH_POINT if decimal == "." else _WITH_COMMA).fullmatch(found["digits"]):
         return None
@@ -114,7 +113,7 @@ def measure(text: str) -> tuple[str, str]:
 
 def numbers(text: str) -> list[float] | None:
     try:
-        return _list(text)
+        return msgspec.json.decode(text, type=list[float])
     except ValueError:
         return None
 

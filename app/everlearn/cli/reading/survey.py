@@ -1,4 +1,4 @@
-"""One look at every cell of a column, so that no part of it is read differently from another."""
+"""Profiles all of a column's cells before any is parsed, so that one format is used for all."""
 
 import re
 from collections import Counter
@@ -10,7 +10,7 @@ from typing import NamedTuple
 from everlearn.cli.reading import spellings
 from everlearn.cli.reading.spellings import NUMBERS, Shape
 
-PROSE = 1000  # so many different texts in one chunk show that a column holds nothing else
+PROSE = 1000  # with this many distinct texts in one chunk, a column is free text
 
 _LEADING_ZERO = re.compile(r"0(?<![\d.,]0)")
 _OUTLINE = str.maketrans("023456789\1", "1111111110")
@@ -25,7 +25,7 @@ class Cell(NamedTuple):
 
 
 class Survey:
-    """What the cells of one column look like. Each dictionary gives the first cell of its sort."""
+    """Each dictionary maps something seen in the column to the first cell that showed it."""
 
     def __init__(self, most_values: int = 32) -> None:
         self._most_values, self._is_prose = most_values, False
@@ -35,7 +35,7 @@ class Survey:
         self.currencies: dict[str, Cell] = {}
         self.units: dict[str, Cell] = {}  # a bare number has the unit ""
         self.list_lengths: dict[int, Cell] = {}
-        self.gaps: dict[str, Cell] = {}  # the ways in which it has no value, if it holds numbers
+        self.gaps: dict[str, Cell] = {}  # empty cells, and words such as NA
 
     def add(self, lines: Sequence[int], cells: Sequence[str]) -> None:
         if room := self._most_values - len(self.values):
@@ -63,7 +63,7 @@ class Survey:
         self._is_prose = texts > PROSE
 
     def share(self, shapes: Iterable[Shape]) -> float:
-        """Of the cells that have a value."""
+        """The share of the cells, not counting missing ones, that have one of these shapes."""
         total = self.counts.total() - self.counts[Shape.NO_VALUE]
         return sum(self.counts[shape] for shape in shapes) / max(total, 1)
 
@@ -72,9 +72,10 @@ class Survey:
 
 
 def _outlines(cells: Sequence[str]) -> Sequence[str]:
-    """The cells with numbers and clocks made alike: 52.70 and 13.95 both become 11.11.
+    """The cells with their digits masked, so that 52.70 and 13.95 both become 11.11.
 
-    A column has few outlines, so most cells need no look in Python.
+    A column has few such outlines, so classifying each once is far faster than each cell. Cells
+    whose digits matter, such as dates, are left as they are.
     """
     joined = "\0".join(cells)
     if len(joined) > spellings.LONGEST * len(cells) or "\1" in joined:
@@ -82,7 +83,7 @@ def _outlines(cells: Sequence[str]) -> Sequence[str]:
     if ":" in joined:
         outlines = _CLOCK.sub(" 11:11", joined).split("\0")
         return outlines if len(outlines) == len(cells) else cells
-    marked = _LEADING_ZERO.sub("\1", joined.replace("\x000", "\0\1"))  # replace is only quicker
+    marked = _LEADING_ZERO.sub("\1", joined.replace("\x000", "\0\1"))  # `replace` is for speed
     outlines = marked.translate(_OUTLINE).split("\0")
     is_huge = ("e" in joined or "E" in joined) and _HUGE.search(joined)
     if is_huge or len(outlines) != len(cells):
@@ -94,6 +95,7 @@ def _outlines(cells: Sequence[str]) -> Sequence[str]:
 
 
 def _look(text: str) -> tuple[Shape, str, str]:
+    """A cell's shape, currency and unit."""
     is_short = len(text) <= spellings.LONGEST  # long ones would fill the cache with megabytes
     return _short_look(text) if is_short else (spellings.shape_of(text), "", "")
 

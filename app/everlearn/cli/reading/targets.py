@@ -1,4 +1,4 @@
-"""Reads the column of right answers, as the model's own kind of label or as amounts."""
+"""Reads the target column: infers a new model's task, and parses its labels or amounts."""
 
 import re
 import unicodedata
@@ -12,7 +12,7 @@ import msgspec
 from everlearn.cli.reading import lists
 from everlearn.cli.reading.columns import MOST_VALUES, Column, Reader, as_text, each
 from everlearn.cli.reading.survey import Cell
-from everlearn.cli.reading.table import BadInput, listed, shown
+from everlearn.cli.terminal import BadInput, listed, shown
 from everlearn.client.answers import Label, Task
 
 FEW_CLASSES = 20
@@ -30,7 +30,7 @@ def implied_task(columns: Sequence[Column]) -> Task:
         return "multilabel"
     if kind == "number":
         values = column.reader(kind)(list(survey.values))
-        is_measured = survey.currencies or column.habit.scaled or column.habit.unit == "%"
+        is_measured = survey.currencies or column.saved.scaled or column.saved.unit == "%"
         if is_measured or float in map(type, values) or len(values) == MOST_VALUES:
             return "regression"
         raise BadInput(
@@ -80,7 +80,7 @@ def reader(column: Column, task: Task) -> Reader:
 
 
 def read_label(text: str, classes: Sequence[Label]) -> Label:
-    """A class's name, with the type of the model's. The server refuses one that cannot have it."""
+    """`text` as the type of the model's classes if possible. If not, the server will refuse it."""
     if text in classes:
         return text
     text = unicodedata.normalize("NFC", text.strip())
@@ -91,7 +91,7 @@ def read_label(text: str, classes: Sequence[Label]) -> Label:
 
 
 def _are_sets(column: Column) -> bool:
-    """`bug, auth` has two labels if they also occur elsewhere. `Leeds, UK` is one."""
+    """Whether cells hold several labels (`bug, auth`) or one with a comma (`Leeds, UK`)."""
     cells = list(map(lists.split, column.survey.values))
     uses, alone = Counter(y for cell in cells for y in cell), {c[0] for c in cells if len(c) == 1}
     several = [cell for cell in cells if cell[1:]]
@@ -117,7 +117,7 @@ def _check(column: Column, cell: Cell, label: Any) -> None:
 
 
 def _key(label: Label) -> object:
-    """The same for labels that are probably one class typed two ways."""
+    """Equal for labels that are probably one class typed two ways, such as `Bug` and `bug.`."""
     if not isinstance(label, str):
         return label
     text = " ".join(unicodedata.normalize("NFKC", label).casefold().split())

@@ -17,28 +17,27 @@ from openpyxl.utils.escape import unescape
 from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
 from everlearn.cli.reading.grid import Grid
-from everlearn.cli.reading.table import (
-    BadInput,
+from everlearn.cli.reading.text_table import (
+    SHEET_ROWS,
     Empty,
     Row,
     check_expansion,
     explained,
-    listed,
     match,
     named,
     spelled,
 )
+from everlearn.cli.terminal import BadInput, listed
 
 Rows = Callable[[], Iterable[Iterable[tuple[Any, str]]]]
 """Gives each cell's value and number format."""
 
-MOST_ROWS = 2**20  # Excel's own limit
 ADVICE = " If it has a password, save it without; if it is a zip, extract the table."
 LITERAL = re.compile(r'"[^"]*"|\\.')  # a percent sign in these parts of a format scales nothing
 
 
 class Formatted(str):
-    """A cell's text that keeps what it was made from, so that it can be written back."""
+    """A cell's text with its original value and format, which `predict` writes back out."""
 
     value: Any
     number_format: str
@@ -52,8 +51,8 @@ class Sheet(Grid):
     def cells(self, start: int | None) -> Iterator[Row]:
         with explained("a usable workbook", ADVICE):
             for number, row in enumerate(self._rows(), 1):
-                if number > MOST_ROWS:
-                    raise BadInput(f"The sheet has over {MOST_ROWS:,} rows.")
+                if number > SHEET_ROWS:
+                    raise BadInput(f"The sheet has over {SHEET_ROWS:,} rows.")
                 if number >= (start or 1):
                     cells = ["" if value is None else _text(value, form) for value, form in row]
                     while len(cells) > 1 and not cells[-1]:
@@ -93,7 +92,7 @@ def _sheets(file: IO[bytes]) -> tuple[dict[str, Rows], list[str]]:
         archive = zipfile.ZipFile(file)
         check_expansion(file.seek(0, os.SEEK_END), sum(part.file_size for part in archive.filelist))
         if "xl/workbook.xml" in archive.namelist():
-            warnings.filterwarnings("ignore", module="openpyxl")  # of styles that it leaves out
+            warnings.filterwarnings("ignore", module="openpyxl")  # about styles that it ignores
             pages = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
             visible = [page.title for page in pages if page.sheet_state == "visible"]
             return {page.title: partial(_formatted_rows, page) for page in pages}, visible
@@ -104,7 +103,7 @@ def _sheets(file: IO[bytes]) -> tuple[dict[str, Rows], list[str]]:
 
 
 def _formatted_rows(page: Any) -> Iterator[list[tuple[Any, str]]]:
-    page.reset_dimensions()  # some programs understate them, which would drop rows
+    page.reset_dimensions()  # some programs record too small a size, which would drop rows
     return ([(cell.value, cell.number_format) for cell in row] for row in page.iter_rows())
 
 

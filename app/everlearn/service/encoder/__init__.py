@@ -6,19 +6,20 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
-from everlearn.service.encoder.files import CONFIG, POOLING, TOKENIZER, Folder, HubCommit
-from everlearn.service.encoder.network import network_files
+from everlearn.service.encoder.folders import CONFIG, POOLING, TOKENIZER, Folder, HubCommit
 from everlearn.service.encoder.recipe import Recipe, basic_recipe, full_recipe
+from everlearn.service.encoder.transformer import network_files
 from everlearn.service.encoder.vectors import Encoder
 
 __all__ = ["DEFAULT_ALLOWED", "Encoder", "EncoderError", "Encoders"]
 
-# Both libraries report usage by default. They read these as they are imported, which is later.
+# onnxruntime and the hub's client report usage unless these are set before they are imported.
 os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
 
 DEFAULT_ALLOWED = ("sentence-transformers/all-MiniLM-L6-v2",)
 LIBRARIES = ("huggingface_hub", "onnx", "onnxruntime", "safetensors", "tokenizers")
-FULL = "+full"  # ends a revision whose recipe is not the basic one; stored, so never edit it
+# The suffix of a revision that uses `full_recipe`. Models store it, so it must never change.
+FULL = "+full"
 
 
 class EncoderError(Exception):
@@ -69,7 +70,7 @@ class Encoders:
 
 
 def _identify(folder: Folder, wanted: str | None) -> tuple[str, Recipe]:
-    """The revision that the folder offers, and its recipe. A revision always means one recipe."""
+    """The folder's revision and recipe. The same revision must always give the same vectors."""
     basic = basic_recipe(folder)
     network, *external = network_files(folder)
     files = [CONFIG, TOKENIZER, POOLING, network]

@@ -39,6 +39,7 @@ def bert_graph(config: dict[str, Any], weights_file: Path) -> bytes:
         return weights[f"{prefix}.weight"].T, weights[f"{prefix}.bias"]
 
     def project_back(inner: str, residual: str, prefix: str) -> str:
+        """A dense layer, then the residual connection and layer normalisation."""
         matrix, bias = pair(f"{prefix}.dense")
         inputs = apply("MatMul", inner, matrix), residual, *pair(f"{prefix}.LayerNorm"), bias
         return apply("SkipLayerNormalization", *inputs, **normalising)

@@ -1,6 +1,7 @@
 """What a sentence-transformers folder says to do before and after its network.
 
-Each struct lists the values that are followed, so that any other is refused by name.
+The structs mirror its JSON files. They admit only the values that are supported here, so any other
+setting is refused with an error that names it.
 """
 
 import sys
@@ -9,7 +10,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from msgspec import Meta, Struct
 
-from everlearn.service.encoder.files import CONFIG, POOLING, TOKENIZER, WEIGHTS, Folder
+from everlearn.service.encoder.folders import CONFIG, POOLING, TOKENIZER, WEIGHTS, Folder
 
 BASIC_TOKENS = 256
 MODULES, TOKENIZER_SETTINGS = "modules.json", "tokenizer_config.json"
@@ -36,6 +37,8 @@ Layer = Dense | Literal["normalize"]
 
 @dataclass(frozen=True)
 class Recipe:
+    """Every setting, other than the weights, that affects an encoder's vectors."""
+
     tokens: int
     pooling: tuple[Mode, ...]
     lower_case: bool = False
@@ -44,7 +47,7 @@ class Recipe:
     layers: tuple[Layer, ...] = ()
     width: int | None = None
     files: tuple[str, ...] = field(default=(), compare=False)
-    """Those that it was read from, or names, beyond the basic recipe's."""
+    """The extra files that these settings depend on, which are hashed into the revision."""
 
 
 class NetworkSettings(Struct):
@@ -57,7 +60,7 @@ class Module(Struct):
 
     @property
     def kind(self) -> str:
-        """The class's name alone if it is the library's, which moves them between releases."""
+        """Drops the module path of sentence-transformers' classes, as it varies by release."""
         own = self.type.startswith("sentence_transformers.")
         return self.type.rpartition(".")[2] if own else self.type
 
@@ -207,7 +210,7 @@ def full_recipe(folder: Folder) -> Recipe:
 
 
 def _check_agreement(settings: TokenizerSettings, normalizer: dict[str, Any]) -> None:
-    """Where the two files differ, which of them the library obeys depends on its classes."""
+    """Refuse tokenizer files that disagree, since either might be the one that is obeyed."""
     stated = {
         "lowercase": settings.do_lower_case,
         "strip_accents": settings.strip_accents,

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from everlearn.learning.batch import Array
-from everlearn.service.encoder.files import TOKENIZER, Folder
-from everlearn.service.encoder.network import Network
+from everlearn.service.encoder.folders import TOKENIZER, Folder
 from everlearn.service.encoder.recipe import BASIC_TOKENS, Layer, Mode, Recipe
+from everlearn.service.encoder.transformer import Transformer
 
-CHARACTERS_A_TOKEN = 20  # spares the tokenizer text that would be cut off anyway
+CHARACTERS_A_TOKEN = 20  # a generous bound, for cutting long texts before tokenizing
 TOKENS_AT_ONCE = 1024
 
 # Each takes states (rows, tokens, width) and those tokens' places in the text, from 1.
@@ -38,7 +38,7 @@ class Encoder:
             own = [] if tokenizer.normalizer is None else [tokenizer.normalizer]
             tokenizer.normalizer = normalizers.Sequence([normalizers.Lowercase(), *own])
         self._tokenizer = tokenizer.compile()
-        self._network = Network(folder)
+        self._transformer = Transformer(folder)
         self._layers = [_layer(folder, layer) for layer in recipe.layers]
         self._unpooled = 0 if recipe.pool_prompt else self._prompt_length()
         self.width: int = self._run([self._tokens("")]).shape[1]
@@ -63,15 +63,15 @@ class Encoder:
         return self._tokenizer.encode(self._recipe.prompt + text[:characters]).ids
 
     def _prompt_length(self) -> int:
-        """Counts a special token that opens the text, but not one that closes it."""
+        """The prompt's tokens, counting an opening special token but not a closing one."""
         tokens = self._tokens("")
         last = self._tokenizer.added_tokens.get(tokens[-1])
         return len(tokens) - (last is not None and last.special)
 
     def _run(self, tokens: list[list[int]]) -> Array:
         length = len(tokens[0])
-        first = min(self._unpooled, length - 1)  # a text may add no token to its prompt's
-        states = self._network.states(tokens)[:, first:]
+        first = min(self._unpooled, length - 1)  # pool at least one token, even of an empty text
+        states = self._transformer.states(tokens)[:, first:]
         places = np.arange(first + 1, length + 1, dtype=np.float32)
         vectors = np.hstack([POOLS[mode](states, places) for mode in self._recipe.pooling])
         for layer in self._layers:

@@ -1,4 +1,4 @@
-"""Format 1 had one network. Each member of the ensemble starts as a copy of it."""
+"""Converts a format-1 model, which had one network, to an ensemble of copies of that network."""
 
 from collections.abc import Iterable
 from itertools import islice
@@ -25,15 +25,14 @@ from everlearn.service.model.lesson import Inputs
 from everlearn.service.model.schema import Schema, read_schema
 from everlearn.service.model.spec import Spec, read_spec
 from everlearn.service.model.state import FORMAT, Stored
-from everlearn.store.records import ExemplarRow
+from everlearn.store.types import ExemplarRow
 
 SAMPLE_ROWS, SAMPLE_BYTES = 2048, 8 << 20
 WARM_STEPS = 4
-SOFTNESS = {"relu": 0.02, "sigmoid": 0.2}
-STIFFNESS = 30  # rows' worth of belief that a class needs no offset
+SOFTNESS = {"relu": 0.02, "sigmoid": 0.2}  # format 1's label smoothing, by activation
+STIFFNESS = 30  # the L2 penalty on each class's calibration offset, in rows
 MARKS_KEPT, NO_FOLD = 19, new_marks(1).tobytes()[19:]
-"""The byte after those kept was `held_out`. It is now a fold, and the old rows have none.
-The marks after it are new."""
+"""An old row keeps its first 19 bytes of marks. The rest get their defaults, so it has no fold."""
 
 
 def upgraded_rows(memory: Iterable[ExemplarRow]) -> list[ExemplarRow]:
@@ -87,14 +86,17 @@ def _learner(spec: Spec, schema: Schema, old: State, memory: Iterable[ExemplarRo
 
 
 def _sample(memory: Iterable[ExemplarRow], most_held: int, schema: Schema) -> Inputs | None:
-    """Rows from all over the memory, as many as there is room for."""
+    """Evenly spaced rows of the memory, up to `SAMPLE_ROWS` and about `SAMPLE_BYTES`."""
     rows = [row.x for row in islice(memory, 0, None, most_held // SAMPLE_ROWS + 1)]
     rows = rows[:: sum(map(len, rows)) // SAMPLE_BYTES + 1]
     return Inputs.from_stored(rows, schema.takes_records) if rows else None
 
 
 def _served(old: State) -> tuple[list[Array], int]:
-    """The weights that gave the answers, and which class rates: 0 for the lasting ones."""
+    """The weights that format 1 served, and its choice of class prior (0 is the long-run one).
+
+    It blended the latest weights with their average, and chose whichever blend had least regret.
+    """
     regrets, blends = old["student.blend.regrets"], np.linspace(0, 1, 5)
     costs = 0.003 * (blends[:, None] + np.log([1, 4, 4, 4, 32, 32, 32])[: regrets.shape[1]])
     blend, choice = divmod(int((regrets + costs).argmin()), regrets.shape[1])
@@ -105,7 +107,7 @@ def _served(old: State) -> tuple[list[Array], int]:
 
 
 def _fill(ensemble: Ensemble, layers: list[Array], rows: Features) -> None:
-    """Give each member the layers, and let the optimiser meet some rows before its first step."""
+    """Copy the layers to each member of the ensemble, and warm up the optimiser."""
     layers[-1] = grown(layers[-1], len(layers[-1]) + layers[0].shape[1])  # the linear path
     ensemble.layers = ensemble.average = [np.stack([w] * ensemble.tuning.members) for w in layers]
     ensemble.optimiser = Optimiser(ensemble.layers, ensemble.tuning)
@@ -124,6 +126,7 @@ def _fill(ensemble: Ensemble, layers: list[Array], rows: Features) -> None:
 
 
 def _carry_amounts(head: Regression, old: State) -> None:
+    """Copy the targets' scales, and set the intervals' widths from the old model's errors."""
     head.make_room(old["misses"].T)
     head.scaler.centre, head.scaler.scale = old["scaler.centre"], old["scaler.scale"]
     head.scaler.last = old["scaler.last"]
@@ -135,7 +138,7 @@ def _carry_amounts(head: Regression, old: State) -> None:
 
 
 def _prior(old: State, choice: int) -> Array:
-    """The class rates that answers were given under."""
+    """The class prior that format 1 applied to its predictions."""
 
     def shares(counts: Array) -> Array:
         return counts / (counts.sum() + 1e-30)
@@ -151,11 +154,14 @@ def _prior(old: State, choice: int) -> Array:
 
 
 def _calibrate(head: Classification, outputs: Array, prior: Array, softness: float) -> None:
-    """Format 1 undid soft targets by subtraction. Find the temperature and offsets most like it."""
+    """Fit the temperature and class offsets that best reproduce format 1's probabilities.
+
+    Format 1 undid label smoothing by subtracting it, which today's head cannot do.
+    """
     logits = outputs + np.log(prior + 1e-30)
     wanted = np.maximum((soft := softmax(logits, axis=1)) - softness * prior, soft / 100)
     wanted /= wanted.sum(axis=1, keepdims=True)
-    units = (STIFFNESS + wanted.sum(axis=0)) ** -0.5  # standard errors make the search quick
+    units = (STIFFNESS + wanted.sum(axis=0)) ** -0.5  # rescaling speeds up the search
 
     def objective(point: Array) -> tuple[float, Array]:
         sharpness, offsets = point[0], point[1:] * units

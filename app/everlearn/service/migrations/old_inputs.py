@@ -1,4 +1,8 @@
-"""How format 1 turned a row into its first layer's sums, and rows like those that it was taught."""
+"""Format 1's features, kept so that `refit` can compute what an old first layer did with a row.
+
+"Sums" are a layer's pre-activations. "Made-up" rows are synthetic ones, drawn from the old model's
+statistics to stand for rows that it was taught and no longer remembers.
+"""
 
 import unicodedata
 from collections.abc import Sequence
@@ -24,7 +28,7 @@ MADE_UP_DATES = 2048
 
 
 class OldNumbers:
-    """Format 1's dense inputs: [1 | columns, scaled and bent | cosines of those]."""
+    """Format 1's dense inputs: [1 | columns, scaled and bent by arcsinh | cosines of those]."""
 
     def __init__(self, old: State, weights: Array, spec: Spec, schema: Schema) -> None:
         self.centre, self.scale = old["scaler.centre"], old["scaler.scale"].astype(float)
@@ -40,17 +44,17 @@ class OldNumbers:
         own = sum(field.width for field in fields) + len(doubled)
         first = width - own if spec.text.encoder else schema.width or 0
         self.groups, columns = [first] * bool(first), list(range(first))
-        self.strings: dict[Field, int] = {}  # the first of the columns that each has for a date
+        self.strings: dict[Field, int] = {}  # where each string field's date columns start
         for field in fields:
             start = sum(self.groups)
             self.groups += [field.width] if field.width else [1] * AMOUNTS
             self.strings |= {} if field.width else {field: start}
             columns += [*range(start, start + field.width)] * (1 + (field in doubled))
-        self.columns = np.array(columns[:width], np.int64)  # of today's features
+        self.columns = np.array(columns[:width], np.int64)  # today's column for each old one
         self.is_arcsinh = np.diff(self.columns, prepend=-1) == 0
 
     def sums(self, values: Array, own: Array) -> Array:
-        """What some values add to the sums. They are for the old columns `own`, which ascend."""
+        """What `values` add to the sums. `own` gives their old columns, in ascending order."""
         values = np.where(self.is_arcsinh[own], np.arcsinh(values), values)
         scaled = (values - self.centre[own]) / self.scale[own]
         bent = (
@@ -62,7 +66,7 @@ class OldNumbers:
         return inputs @ self.weights[1 + np.append(own, len(self.scale) + waves)]
 
     def made_up(self, own: Array, rng: np.random.Generator) -> Array:
-        """Values of one column, spread as its scales say that they were."""
+        """Random values for one column, with its stored centre and scale."""
         own = np.resize(own, MADE_UP)
         bent = rng.standard_t(4, MADE_UP).clip(-9, 9)
         values = self.centre[own] + self.scale[own] * 1.5 * np.sinh(bent / 1.5)
@@ -70,7 +74,7 @@ class OldNumbers:
 
 
 class OldTokens:
-    """Format 1's table. Its hashes are today's, without bare spellings and runs of three."""
+    """Format 1's embedding table. It had no unaccented spellings or character trigrams."""
 
     def __init__(self, old: State, units: int) -> None:
         self.table = old.get("table", np.zeros((1, units), np.float32))
@@ -80,7 +84,7 @@ class OldTokens:
         self.lines[self.hashes] = np.arange(len(self.hashes))
 
     def select(self, field: Field, strings: Sequence[str]) -> csr_array:
-        """Each string's weight on each line. Line 0 stands for the tokens that have none."""
+        """Each string's weight on each line of the table. Unknown tokens go to line 0."""
         salts, parts = np.full(len(strings), _salt(field.name), np.uint64), []
         for start in range(0, len(strings), 64):
             texts = [_spelling(string) for string in strings[start : start + 64]]
@@ -104,7 +108,7 @@ class OldTokens:
         return csr_array(parts, (MADE_UP, hashing.COLUMNS))
 
     def made_up_dates(self, field: Field, rng: np.random.Generator) -> list[str]:
-        """Dates and times, if the field was taught any, all over the years that it was taught."""
+        """Random dates and times from the years and hours that the field was taught, if any."""
         hours = [f"{hour:02}:00" for hour in range(24)]
         probes = [*hours, *(f"year{year}" for year in range(1800, 2200))]
         unknown = self.select(field, probes)[:, [0]].toarray()[:, 0]
@@ -113,7 +117,7 @@ class OldTokens:
         if len(years):
             firsts = rng.choice(years - 1970, len(days)).astype("M8[Y]").astype("M8[D]")
             days = (firsts + rng.integers(YEAR, size=len(days))).astype(str).tolist()
-        if (known := np.array(hours)[unknown[:24] < 0.5]).size:  # one pair differs after a date
+        if (known := np.array(hours)[unknown[:24] < 0.5]).size:  # most of the hour's tokens
             times = rng.choice(known, len(times)).tolist()
         return [text for pair in zip(days, times, strict=True) if (text := " ".join(pair).strip())]
 

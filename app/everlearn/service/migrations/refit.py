@@ -1,4 +1,4 @@
-"""Fits a format-1 network to today's inputs, so that its layers' sums stay as they were.
+"""Fits a format-1 network to today's inputs, so that its pre-activations ("sums") barely change.
 
 The first layer's sums add up over the fields, so each is fitted alone, by least squares. It is
 fitted at remembered values and at made-up ones, which stand for the rows that were evicted.
@@ -27,7 +27,7 @@ from everlearn.service.model.schema import Schema
 from everlearn.service.model.spec import Spec
 
 RIDGE = 1e-4
-KEEP = 20  # rows' worth of belief that a later layer needs no change
+KEEP = 20  # the ridge penalty on changing a later layer, in rows
 TOLERANCE = 1e-3  # the share of a column's effect that a Fourier feature must explain
 MOST_ADDED = 12  # Fourier features for each column
 COSINES = np.array([(f, p * np.pi / 6) for f in [0, *np.geomspace(0.3, 100, 32)] for p in range(6)])
@@ -36,7 +36,7 @@ MOST_SPELLINGS = 1024
 
 @dataclass
 class Curve:
-    """The weights that stand for one old column."""
+    """The new first-layer weights that reproduce one old column's effect."""
 
     linear: Array
     log: Array
@@ -45,11 +45,11 @@ class Curve:
     cosines: Array
     """The frequency and the phase of each of the `waves`."""
     sums: Array
-    """What they give at the points that they were fitted to."""
+    """The pre-activations that these weights give at the fitted points."""
 
 
 class Refit:
-    """Gives a blank ensemble its inputs and its tokens, and finds the layers that suit them."""
+    """Sets up a new ensemble's input scaling and embedding table, and fits its layers to those."""
 
     def __init__(
         self,
@@ -68,8 +68,8 @@ class Refit:
         self.sample = None if sample is None else sample.features(schema.fields)
         dates = {f: self.tokens.made_up_dates(f, self.rng) for f in self.numbers.strings}
         self.dates = {field: strings for field, strings in dates.items() if strings}
-        self.lines: dict[int, Array] = {}  # the fitted ones, by hash
-        self.date_sums: list[Array] = []  # of each field's made-up dates, before and after
+        self.lines: dict[int, Array] = {}  # refitted lines of the embedding table, by hash
+        self.date_sums: list[Array] = []  # old and new sums for each field's made-up dates
         self._lay_out()
 
     def rows(self) -> Features:
@@ -103,7 +103,7 @@ class Refit:
             old, new = sum(self.date_sums) + np.resize(dateless, self.date_sums[0].shape[1:])
             before, after = np.vstack([before, old]), np.vstack([after, new])
 
-        # Later layers make up for what the first cannot say, such as the hours of a weekend.
+        # Later layers absorb what the first could not fit, such as hour-by-weekday effects.
         for layer in self.old_layers[1:]:
             given, before = self._activated(after), self._activated(before) @ layer
             ridge = (KEEP * np.vdot(given, given) / max(given.size, 1) + 1e-9) * np.eye(len(layer))
@@ -113,7 +113,7 @@ class Refit:
         return layers
 
     def _lay_out(self) -> None:
-        """The old columns, and those of the dates. Their scales start as they were."""
+        """Choose the input columns (the old ones, and new ones for dates) and set their scales."""
         inputs, old = self.inputs, self.numbers
         amounts = {
             old.strings[field] + part: column
@@ -132,7 +132,7 @@ class Refit:
 
         scales, plain = np.ones((2, width)), ~old.is_arcsinh
         scales[:, places[plain]] = old.centre[plain], old.scale[plain]
-        # Nothing says how far evicted rows went, so the bounds are format 1's own.
+        # The range of evicted rows is unknown, so the bounds are those at which format 1 clipped.
         inputs.bounds = (scales[0] + [[-1e4], [1e4]] * scales[1]).clip(-LARGEST, LARGEST)
         for column, each in amounts.items():
             place, least = inputs.columns.searchsorted(column), YEAR if each.max() > 1 else 0.1
@@ -141,7 +141,7 @@ class Refit:
         for scaler, own in (inputs.scaler, slice(None)), (inputs.log_scaler, inputs.logged):
             scaler.last = scales[:, own].copy()
             scaler.centre, scaler.scale = scaler.last.copy()
-        # Scales are measured differently now. They had better move before the fit than after it.
+        # Scales are estimated differently now. Update them first, or they would spoil the fit.
         if self.sample is not None and len(self.sample) >= 32 and width:
             for _ in range(2):
                 inputs.follow(self.sample[self.rng.permutation(len(self.sample))])
@@ -177,7 +177,7 @@ class Refit:
         return self._fit(place, points, MADE_UP, no_tokens, wanted, start)
 
     def _fit_dates(self, field: Field) -> tuple[int, Curve]:
-        """Its tokens are fitted with its first amount: the day, or else the time of day."""
+        """Fit a date field's tokens together with its day number or, failing that, time of day."""
         made_up = len(self.dates[field])
         strings = [*filter(moment_of, self._strings(field)), *self.dates[field]]
         amounts, (hashes, tokens) = _amounts(strings), _tokens(field, strings)
@@ -219,8 +219,10 @@ class Refit:
         return Curve(found[0], found[1], found[2:fixed], found[fixed:], cosines, sums)
 
     def _fit_bare_spellings(self, field: Field) -> None:
-        """A string with accents now shares its weight with its bare spelling's tokens. Those that
-        are new get the lines that make up the loss."""
+        """Fit embeddings for the tokens of unaccented spellings, which format 1 lacked.
+
+        They dilute an accented string's old tokens, so are fitted to restore its old sums.
+        """
         counts = Counter(s for s in self._strings(field) if len(hashing._spellings(s)) > 1)
         if not (strings := [string for string, _ in counts.most_common(MOST_SPELLINGS)]):
             return
@@ -234,13 +236,13 @@ class Refit:
         self.lines |= zip(hashes[new].tolist(), lines, strict=True)
 
     def _embedding(self) -> Embedding:
-        """The fitted lines and the old ones. Tokens are counted in the sample's rows."""
+        """The table of refitted and old lines, with token counts taken from the sampled rows."""
         old, tuning = self.tokens, self.ensemble.tuning
         kept = np.flatnonzero((old.hashes != FREE) & ~np.isin(old.hashes, list(self.lines)))
         kept = kept[np.argsort(-old.uses[kept], kind="stable")]
         hashes = np.array([FREE, *self.lines, *old.hashes[kept]][:MOST_LINES], np.int32)
         table = np.vstack([old.table[0], *self.lines.values(), old.table[kept]], dtype=np.float32)
-        counts = np.linspace(1, 0, len(hashes), endpoint=False)  # the least used give way first
+        counts = np.linspace(1, 0, len(hashes), endpoint=False)  # evicts the least used first
         embedding = Embedding(tuning.members, self.units, tuning)
         if self.sample is not None and self.sample.tokens is not None:
             counts += np.bincount(self.sample.tokens.indices % HASHES, None, FREE + 1)[hashes]

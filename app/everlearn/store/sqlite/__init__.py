@@ -11,13 +11,13 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from sqlalchemy import Connection
 
-from everlearn.store import models, server
+from everlearn.store import models, server_values
 from everlearn.store.database import Corrupt, Database, P, T, Unavailable, Work, migrate
 from everlearn.store.sqlite import files, freeing
 from everlearn.store.sqlite.scrubbing import Scrub, rewrite_if_old
 from everlearn.store.sqlite.writer import Writer
 
-READER_SECONDS = 5.0  # for which a scrub waits for a long read to end
+READER_SECONDS = 5.0  # how long a scrub waits for a slow read to end
 PURGE_ROWS = 4096
 
 
@@ -38,11 +38,11 @@ class Sqlite(Database):
             ) from None
         with self.noting_faults():
             files.prepare(path)
-            self._file = path.open("r+b", buffering=0)  # for scrubs; closed last, for those locks
+            self._file = path.open("r+b", buffering=0)  # scrubs write to it; see `close`
             self._writer = Writer(path, self.noting_faults)
         self._scrubs = ThreadPoolExecutor(1, "scrub")
         self.write(migrate)
-        self.read(models.every)  # without these there is nothing to serve
+        self.read(models.every)  # fail now if the list of models is unreadable
 
     @property
     def repairs(self) -> int:
@@ -69,10 +69,11 @@ class Sqlite(Database):
         self._scrubs.shutdown(cancel_futures=True)
         super().close()
         self._writer.close()
-        self._file.close()
+        self._file.close()  # only now, because closing it drops SQLite's locks on the file
         self._lock.release()
 
     def _despite_damage(self, read: Callable[[], T]) -> T:
+        """If the read meets a damaged page, repair the file and try once more."""
         repairs = self._writer.repairs
         try:
             return read()
@@ -81,8 +82,8 @@ class Sqlite(Database):
             return read()
 
     def _scrub_if_due(self) -> None:
-        """One scrub does for every erasure that commits before its last step."""
-        if not self.read(server.get, server.SCRUB_DUE):
+        """Remove deleted models' rows, then overwrite what is left of every erased row."""
+        if not self.read(server_values.get, server_values.SCRUB_DUE):
             return
         for model_id in self._writer.maintain(freeing.detached).result():
             self._purge(model_id)
@@ -93,7 +94,7 @@ class Sqlite(Database):
             self._between_reads(scrub.finish)
 
     def _purge(self, model_id: int) -> None:
-        """A few rows at a time, or fewer on a full disk, since the log must hold each step."""
+        """Delete a model's rows in steps, which shrink when the disk cannot hold a step's log."""
         for table in freeing.TABLES:
             rows = PURGE_ROWS
             while rows:
@@ -108,6 +109,7 @@ class Sqlite(Database):
         self._writer.maintain(freeing.forget, model_id).result()
 
     def _between_reads(self, step: Callable[..., bool]) -> None:
+        """Run `step` on the writer's thread until it reports that no reader was in its way."""
         deadline = time.monotonic() + READER_SECONDS
         while not self._writer.maintain(step).result():
             if time.monotonic() > deadline:

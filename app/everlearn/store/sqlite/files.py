@@ -36,12 +36,12 @@ def draft_of(path: Path) -> Path:
 
 
 def damaged_copy_of(path: Path) -> Path:
-    """Where a repair leaves the file as it was, until the next scrub."""
+    """Where a repair keeps a copy of the damaged file, until the next scrub."""
     return beside(path, ".damaged")
 
 
 def prepare(path: Path) -> None:
-    """Make sure that there is a database. One that a server made is never empty."""
+    """Create the database if there is none. It is renamed into place, so is never seen empty."""
     (draft := draft_of(path)).unlink(missing_ok=True)
     if not (path.exists() or beside(path, "-wal").exists()):
         create(draft).close()
@@ -49,7 +49,8 @@ def prepare(path: Path) -> None:
         draft.rename(path)
     _check(path)
     with closing(sqlite3.connect(":memory:")) as any_connection:
-        # For the whole process. SQLite's temporary files hold rows, and may be large.
+        # Temporary files hold users' rows and may be large, so they go in the data folder.
+        # The setting applies to the whole process.
         folder = str(path.parent).replace("'", "''")
         any_connection.execute(f"PRAGMA temp_store_directory = '{folder}'")
 
@@ -90,7 +91,7 @@ def open_engine(path: Path, begin: str, pragmas: tuple[str, ...]) -> Engine:
 
 
 def open_reader(path: Path) -> sqlite3.Connection:
-    """It works whether or not a server is using the file."""
+    """A read-only connection, which works whether or not a server is using the file."""
     _check(path)
     uri = f"{path.resolve().as_uri()}?mode=ro"
     return _configure(sqlite3.connect(uri, uri=True, check_same_thread=False))
@@ -98,6 +99,7 @@ def open_reader(path: Path) -> sqlite3.Connection:
 
 @contextmanager
 def beside_server(path: Path) -> Iterator[Connection]:
+    """`open_reader` as a SQLAlchemy connection."""
     engine = create_engine("sqlite://", creator=partial(open_reader, path), poolclass=NullPool)
     try:
         with engine.connect() as connection:
@@ -115,7 +117,7 @@ def pragma(driver: sqlite3.Connection, name: str) -> int:
 
 
 def empty_log(driver: sqlite3.Connection, milliseconds: int = 0) -> None:
-    """Move the write-ahead log into the file, unless a reader keeps it for longer than this."""
+    """Move the write-ahead log into the file. It gives up if readers block it for this long."""
     driver.execute(f"PRAGMA busy_timeout = {milliseconds}")
     try:
         pragma(driver, "wal_checkpoint(TRUNCATE)")
@@ -124,8 +126,8 @@ def empty_log(driver: sqlite3.Connection, milliseconds: int = 0) -> None:
 
 
 def _configure(driver: sqlite3.Connection) -> sqlite3.Connection:
-    driver.isolation_level = None  # its own BEGIN comes too late for reads and DDL
-    # A damaged id is for its row's checksum to find, and must not fail the whole query.
+    driver.isolation_level = None  # we send BEGIN, as sqlite3 omits it before reads and DDL
+    # Damaged text must not fail the whole query. The row's checksum will catch it.
     driver.text_factory = partial(str, encoding="utf-8", errors="replace")
     return driver
 

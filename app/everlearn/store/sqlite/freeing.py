@@ -1,13 +1,13 @@
-"""Deleting a model and giving back its room, in steps small enough for a full disk."""
+"""Deleting a model and freeing its disk space, in steps small enough for a full disk."""
 
 import sqlite3
 
-from everlearn.store.server import DELETED, SCRUB_DUE
+from everlearn.store.server_values import DELETED, SCRUB_DUE
 from everlearn.store.sqlite.files import empty_log, pragma
 from everlearn.store.tables import metadata
 
 SHRINK_PAGES = 200
-# Those with small rows come first, and make the room that deleting a large row needs.
+# Tables of small rows come first: deleting those frees the space needed to delete a large row.
 TABLES = sorted(
     (name for name, table in metadata.tables.items() if "model_id" in table.c),
     key=lambda name: name not in ("pending", "exemplars"),
@@ -15,7 +15,7 @@ TABLES = sorted(
 
 
 def detach(driver: sqlite3.Connection, model_id: int) -> None:
-    """Delete the model's own row, and note that the next scrub must purge its others."""
+    """Delete only the row in `models`, and mark its other rows for the next scrub to `purge`."""
     notes = [(f"{DELETED} {model_id}", str(model_id)), (SCRUB_DUE, "yes")]
     driver.execute("PRAGMA foreign_keys = OFF")
     try:
@@ -33,7 +33,7 @@ def detached(driver: sqlite3.Connection) -> list[int]:
 
 
 def purge(driver: sqlite3.Connection, table: str, model_id: int, rows: int) -> bool:
-    """Whether there may be more."""
+    """Delete up to this many of a model's rows, and return whether more may be left."""
     some = f"SELECT rowid FROM {table} WHERE model_id = ? LIMIT ?"
     deleting = driver.execute(f"DELETE FROM {table} WHERE rowid IN ({some})", (model_id, rows))
     return deleting.rowcount == rows

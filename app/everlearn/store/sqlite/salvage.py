@@ -1,4 +1,4 @@
-"""Copying a database, and all that can still be read of one that has damaged pages."""
+"""Backing up a database, and rebuilding a damaged one from the rows that can still be read."""
 
 import logging
 import sqlite3
@@ -11,13 +11,13 @@ from typing import Any
 from everlearn.store.database import Corrupt, Unavailable, is_corruption
 from everlearn.store.sqlite import files
 from everlearn.store.sqlite.freeing import TABLES
-from everlearn.store.sqlite.room import lack_for_copies
+from everlearn.store.sqlite.reserve import lack_for_copies
 
 log = logging.getLogger("everlearn")
 
 
 def back_up(path: Path, copy: Path) -> list[str]:
-    """Returns a sentence for each loss to damage."""
+    """Copy the database, and return messages about any rows that were too damaged to copy."""
     with closing(files.open_reader(path)) as source:
         copy.touch(mode=0o600, exist_ok=False)
         try:
@@ -34,10 +34,10 @@ def back_up(path: Path, copy: Path) -> list[str]:
 def repair(driver: sqlite3.Connection, path: Path) -> None:
     """Replace the file's pages with a salvaged copy's, in one transaction.
 
-    SQLite cannot delete from a damaged page, nor at times write beside one. Afterwards the damage
-    is only some missing rows, which each model finds by its own counts.
+    SQLite cannot delete from a damaged page, and sometimes cannot write near one. After the
+    repair some rows are simply missing, and each model notices that from its own row counts.
     """
-    if lack := lack_for_copies(path, 3):  # the old, the new, and the new in the log
+    if lack := lack_for_copies(path, 3):  # the damaged copy, the new copy, and its log
         raise Corrupt(f"a page is damaged, and mending the file needs {lack}")
     draft = files.draft_of(path)
     try:
@@ -93,7 +93,7 @@ def _salvage(source: sqlite3.Connection, path: Path) -> list[str]:
 def _readable(
     source: sqlite3.Connection, table: str, model_ids: list[int], lost: Counter[int]
 ) -> Iterator[Any]:
-    """Some rows may come twice. Those that the index names but the table lacks are `lost`."""
+    """A table's readable rows, some perhaps twice. `lost` counts each model's unreadable ones."""
     with _until_damage():
         yield from source.execute(f"SELECT * FROM {table} NOT INDEXED")
         return
@@ -124,6 +124,7 @@ def _insert(copy: sqlite3.Connection, table: str, rows: Iterator[Any]) -> None:
 
 @contextmanager
 def _until_damage() -> Iterator[None]:
+    """Leave the block quietly at the first damaged page."""
     try:
         yield
     except sqlite3.Error as error:

@@ -15,24 +15,27 @@ from itertools import groupby
 from pathlib import Path
 
 from everlearn.store.database import Corrupt, Unavailable
-from everlearn.store.server import SCRUB_DUE
+from everlearn.store.server_values import SCRUB_DUE
 from everlearn.store.sqlite import files, freeing
-from everlearn.store.sqlite.room import lack_for_copies
+from everlearn.store.sqlite.reserve import lack_for_copies
 
 HEADER_BYTES = {2: 12, 5: 12, 10: 8, 13: 8}  # by a b-tree page's first byte
-IN_A_TREE, ELSEWHERE = {1, 5}, {2, 3, 4}  # as the pointer map has it: else free, or overflow
+# The kinds of page in SQLite's pointer map: b-tree pages, and free or overflow pages.
+IN_A_TREE, ELSEWHERE = {1, 5}, {2, 3, 4}
 MAP_ENTRY_BYTES, LOCK_BYTE = 5, 2**30
 LOG_HEADER_BYTES, FRAME_HEADER_BYTES = 32, 24
-READER_MILLISECONDS = 50  # for which other writes are held up, at each try
+READER_MILLISECONDS = 50  # how long each try waits for readers, holding up other writes
 
 _page_header = struct.Struct(">B2xHH").unpack_from  # kind, number of cells, where they start
 
 
 class Scrub:
-    """`begin` and `finish` run as the writer, and are tried again if a reader is in their way.
+    """One pass over the file, in three steps, during most of which the server goes on writing.
 
-    The long `sweep` between them holds up nobody. A read that began while the log was empty stops
-    every checkpoint, so the file stands still, and the log tells which pages changed meanwhile.
+    `begin` empties the write-ahead log and opens a read, which keeps new writes in the log and out
+    of the file. `sweep` can then zero every gap in the file. `finish` does the same for the pages
+    that were logged meanwhile. `begin` and `finish` run on the writer's thread, and return False
+    if another reader kept them from emptying the log.
     """
 
     def __init__(self, path: Path, file: FileIO) -> None:
@@ -59,7 +62,7 @@ class Scrub:
             return False
         pages = range(3, self._page_count() + 1)
         self._zero_gaps(sorted(filter(pages.__contains__, self._changed)))
-        driver.execute("PRAGMA shrink_memory")  # or its cache would write old gaps back
+        driver.execute("PRAGMA shrink_memory")  # or cached pages would bring the old bytes back
         self._damaged_copy.unlink(missing_ok=True)
         if not freeing.detached(driver):
             driver.execute("DELETE FROM server WHERE name = ?", (SCRUB_DUE,))
@@ -77,7 +80,7 @@ class Scrub:
                     yield int.from_bytes(frames[start : start + 4])
 
     def _zero_gaps(self, pages: Iterable[int]) -> None:
-        """The pages are in order. Those under one page of the pointer map are read at once."""
+        """`pages` must ascend. Those that one pointer-map page describes are read together."""
         size = self._page_size
         usable = size - self._read(1, 1)[20]  # less any bytes reserved at the end of each page
         span, lock_page, zeros = usable // MAP_ENTRY_BYTES + 1, LOCK_BYTE // size + 1, bytes(size)
@@ -113,12 +116,12 @@ class Scrub:
 
 
 def rewrite_if_old(driver: sqlite3.Connection, path: Path) -> None:
-    """A file that was written without `secure_delete` may have copies anywhere."""
+    """Vacuum a file once written without `secure_delete`, as deleted rows may be anywhere in it."""
     if files.pragma(driver, "user_version") == files.SCRUBBABLE and files.pragma(
         driver, "auto_vacuum"
     ):
         return
-    if lack := lack_for_copies(path, 2):  # a temporary one, and one in the log
+    if lack := lack_for_copies(path, 2):  # VACUUM's temporary copy, and its log
         raise Unavailable(
             f"a file from an older release must be rewritten once, which needs {lack}"
         )

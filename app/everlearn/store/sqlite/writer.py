@@ -14,7 +14,7 @@ from sqlalchemy import Connection
 
 from everlearn.store.database import Corrupt, T, Unavailable
 from everlearn.store.sqlite import files, salvage
-from everlearn.store.sqlite.room import Room
+from everlearn.store.sqlite.reserve import DiskReserve
 
 
 @dataclass
@@ -28,8 +28,8 @@ class Job:
 
 class Writer:
     def __init__(self, path: Path, noting_faults: Callable[[], AbstractContextManager[None]]):
-        self._path, self._noting_faults, self._room = path, noting_faults, Room(path)
-        self._room.spend_reserve()  # opening takes a little room too
+        self._path, self._noting_faults, self._reserve = path, noting_faults, DiskReserve(path)
+        self._reserve.spend()  # on a full disk, even opening needs some space
         self._connection = files.open_engine(
             path, "BEGIN IMMEDIATE", files.WRITER_PRAGMAS
         ).connect()
@@ -44,13 +44,13 @@ class Writer:
         return job.future
 
     def maintain(self, chore: Callable[..., T], *arguments: Any) -> Future[T]:
-        """Run `chore(driver, *arguments)` between transactions. It may use the reserve."""
+        """Run `chore(driver, *arguments)` outside any transaction. It may use the reserve."""
         job = Job(lambda _: chore(self._driver, *arguments), Future(), True, in_transaction=False)
         self._jobs.put(job)
         return job.future
 
     def repair(self, since: int) -> None:
-        """Unless it has been done `since` the count of repairs was this."""
+        """Repair the file, unless another thread has done so since `repairs` had this value."""
         self.maintain(lambda _: since == self.repairs and self._repair()).result()
 
     def close(self) -> None:
@@ -64,7 +64,7 @@ class Writer:
             pass
 
     def _write_queued(self) -> bool:
-        """False once closed. It is a call of its own so that no job's rows outlive it."""
+        """Returns False once closed. As a method, it frees the jobs' rows before the next wait."""
         queued = [self._jobs.get()]
         while not self._jobs.empty():
             queued.append(self._jobs.get())
@@ -77,7 +77,7 @@ class Writer:
         return None not in queued
 
     def _run(self, jobs: list[Job]) -> None:
-        """Share one commit. If a job fails, run each alone so that only it does."""
+        """Commit the jobs together. If one fails, run each alone so that the others succeed."""
         try:
             results = self._attempt(jobs) if jobs[1:] else self._insist(jobs[0])
         except Exception as error:
@@ -88,12 +88,13 @@ class Writer:
                     self._run([job])
         else:
             if jobs[0].frees:
-                with suppress(sqlite3.Error, OSError):  # before another program takes the room
-                    self._room.limit(self._driver)
+                with suppress(sqlite3.Error, OSError):  # refill the reserve while there is space
+                    self._reserve.limit(self._driver)
             for job, result in zip(jobs, results, strict=True):
                 job.future.set_result(result)
 
     def _insist(self, job: Job) -> list[Any]:
+        """Retry after a repair if a page is damaged, or with the reserve if the job may use it."""
         try:
             return self._attempt([job])
         except Corrupt:
@@ -103,21 +104,21 @@ class Writer:
         except Unavailable:
             if not job.frees:
                 raise
-        self._room.spend_reserve()
+        self._reserve.spend()
         with suppress(sqlite3.Error):
             files.empty_log(self._driver)
         return self._attempt([job], is_limited=False)
 
     def _attempt(self, jobs: list[Job], is_limited: bool = True) -> list[Any]:
         with self._noting_faults():
-            (self._room.limit if is_limited else self._room.lift_limit)(self._driver)
+            (self._reserve.limit if is_limited else self._reserve.lift_limit)(self._driver)
             if not jobs[0].in_transaction:
                 return [jobs[0].work(self._connection)]
             with self._connection.begin():
                 return [job.work(self._connection) for job in jobs]
 
     def _repair(self) -> bool:
-        self._room.lift_limit(self._driver)
+        self._reserve.lift_limit(self._driver)
         salvage.repair(self._driver, self._path)
         self.repairs += 1
         return True

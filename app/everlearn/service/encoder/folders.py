@@ -21,7 +21,7 @@ class Folder:
         self.root = root
 
     def has(self, file: str) -> bool:
-        # The encoder's own files name others, and must not reach the rest of the disk.
+        # Names come from the encoder's own settings, which must not reach outside the folder.
         if Path(file).is_absolute() or ".." in Path(file).parts:
             raise ValueError(f"{file} is outside its folder")
         return (self.root / file).is_file()
@@ -50,7 +50,8 @@ class Folder:
 class HubCommit(Folder):
     """The hub cache's folder for `commit` if it has one, or else for the current commit.
 
-    No other is fetched: an imported model could name any commit, even a stranger's pull request.
+    An old commit is never downloaded, because an imported model could name any commit, even one
+    from a stranger's pull request.
     """
 
     def __init__(self, name: str, commit: str) -> None:
@@ -76,7 +77,7 @@ class HubCommit(Folder):
 
     @cached_property
     def _published(self) -> set[str]:
-        """The commit's list of files: a failed download must not pass for an absent setting."""
+        """The commit's file names, by which a failed download is told from a missing file."""
         from huggingface_hub import get_cached_repo_tree, snapshot_download
         from huggingface_hub.errors import CachedRepoTreeNotFoundError
 

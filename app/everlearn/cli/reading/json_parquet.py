@@ -8,22 +8,15 @@ from typing import Any
 
 import msgspec
 
-from everlearn.cli.reading.table import (
-    MOST_COLUMNS,
-    BadInput,
-    Empty,
-    Row,
-    Table,
-    explained,
-    spelled,
-)
+from everlearn.cli.reading.text_table import MOST_COLUMNS, Empty, Row, TextTable, explained, spelled
+from everlearn.cli.terminal import BadInput
 from everlearn.records import flattened
 
-# A string, or what Python's own json module writes for a missing number.
+# Python's json module writes NaN, which is not JSON. Strings are matched only to skip over them.
 STRING_OR_NAN = re.compile(r'("(?:[^"\\]|\\.)*+")|\bNaN\b')
 
 
-class Records(Table):
+class RecordTable(TextTable):
     def __init__(self, records: Callable[[], Iterator[tuple[int, Any]]], unit: str) -> None:
         super().__init__([], unit=unit)
         self._records = records
@@ -57,21 +50,21 @@ class Records(Table):
                 raise self.fault(line, f"{error}.") from None
 
 
-def json(lines: Callable[[], Iterator[str]]) -> Records:
-    """JSON Lines, or one document: an array of rows, alone or as an object's only array of them."""
+def json(lines: Callable[[], Iterator[str]]) -> RecordTable:
+    """Reads JSON Lines, an array of rows, or an object that holds one such array."""
     filled = (line.strip() for line in lines() if not line.isspace())
     if (first := next(filled, "")).startswith("{") and first.endswith("}") and next(filled, None):
-        return Records(partial(_json_lines, lines), "line")
+        return RecordTable(partial(_json_lines, lines), "line")
     rows = _decoded("".join(lines()) if first else "[]", "The file is not JSON or JSON Lines")
     if not isinstance(rows, list):
         values = rows.values() if isinstance(rows, dict) else ()
         arrays = [v for v in values if isinstance(v, list) and v and isinstance(v[0], dict)]
         rows = arrays[0] if len(arrays) == 1 else [rows]
-    return Records(partial(enumerate, rows, 1), "row")
+    return RecordTable(partial(enumerate, rows, 1), "row")
 
 
-def parquet(path: Path) -> Records:
-    with path.open("rb") as file:  # the library would print a panic
+def parquet(path: Path) -> RecordTable:
+    with path.open("rb") as file:  # arro3 would print a Rust panic for a truncated file
         file.seek(max(path.stat().st_size - 4, 0))
         if file.read() != b"PAR1":
             raise BadInput("The file is not usable Parquet: its end is missing.")
@@ -83,7 +76,7 @@ def parquet(path: Path) -> Records:
             for batch in read_parquet(path, batch_size=256):
                 yield from batch.to_struct_array().to_pylist()
 
-    return Records(lambda: enumerate(records(), 1), "row")
+    return RecordTable(lambda: enumerate(records(), 1), "row")
 
 
 def _json_lines(lines: Callable[[], Iterator[str]]) -> Iterator[tuple[int, Any]]:
@@ -102,7 +95,7 @@ def _decoded(text: str, problem: str) -> Any:
 
 
 def _unwrapped(record: dict[str, Any]) -> dict[str, Any]:
-    """A row in the API's own form has the fields that the API would give it."""
+    """Turns a row in the API's form, `{"x": ..., "y": ...}`, into the fields the API gives it."""
     x = record.get("x")
     if isinstance(x, str | dict) and record.keys() <= {"x", "y", "id"}:
         fields = {"text": x} if isinstance(x, str) else x

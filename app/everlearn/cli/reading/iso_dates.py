@@ -1,4 +1,4 @@
-"""Turns dates and times as people write them into ISO's spelling, which the server reads."""
+"""Converts dates and times as people write them to ISO 8601, which the server reads."""
 
 import re
 from datetime import date, datetime, time
@@ -8,7 +8,7 @@ from dateutil import parser
 
 ISO = re.compile(r"\d{4}-\d\d-\d\d($|[T ]\d\d:[\d:.,+Z-]+$)|\d\d:\d\d(:\d\d)?$")
 DIGITS = re.compile(r"((?:19|20)\d{6})(?:[T _-]?(\d\d)(\d\d)(\d\d)?Z?|\.0)?", re.ASCII)
-# The zone is dropped, because a model goes by the local clock. dateutil misreads or refuses many.
+# A model uses local time, so the zone is matched only to drop it. dateutil misreads many zones.
 _CLOCK = re.compile(
     r"(?:^|[ T:])(?:at )?(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:[.,]\d+)?)?|(?= ?[aApP][mM]\b))"
     r"(?:\s?(?P<half>[AaPp])\.?[Mm]\b\.?)?"
@@ -16,7 +16,7 @@ _CLOCK = re.compile(
     r"(?: ?[+-]\d\d?(?::?\d\d)?)?(?: \([\w +:-]+\))?"
 )
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ", re.IGNORECASE)
-# dateutil finds a date in nearly anything, so versions, sizes and scores are kept from it.
+# dateutil would take version numbers and scores for dates, so it gets only what matches these.
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _WHOLE_DATE = re.compile(
     r"\d{4}([-/.]) ?\d\d?\1 ?\d\d?|(?P<first>\d\d?)([-/.]) ?\d\d?\3 ?\d{4}"
@@ -29,7 +29,7 @@ _PARTS = str.maketrans("年月", "//", "日")
 
 class _Spelling(parser.parserinfo):
     def convertyear(self, year: int, century_specified: bool = False) -> int:
-        """Unlike dateutil's own, this does not move with today's date."""
+        """Expands a two-digit year. dateutil's own rule depends on today's date."""
         return year if century_specified or year > 99 else year + (1900 if year > 68 else 2000)
 
 
@@ -63,6 +63,6 @@ def _day(text: str, day_first: bool) -> str | None:
     first = found["first"] or found["short"]
     day_first = bool(first) and (day_first or "." in text)
     day = _parse(text.replace(". ", " "), dayfirst=day_first, ignoretz=True).date()
-    # Where the order asked for gives no date, dateutil takes the other.
+    # dateutil silently swaps day and month if the order asked for is impossible. Refuse that.
     is_in_order = not first or int(first) == (day.day if day_first else day.month)
     return day.isoformat() if is_in_order else None

@@ -1,4 +1,4 @@
-"""Keeping enough of the disk back that erasing and deleting work when it is full."""
+"""Reserving disk space, so that erasing and deleting still work on a full disk."""
 
 import math
 import shutil
@@ -11,20 +11,20 @@ from everlearn.store.sqlite.files import beside, pragma
 
 MIB = 2**20
 RESERVE_BYTES = 8 * MIB
-"""Enough to move a usual log into the file. It is less beside a small file, or on a tiny disk."""
-AMPLE_BYTES, AMPLE_SECONDS = 1024 * MIB, 0.25  # with that much free, a limit lasts that long
+"""Enough to move a typical write-ahead log into the file. Small files and disks reserve less."""
+AMPLE_BYTES, AMPLE_SECONDS = 1024 * MIB, 0.25  # with this much free, recheck only this often
 NO_LIMIT = 2**32 - 2  # pages
 
 
-class Room:
-    """A file of zeros holds the reserve against other programs, and a limit on pages against us."""
+class DiskReserve:
+    """A file of zeros keeps other programs out of the reserve. A page limit keeps SQLite out."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._reserve = path, beside(path, ".reserve")
         self._limit_lasts = -math.inf
 
     def limit(self, driver: sqlite3.Connection) -> None:
-        """Let the file grow by half of what is free, because a new page is in the log as well.
+        """Let the file grow by half the free space, since each new page is also written to the log.
 
         A log that could not be moved into the file would block every write, even a deletion.
         """
@@ -44,16 +44,16 @@ class Room:
             self._limit_lasts = time.monotonic() + AMPLE_SECONDS
 
     def lift_limit(self, driver: sqlite3.Connection) -> None:
-        """Until `limit` is next called."""
+        """Let the file grow freely until `limit` is next called."""
         pragma(driver, f"max_page_count = {NO_LIMIT}")
         self._limit_lasts = -math.inf
 
-    def spend_reserve(self) -> None:
+    def spend(self) -> None:
         with suppress(OSError):
             self._reserve.unlink()
 
     def _resize_reserve(self, size: int) -> None:
-        """Or as near as there is room for."""
+        """On a full disk it grows only as far as it can."""
         with suppress(OSError), self._reserve.open("ab", buffering=0) as file:
             if file.tell() > size:
                 file.truncate(size)
@@ -62,7 +62,7 @@ class Room:
 
 
 def lack_for_copies(path: Path, copies: int) -> str | None:
-    """What is lacking, if anything, to have so many more copies of the file."""
+    """None if this many copies of the file would fit, and otherwise the space needed, in words."""
     disk, needed = shutil.disk_usage(path.parent), copies * path.stat().st_size
     is_short = disk.total and disk.free < needed
     return f"{math.ceil(needed / MIB):,} MiB of free space in {path.parent}" if is_short else None

@@ -1,4 +1,4 @@
-"""What every kind of file is read as: named columns of text, a chunk of rows at a time."""
+"""The form that every file is read in: named columns of text, a chunk of rows at a time."""
 
 import math
 import unicodedata
@@ -8,20 +8,18 @@ from dataclasses import dataclass, field
 from itertools import islice, zip_longest
 from typing import Any
 
+from everlearn.cli.terminal import BadInput, listed
 from everlearn.client.rows import encode, plain
 
 CHUNK_ROWS = 4000
 CHUNK_CELLS = 100_000
 CHUNK_CHARACTERS = 4_000_000
 MOST_COLUMNS = 20_000
-MOST_EXPANSION, FREE_BYTES = 200, 2**26  # real tables shrink 3 to 30 times
+SHEET_ROWS = 2**20  # Excel's limit
+MOST_EXPANSION, FREE_BYTES = 200, 2**26  # against zip bombs; real tables expand 3 to 30 times
 
 Row = tuple[int, Sequence[str]]
 """The line on which it starts, and its cells. Empty ones at the end may be left off."""
-
-
-class BadInput(Exception):
-    """Says where the fault is and how to mend it."""
 
 
 class Empty(BadInput):
@@ -30,23 +28,23 @@ class Empty(BadInput):
 
 
 @dataclass
-class Table:
+class TextTable:
     names: list[str]
     types: dict[str, set[type]] = field(default_factory=dict)
-    """Those of each column's values, in a file that has types."""
+    """The types of each column's values, for formats that have types, such as JSON."""
     unit: str = "line"
     separator: str | None = None
     notes: dict[str, str] = field(default_factory=dict)
-    """What was left out or assumed, by topic, so that a second reading adds nothing."""
+    """Messages for the user. They are keyed by topic so that a second pass repeats none."""
     first_line: int = 0
     last_line: float = math.inf
-    """Only rows between these are read. A file that grows is read as far as it was checked."""
+    """Only rows between these are read, so any appended after the survey are left out."""
 
     def rows(self) -> Iterator[Row]:
         raise NotImplementedError
 
     def chunks(self) -> Iterator[tuple[Sequence[int], list[Sequence[str]]]]:
-        """The lines of some rows, and their cells as columns."""
+        """Yields the line numbers of the next rows, and their cells column by column."""
         rows = (row for row in self.rows() if self.first_line <= row[0] <= self.last_line)
         while chunk := list(_enough(rows, len(self.names))):
             lines, cells = zip(*chunk, strict=True)
@@ -72,7 +70,7 @@ def _enough(rows: Iterator[Row], width: int) -> Iterator[Row]:
 
 @contextmanager
 def explained(kind: str, advice: str = "") -> Iterator[None]:
-    """A damaged file can fail anywhere in a library, and a panic in Rust is no `Exception`."""
+    """Reports any failure as a bad file, even a Rust panic, which is not an `Exception`."""
     try:
         yield
     except (BadInput, KeyboardInterrupt, GeneratorExit, SystemExit):
@@ -88,14 +86,14 @@ def check_expansion(packed: int, unpacked: int) -> None:
 
 
 def spelled(value: Any) -> str:
-    """A value of a file that has types, as the client would send it."""
+    """A typed value as a cell's text, written as the client would send it."""
     if isinstance(value := value if isinstance(value, float) else plain(value), float):
         return "" if math.isnan(value) else repr(value).removesuffix(".0")
     return value if isinstance(value, str) else "" if value is None else encode(value).decode()
 
 
 def folded(name: str) -> str:
-    """The same for names that differ only in letter case or in what parts their words."""
+    """A key for matching names regardless of case, spaces, hyphens and underscores."""
     even = unicodedata.normalize("NFKC", name).casefold()
     return " ".join(even.replace("_", " ").replace("-", " ").replace("# ", " ").split())
 
@@ -105,17 +103,6 @@ def match(name: str, names: Sequence[str]) -> str | None:
 
 
 def named(cells: Iterable[str], expected: Iterable[str]) -> int:
-    """How many of the expected names are among the cells. Folding them as one text is quicker."""
+    """How many of the expected names are among the cells. They are joined only for speed."""
     found, wanted = (folded("\0".join(each)).split("\0") for each in (cells, expected))
     return len({*map(str.strip, wanted)}.intersection(map(str.strip, found)) - {""})
-
-
-def shown(value: object) -> str:
-    """Quoted, cut short, and with no control characters to reach the terminal."""
-    return repr(value[:60] + "…" if isinstance(value, str) and len(value) > 60 else value)
-
-
-def listed(values: Iterable[object], most: int = 12) -> str:
-    every = list(values)
-    rest = f" and {len(every) - most:,} more" if len(every) > most else ""
-    return ", ".join(map(shown, every[:most])) + rest

@@ -1,4 +1,4 @@
-"""The few named values that belong to the whole server."""
+"""A key-value table for the few facts that belong to the whole server."""
 
 from sqlalchemy import Connection, delete, insert, select
 
@@ -9,9 +9,9 @@ CLOCK = "clock"
 PROBE = "probe"
 SCRUB_DUE = "scrub_due"
 DELETED = "deleted"
-"""Followed by the id of a model whose rows are still to be purged."""
+"""The key `deleted ID` marks a deleted model whose rows have yet to be removed."""
 SHOWN = "shown"
-"""Left by a clean stop: for each model, any entry after its checkpoint that readers have seen."""
+"""Written at a clean stop: the last entry served by each model that is ahead of its checkpoint."""
 
 
 def get(connection: Connection, name: str) -> str | None:
@@ -39,7 +39,7 @@ def take(connection: Connection, name: str) -> str | None:
 
 
 def ask_for_scrub(connection: Connection) -> None:
-    """Note durably that something was erased, so that a crash cannot skip the scrub."""
+    """Record that erased bytes must be overwritten, so that it is done even after a crash."""
     if connection.dialect.name == "sqlite":
         set_default(connection, SCRUB_DUE, "yes")
 

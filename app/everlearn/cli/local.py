@@ -26,8 +26,8 @@ DatabaseUrl = Annotated[
 def serve(
     host: Annotated[
         str, Option(envvar="EVERLEARN_HOST", help="Beyond loopback, requests need a key.")
-    ] = "127.0.0.1",
-    port: Annotated[int, Option(envvar="EVERLEARN_PORT", min=0, max=65535)] = 8000,
+    ] = Options.host,
+    port: Annotated[int, Option(envvar="EVERLEARN_PORT", min=0, max=65535)] = Options.port,
     data: Data = DEFAULT_DATA,
     database: DatabaseUrl = None,
     workers: Annotated[

@@ -1,4 +1,4 @@
-"""Plain records that go into the store or come out of it. Worker processes share them."""
+"""What goes into the store and comes out. Workers import this, so it must not need SQLAlchemy."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -35,12 +35,12 @@ class Saved(NamedTuple):
     """A model's state without its memory, as a checkpoint or a snapshot has it."""
 
     state: bytes
-    """All but the large arrays."""
+    """Everything except the large arrays, which are in `parts`."""
     first_part: int = 1
     last_part: int = 0
-    """The parts that, applied in order, give the large arrays."""
+    """The range of parts that, applied in order, give the large arrays."""
     parts: Sequence[bytes] = ()
-    """When read, all of those. When written, only the last ones, which are new."""
+    """The whole range when loading. When saving, only the parts at its end that are new."""
 
 
 class Checkpoint(NamedTuple):

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from everlearn.learning.batch import Array
-from everlearn.service.encoder.files import CONFIG, GRAPH, WEIGHTS, Folder
+from everlearn.service.encoder.folders import CONFIG, GRAPH, WEIGHTS, Folder
 
 INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 
 
-class Network:
+class Transformer:
     def __init__(self, folder: Folder) -> None:
         import onnxruntime
 
@@ -38,7 +38,7 @@ class Network:
             raise ValueError(f"{GRAPH} takes {unknown}, but only {list(INPUTS)} are supported")
 
     def states(self, tokens: list[list[int]]) -> Array:
-        """From rows of one length to (rows, tokens, width)."""
+        """The hidden states (rows, tokens, width) of rows of token ids, all of one length."""
         ids = np.array(tokens, np.int64)
         offered = dict(zip(INPUTS, (ids, np.ones_like(ids), np.zeros_like(ids)), strict=True))
         states = self._session.run(None, {name: offered[name] for name in self._inputs})[0]
@@ -60,7 +60,7 @@ def _network_file(folder: Folder) -> str:
 
 
 def _external_weights(folder: Folder) -> dict[str, str]:
-    """From the graph's name for each file of weights to the folder's."""
+    """Maps each external weights file that the graph names to its path in the folder."""
     import onnx
 
     model = onnx.load(folder.path(GRAPH), load_external_data=False)
