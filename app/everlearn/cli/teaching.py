@@ -21,7 +21,7 @@ EARLY_ROWS = 1000
 
 
 @dataclass
-class Sent:
+class TeachProgress:
     """How far the file has been sent, for the message if it stops."""
 
     taught: int = 0
@@ -42,7 +42,11 @@ def teach(
     start: int,
     wait: Wait,
 ) -> None:
-    began, known, sent = time.monotonic(), _known(client, name, task), Sent(last_line=start - 1)
+    began, known, sent = (
+        time.monotonic(),
+        _known(client, name, task),
+        TeachProgress(last_line=start - 1),
+    )
     status, unit = known.status, "line"
     try:
         with read(path, choices, known, task, start) as plan:
@@ -88,7 +92,7 @@ def _known(client: Client, name: str, task: Task | None) -> KnownModel:
 
 
 def _send(
-    model: Model, plan: Plan, sent: Sent, earlier: int, advance: Callable[[int], None]
+    model: Model, plan: Plan, sent: TeachProgress, earlier: int, advance: Callable[[int], None]
 ) -> None:
     for chunk in plan.chunks():
         lines, x, y, ids, _, weights = chunk.labelled()
@@ -127,7 +131,7 @@ def _watch_learning(model: Model, taught: int) -> None:
             status = model.status()
 
 
-def _how_far(error: BaseException, sent: Sent, unit: str) -> str:
+def _how_far(error: BaseException, sent: TeachProgress, unit: str) -> str:
     reason, stored, doubtful = str(error) or "Stopped.", 0, sent.sending
     if isinstance(error, EverlearnError):
         stored = error.stored or 0

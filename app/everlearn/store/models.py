@@ -45,9 +45,8 @@ class NotOwner(Exception):
 _HAS_WORK = (
     (models.c.entries > models.c.checkpointed) | ~models.c.settled | models.c.fault.is_not(None)
 )
-_COLUMNS = models, _HAS_WORK.label("has_work")
 # Built once, because most requests run one of them.
-_ALL = select(*_COLUMNS)
+_ALL = select(models, _HAS_WORK.label("has_work"))
 _BY_NAME = _ALL.where(models.c.name == bindparam("name"))
 _BY_ID = _ALL.where(models.c.id == bindparam("model_id"))
 _LOCK = _BY_ID.with_for_update(key_share=True)
@@ -69,7 +68,8 @@ def create(connection: Connection, name: str, spec: str, schema: str, now: float
         undone="[]",
         **values,
     )
-    return ModelRow._make(connection.execute(statement.returning(*_COLUMNS)).one())
+    # Read back separately, because SQLite can compute `has_work` wrongly in a RETURNING clause.
+    return get(connection, connection.execute(statement.returning(models.c.id)).scalar_one())
 
 
 def named(connection: Connection, name: str) -> ModelRow | None:

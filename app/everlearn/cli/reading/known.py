@@ -47,7 +47,7 @@ class KnownModel:
         self.fields = {field.name: field.kind for field in status.fields} if status else {}
         self.width = status.width if status else None
         self.has_answers = bool(status and (status.classes or status.outputs))
-        self.allowed = (status and status.allowed) or []
+        self.allowed = (status and status.spec.get("classes")) or []
         self._reading: dict[str, Any] = status.spec.get("reading", {}) if status else {}
         self._changes: dict[str, Any] = {}
 
