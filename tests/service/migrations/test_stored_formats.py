@@ -1,16 +1,13 @@
-"""What each released format stored still opens, whole, and answers as well as it did."""
+"""What format 1 stored still opens whole and answers as well, and stored names never change."""
 
 import json
-import lzma
-import sqlite3
-import time
 from contextlib import closing
 from dataclasses import replace
 
 import msgspec
 import numpy as np
 import pytest
-from sqlalchemy import MetaData, NullPool, create_engine, insert, select, text, update
+from sqlalchemy import select, text, update
 
 from everlearn.learning.features import Fields
 from everlearn.service.model import entries, state, view
@@ -19,45 +16,11 @@ from everlearn.service.model.patches import Patch
 from everlearn.service.model.schema import Schema, read_schema
 from everlearn.service.model.tally import Tally
 from everlearn.store import tables
-from everlearn.store.database import migrate
-from servers import FIXTURES, Server, ok, refused
+from servers import FIXTURES, ok, refused
+from service.migrations.stored import as_left_by, engine_of, tables_in, unpacked
 
-FORMAT_1 = FIXTURES / "format-1"
-RECORDED = json.loads((FORMAT_1 / "recorded.json").read_text())
+RECORDED = json.loads((FIXTURES / "format-1/recorded.json").read_text())
 MODELS = ["numbers", "records", "amounts"]
-
-
-def unpacked(name):
-    return lzma.decompress((FORMAT_1 / f"{name}.xz").read_bytes())
-
-
-def engine_of(server):
-    url = server.database or f"sqlite:///{server.data}/everlearn.db"
-    return create_engine(url.replace("postgresql:", "postgresql+psycopg:"), poolclass=NullPool)
-
-
-def tables_in(connection):
-    (found := MetaData()).reflect(connection)
-    return [table for table in found.sorted_tables if table.name != "alembic_version"]
-
-
-def before_upgrading(folder, url):
-    """A server, not yet started, whose database is as format 1 left it."""
-    server = Server(folder, url)
-    server.data.mkdir()
-    (file := server.data / "everlearn.db").write_bytes(unpacked("everlearn.db"))
-    with closing(sqlite3.connect(file)) as stored, stored:
-        for expiring in "receipts", "pending":
-            stored.execute(f"UPDATE {expiring} SET created_at = ?", [time.time()])
-    if url:
-        source = create_engine(f"sqlite:///{file}", poolclass=NullPool)
-        with source.connect() as old, engine_of(server).begin() as new:
-            migrate(new, "0001")
-            for table in tables_in(new):
-                if rows := old.execute(select(table)).mappings().all():
-                    new.execute(insert(table), [dict(row) for row in rows])
-            new.execute(text("SELECT setval('models_id_seq', (SELECT max(id) FROM models))"))
-    return server
 
 
 def change(server, table, name, **values):
@@ -68,13 +31,13 @@ def change(server, table, name, **values):
 
 @pytest.fixture(scope="module")
 def opened(database, tmp_path_factory):
-    with closing(before_upgrading(tmp_path_factory.mktemp("stored"), database()).start()) as server:
+    with closing(as_left_by(1, tmp_path_factory.mktemp("stored"), database()).start()) as server:
         yield server
 
 
 @pytest.fixture
 def old(database, tmp_path):
-    server = before_upgrading(tmp_path, database())
+    server = as_left_by(1, tmp_path, database())
     yield server
     if hasattr(server, "process"):
         server.close()
@@ -121,7 +84,7 @@ def test_a_blank_model_with_its_journal_and_keys(opened):
 @pytest.mark.parametrize("name", MODELS)
 def test_the_archives(each_server, name):
     model, then = each_server.model(None), RECORDED[name]
-    ok(model.request("PUT", "archive", content=unpacked(f"{name}.npz")))
+    ok(model.request("PUT", "archive", content=unpacked(1, f"{name}.npz")))
     assert_answers(model, then["x"], then["answers"])
     assert model.memory() == then["memory"]
     again = next(row for row in then["memory"] if row["id"] is None)
@@ -138,8 +101,8 @@ def loss(answers, y):
 
 @pytest.mark.parametrize("name", ["pixels", "sales", "visits", "sigmoid"])
 def test_what_only_evicted_rows_taught_is_kept(server, name):
-    model, then = server.model(None), json.loads(unpacked("evicted/recorded.json"))[name]
-    ok(model.request("PUT", "archive", content=unpacked(f"evicted/{name}.npz")))
+    model, then = server.model(None), json.loads(unpacked(1, "evicted/recorded.json"))[name]
+    ok(model.request("PUT", "archive", content=unpacked(1, f"evicted/{name}.npz")))
     x, y, imported = then["x"], then["y"], model.status()["fingerprint"]
     assert model.status("settled")["fingerprint"] == imported
     assert np.all(loss(model.answers(x), y) <= 1.03 * loss(then["answers"], y))
@@ -189,28 +152,22 @@ def test_a_crash_changes_nothing_and_the_next_start_gives_the_same_weights(old):
         with engine_of(old).connect() as connection:
             return [set(connection.execute(select(t))) for t in tables_in(connection)]
 
+    old.sql("UPDATE models SET settled = false")
     before, old.prelude = contents(), DIES_AT_THE_LAST_MODEL
     old.launch()
     assert old.process.wait(60) == 9
     assert contents() == before
     old.prelude = ""
     old.start()
+    assert not old.sql("SELECT name FROM models WHERE NOT settled")  # none owes rehearsal
     for name in MODELS:
         twin = old.model(None)
-        ok(twin.request("PUT", "archive", content=unpacked(f"{name}.npz")))
+        ok(twin.request("PUT", "archive", content=unpacked(1, f"{name}.npz")))
         assert twin.status()["fingerprint"] == old.model(None, name).status()["fingerprint"]
 
 
-def test_a_converted_model_owes_no_rehearsal(old):
-    with engine_of(old).begin() as connection:
-        connection.execute(update(tables.models).values(settled=False))
-    old.start()
-    with engine_of(old).connect() as connection:
-        assert all(connection.scalars(select(tables.models.c.settled)))
-
-
 def test_nothing_is_converted_under_an_old_replica(new_postgres, tmp_path):
-    with closing(before_upgrading(tmp_path, new_postgres())) as server:
+    with closing(as_left_by(1, tmp_path, new_postgres())) as server:
         with engine_of(server).connect() as replica:
             replica.execute(text("SET application_name = 'everlearn claims old'"))
             with pytest.raises(RuntimeError, match="Stop every replica"):
