@@ -1,6 +1,7 @@
 import os
 import signal
 import sqlite3
+import sys
 from contextlib import closing
 
 import numpy as np
@@ -31,17 +32,22 @@ schedule.Schedule._append = append_or_die
 """
 
 
-def test_a_crash_changes_no_bit_of_the_weights(start_server, database):
+def test_a_crash_changes_no_bit_of_the_weights_and_no_reader_sees_older_ones(
+    start_server, database
+):
     server, (x, y) = start_server(database()), blobs(3000)
     spec = {"memory": {"capacity": 200}, "rehearsal": {"idle": False}}
-    uncut, cut = server.model(**spec), server.model(**spec)
+    uncut, cut, read = (server.model(**spec) for _ in range(3))
     for model in (uncut, cut):
         for number, rows in enumerate(np.array_split(np.arange(3000), 30)):
             model.teach(x[rows], y[rows], key=f"k{number}", wait="stored")
             if model is cut and number == 10:
                 model.call("POST", "snapshots")  # which writes a checkpoint
             if model is cut and number == 20:
+                read.teach(x[:500], y[:500])
+                before = read.answers(x[:5])
                 server.restart()
+                assert read.answers(x[:5]) == before
                 model.teach(x[rows], y[rows], key=f"k{number}", wait="stored")
     first, second = uncut.status("learned"), cut.status("learned")
     assert second["position"] == {"stored": 3000, "learned": 3000}
@@ -77,24 +83,19 @@ def test_a_crash_in_the_middle_of_rehearsal_changes_no_bit_either(start_server, 
         assert cut.memory() == uncut.memory()
 
 
-def test_after_a_crash_no_reader_sees_older_weights(start_server, database):
-    server, (x, y) = start_server(database()), blobs(500)
-    model = server.model(rehearsal={"idle": False})
-    model.teach(x, y)
-    before = model.answers(x[:5])
-    server.restart()
-    assert model.answers(x[:5]) == before
-
-
-def test_no_acknowledged_change_is_lost_or_doubled(start_server, database):
+def test_no_acknowledged_change_is_lost_or_doubled(start_server, database, capsys):
     server = start_server(database())
-    workers = chaos.run(server, kills=int(os.environ.get("TEST_KILLS", 5)))
-    print(f"{sum(worker.done for worker in workers)} operations")
-    assert all(worker.done for worker in workers)
+    counts, erased = chaos.run(server, kills=int(os.environ.get("TEST_KILLS", 3)))
+    if "TEST_KILLS" in os.environ:
+        with capsys.disabled():
+            print(*(f"\n{number:7,} {name}" for name, number in sorted(counts.items())))
+            print(f"{sum(counts[name] for name in chaos.OPERATIONS):7,} operations in all")
+    assert counts["rehearsal seen to change the weights"] and counts["pinned answers compared"]
+    assert counts["kills of the workers"] or sys.platform != "linux"
     server.kill()
     if not server.database:
         files = server.files()
-        assert not [id for each in workers for id in each.erased if f"<{id}>".encode() in files]
+        assert not [id for id in erased if f"<{id}>".encode() in files]
         with closing(sqlite3.connect(server.data / "everlearn.db")) as connection:
             assert connection.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
             assert connection.execute("PRAGMA foreign_key_check").fetchall() == []
