@@ -151,7 +151,8 @@ class Client:
         first = self.random.choice(taught)
         run = range(first, first + self.random.randint(1, 40))
         run = list(takewhile(taught.__contains__, run))
-        self.until_answered("POST", "undo", {"from": first, "to": run[-1]})
+        # A 202 says that it is queued. Sending it again would queue a second rebuild.
+        self.until_answered("POST", "undo", {"from": first, "to": run[-1]}, also=[202])
         self.held = {id: row for id, row in self.held.items() if row.position not in run}
         self.check()
 
