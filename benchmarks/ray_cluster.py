@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -17,12 +18,18 @@ import numpy as np
 import psutil
 import yaml
 
+from benchmarks.server import body_of
 from benchmarks.speed.measure import seconds, stream
 from everlearn import Client
 
 MODELS, REQUESTS, ROWS = 4, 40, 100
 URL, KEY = "http://127.0.0.1:8000", "trial"
+# Even with usage reports off, Ray asks the clouds' metadata addresses where it is running,
+# unless it finds this file.
+HOME = tempfile.TemporaryDirectory()
+Path(HOME.name, "ray_bootstrap_config.yaml").write_text("{}")
 ENVIRONMENT = os.environ | {
+    "HOME": HOME.name,
     "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
     "EVERLEARN_API_KEY": KEY,
     "RAY_AUTH_TOKEN": secrets.token_hex(32),
@@ -55,17 +62,38 @@ def ray(*command: str) -> str:
     raise RuntimeError(done.stderr)
 
 
-def deploy() -> None:
+def configure(**changes: object) -> None:
     config = yaml.safe_load(Path("deploy/ray-serve.yaml").read_text())
     config["proxy_location"] = "HeadOnly"  # the nodes share this machine's ports
     config["http_options"]["host"] = "127.0.0.1"
     with tempfile.NamedTemporaryFile("w", suffix=".yaml") as file:
-        yaml.safe_dump(config, file)
+        yaml.safe_dump(config | changes, file)
         ray("serve", "deploy", file.name)
+
+
+def deploy() -> None:
+    configure()
     for _ in range(60):
         if "RUNNING: 2" in (status := ray("serve", "status")):
             return
     raise RuntimeError(status)
+
+
+def answer_at_a_stop() -> int:
+    """The status of a request that is waiting for long work when Ray stops its replica."""
+    headers, body = {"Authorization": f"Bearer {KEY}"}, body_of(*stream("narrow", 50_000))
+    with (
+        httpx.Client(base_url=URL, headers=headers, timeout=600, trust_env=False) as http,
+        ThreadPoolExecutor() as pool,
+    ):
+        spec = {"task": "classification", "network": {"hidden": [1024, 1024]}}
+        http.put("/v1/models/slow", json=spec).raise_for_status()
+        http.post(
+            "/v1/models/slow/exemplars", content=body.content, headers={"Content-Type": body.kind}
+        ).raise_for_status()
+        waiting = pool.submit(http.get, "/v1/models/slow?wait=settled&timeout=600")
+        configure(applications=[])
+        return waiting.result().status_code
 
 
 with ExitStack() as stack:
@@ -85,3 +113,4 @@ with ExitStack() as stack:
         [m.status("settled").position.learned for m in models],
     )
     print(f"the longest wait for a request to be learned was {longest:.1f} s")
+    print("a request that was waiting when Ray stopped its replica got:", answer_at_a_stop())

@@ -1,4 +1,4 @@
-"""python -m benchmarks.soak [ROWS]: a long stream in which every id and some words are new."""
+"""python -m benchmarks.soak [ROWS]: a default model's long stream of new ids and new words."""
 
 import sys
 from collections.abc import Iterator
@@ -11,8 +11,6 @@ from benchmarks.speed.footprint import NO_CHANGE
 from benchmarks.speed.measure import Row, print_table
 
 BATCH, REPORTS = 5000, 5
-# A small network and little replay, since what could grow is the bookkeeping.
-LIGHT = {"network": {"hidden": [32]}, "rehearsal": {"idle": False, "replay": 0.1}}
 
 
 def lesson(first: int, rng: np.random.Generator) -> Body:
@@ -30,8 +28,8 @@ def lesson(first: int, rng: np.random.Generator) -> Body:
 def soak(rows: int) -> Iterator[Row]:
     rng, sent = np.random.default_rng(0), 0
     with Server() as server:
-        http, model = server.connect(), server.model(**LIGHT)
-        for until in (100_000, *range(rows // REPORTS, rows + 1, rows // REPORTS)):
+        http, model = server.connect(), server.model()
+        for until in sorted({min(rows, 100_000), *range(rows, 0, -(rows // REPORTS))}):
             before, used = sent, server.processor_seconds()
             while sent < until:
                 wait = "stored" if sent % 100_000 else "learned"  # so that none is sent twice
