@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name):
-        """Loads each on first use, so that only those who need httpx or NumPy pay for it."""
+        """Imports a name on first use, so that `import everlearn` loads neither httpx nor NumPy."""
         if name not in __all__:
             raise AttributeError(f"module 'everlearn' has no attribute {name!r}")
         homes = {

@@ -6,29 +6,27 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
+from pydantic import ValidationError
 
-from everlearn.api import inputs as reading
-from everlearn.api import npz
+from everlearn import limits
+from everlearn.answers import Label, Prediction, Reason, Task
 from everlearn.client import rows
-from everlearn.client.answers import Label, Prediction, Task
 from everlearn.client.errors import Conflict, Invalid, NotTaught
 from everlearn.learning.features import text_of
 from everlearn.options import Options
-from everlearn.service import archives, limits
+from everlearn.service import archives, npz
 from everlearn.service.encoder import DEFAULT_ALLOWED, Encoder, EncoderError, Encoders
-from everlearn.service.errors import Problem
-from everlearn.service.model.answers import Answer, Reason
-from everlearn.service.model.lesson import Inputs
+from everlearn.service.errors import Problem, from_pydantic
+from everlearn.service.model.predictions import Answer, PredictionOptions
 from everlearn.service.model.reasons import measured, pieces, varied
-from everlearn.service.model.schema import DECIMALS
+from everlearn.service.model.rows import RawInputs, X
 from everlearn.service.model.spec import TextSpec
 from everlearn.service.model.state import State
 from everlearn.service.worker import looks
 
 ROWS_AT_ONCE = 1024  # so that a large frame needs little more memory than its answers
 
-_decode = msgspec.json.Decoder(reading.X).decode
+_decode = msgspec.json.Decoder(X).decode
 
 
 def load(
@@ -68,7 +66,7 @@ class LoadedModel:
     def predict(self, x: Any, ids: Any = None) -> Any:
         """The answer for one input, or a list of answers for many."""
         asked = rows.questions(x, ids)
-        parts = (self._answer(inputs, 0).as_json() for inputs in self._inputs(asked))
+        parts = (Answer.of(self._view, inputs, 0).as_json() for inputs in self._inputs(asked))
         said = [row.y for part in parts for row in part.predictions]
         return said[0] if asked.single else said
 
@@ -84,49 +82,47 @@ class LoadedModel:
         precision: float | None = None,
     ) -> list[Prediction]:
         """Whole answers, with the options of the client's `Model.predictions`."""
-        levels = tuple(sorted(set(map(float, quantiles))))
         if min(top, explain, reasons) < 0:
             raise Invalid("top, explain and reasons must be 0 or more.")
-        if levels and not (self.task == "regression" and all(0.005 <= q <= 0.995 for q in levels)):
-            raise Invalid("quantiles are for regression, and run from 0.005 to 0.995.")
-        if precision is not None and not (self.task == "classification" and 0 < precision < 1):
-            raise Invalid("precision is for classification, and lies between 0 and 1.")
+        try:
+            options = PredictionOptions(
+                quantiles=",".join(map(str, quantiles)), precision=precision
+            )
+            options.check(self.task)
+        except ValidationError as error:
+            raise Invalid(from_pydantic(error.errors()).reason) from None
+        except Problem as problem:
+            raise Invalid(problem.reason) from None
         if explain and self.left_out:
             raise Conflict("explain needs the memory, which this export left out.")
         asked, found = rows.questions(x, ids), []
         for inputs in self._inputs(asked):
-            answer = self._answer(inputs, top, levels)
-            if precision:
-                threshold = self._view.precision.threshold(precision)
-                answer.extras["abstain"] = answer.columns["top_p"][:, 0] < threshold
+            answer = Answer.of(self._view, inputs, top, options.levels)
+            answer.add_abstentions(options.precision)
             if reasons:
                 answer.extras["reasons"] = list(self._reasons(inputs, reasons))
             if explain:
                 novelty, similar = looks.explanation(self._state, inputs, explain, True)
-                answer.extras["novelty"] = novelty.astype(float).round(DECIMALS)
+                answer.add_novelty(novelty)
                 answer.extras["similar"] = similar
-            plain = msgspec.to_builtins(answer.as_json().predictions)
-            found += msgspec.convert(plain, list[Prediction])
+            sent = msgspec.json.encode(answer.as_json().predictions)
+            found += msgspec.json.decode(sent, type=list[Prediction])  # as the client would
         for prediction, id in zip(found, asked.parts.get("id", ()), strict=False):
             prediction.id = None if id is None else str(id)
         return found
 
-    def _answer(self, inputs: Inputs, top: int, levels: tuple[float, ...] = ()) -> Answer:
-        said = self._view.forecast(inputs, np.array(levels) if levels else None)
-        return Answer(self._view, said, top, levels)
-
-    def _reasons(self, inputs: Inputs, count: int) -> Iterator[list[Reason]]:
+    def _reasons(self, inputs: RawInputs, count: int) -> Iterator[list[Reason]]:
         for some in pieces(inputs, count):
             causes, variants = varied(self._view, some, count)
             yield from measured(self._view, some, causes, self._embedded(variants), count)
 
-    def _embedded(self, inputs: Inputs) -> Inputs:
+    def _embedded(self, inputs: RawInputs) -> RawInputs:
         if self._encoder:
             texts = [text_of(self._view.schema.fields, record) for record in inputs.records]
             inputs.embeddings = self._encoder.encode(texts)
         return inputs
 
-    def _inputs(self, asked: rows.Rows) -> Iterator[Inputs]:
+    def _inputs(self, asked: rows.Columns) -> Iterator[RawInputs]:
         if self._view.predictor is None:
             raise NotTaught("The model had learned nothing when it was exported.")
         for start in range(0, len(asked), ROWS_AT_ONCE):
@@ -139,12 +135,16 @@ class LoadedModel:
             yield self._embedded(inputs)
 
 
-def as_inputs(x: Any, start: int = 0) -> Inputs:
+def as_inputs(x: Any, start: int = 0) -> RawInputs:
     """Rows as a server would read them from the client. `start` rows came before them."""
-    return reading.from_array(x) if rows.is_array(x) else reading.from_values([*_as_sent(x, start)])
+    return (
+        RawInputs.from_array(x)
+        if rows.is_array(x)
+        else RawInputs.from_values([*_as_sent(x, start)])
+    )
 
 
-def _as_sent(values: list[Any], start: int) -> Iterator[reading.X]:
+def _as_sent(values: list[Any], start: int) -> Iterator[X]:
     """Through JSON, so that dates, decimals and missing values mean what they do to a server."""
     for row, value in enumerate(values, start + 1):
         try:

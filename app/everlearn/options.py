@@ -47,7 +47,7 @@ class Options:
 
 
 def cores() -> int:
-    """Those that this process may use, within any container's quota."""
+    """How many cores this process may use, within any container's quota."""
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     with suppress(OSError, ValueError):  # no control group, or no quota in it
         quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())

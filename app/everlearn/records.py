@@ -1,4 +1,4 @@
-"""What a record means, whichever way it comes: the server and the command line both go by this."""
+"""How a record's names and text are normalised. The server and the command line must agree."""
 
 from typing import Any
 
@@ -25,4 +25,7 @@ def flattened(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def shortened(record: dict[str, Any]) -> dict[str, Any]:
-    return {name: v[:LONGEST_TEXT] if isinstance(v, str) else v for name, v in record.items()}
+    """With each string cut to what a model reads. If none is too long, the record itself."""
+    if not any(type(v) is str and len(v) > LONGEST_TEXT for v in record.values()):
+        return record
+    return {name: v[:LONGEST_TEXT] if type(v) is str else v for name, v in record.items()}

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 from fastapi import Request
 
+from everlearn.answers import Role, Status
 from everlearn.service.errors import Forbidden
-from everlearn.service.requests.reports import Status
-from everlearn.store.keys import Role
 
 ACCESS = "everlearn.access"
-"""Where a request's scope has its `Access`, unless it may do everything."""
+"""The key of a request's `Access` in its scope. It is absent if the request may do everything."""
 
 UNDER_A_MODEL = re.compile(r"(/v[12])/models/([^/]+)(.*)", re.S)
 OVERVIEWS = {"GET /v1/models", "GET /metrics", "GET /v2"}
@@ -46,10 +45,10 @@ class Access:
     models: frozenset[str] | None = None
     """None stands for all."""
     name: str | None = None
-    """Of a scoped key."""
+    """The scoped key's name, if the request came with one."""
 
     def check(self, method: str, path: str) -> None:
-        """It never looks whether a model exists, so a refusal cannot tell."""
+        """It never looks a model up, so that a refusal does not reveal which models exist."""
         method = "GET" if method == "HEAD" else method
         if not (match := UNDER_A_MODEL.fullmatch(path)):
             if f"{method} {path}" not in OVERVIEWS:

@@ -6,14 +6,14 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from importlib.metadata import version
-from typing import Any
 
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 from threadpoolctl import threadpool_limits
 
-from everlearn.api import problems
-from everlearn.api.guard import Guard, Keys, is_loopback
+from everlearn.api import openapi, problems
+from everlearn.api.bodies import BodyReader
+from everlearn.api.guard import Guard, ServerKeys, is_loopback
 from everlearn.api.metrics import Metrics, Timing
 from everlearn.api.routes import (
     dashboard,
@@ -26,9 +26,6 @@ from everlearn.api.routes import (
     server,
 )
 from everlearn.api.routes import keys as key_routes
-from everlearn.api.routing import SCHEMAS
-from everlearn.api.shortcut import Shortcut
-from everlearn.api.uploads import Uploads
 from everlearn.options import Options, cores
 from everlearn.service.encoder import DEFAULT_ALLOWED, Encoders
 from everlearn.service.running import running
@@ -45,7 +42,7 @@ THREAD_SWITCH_SECONDS = 0.0002  # Python's 5 ms is how long a request would wait
 
 def create_app(options: Options, database: Database | None = None) -> FastAPI:
     """Without a `database`, the application opens one when it starts."""
-    keys, metrics = Keys(), Metrics()
+    keys, metrics = ServerKeys(), Metrics()
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -86,11 +83,11 @@ def create_app(options: Options, database: Database | None = None) -> FastAPI:
     ):
         app.router.routes.extend(module.router.routes)  # matched faster than included routers
     problems.install(app)
-    app.add_middleware(Shortcut, routes=rows.router.routes)
-    app.add_middleware(Uploads)
+    # A request passes these from the last to the first.
+    app.add_middleware(BodyReader)
     app.add_middleware(Guard, keys=keys)
     app.add_middleware(Timing, metrics=metrics)
-    _complete_openapi(app)
+    openapi.install(app)
     return app
 
 
@@ -103,14 +100,3 @@ def _api_key(options: Options, database: Database) -> str | None:
     log.info("Requests need a key. To read it, run `everlearn key` with this server's options.")
     made = secrets.token_urlsafe(32)
     return database.write(server_values.set_default, server_values.API_KEY, made)
-
-
-def _complete_openapi(app: FastAPI) -> None:
-    generate = app.openapi
-
-    def openapi() -> dict[str, Any]:
-        bearer = {"key": {"type": "http", "scheme": "bearer"}}
-        components = {"schemas": SCHEMAS, "securitySchemes": bearer}
-        return generate() | {"components": components, "security": [{"key": []}, {}]}
-
-    app.openapi = openapi  # type: ignore[method-assign]

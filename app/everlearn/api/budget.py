@@ -5,7 +5,7 @@ import threading
 from math import inf
 from pathlib import Path
 
-from everlearn.service import limits
+from everlearn import limits
 from everlearn.service.errors import Busy, TooLarge
 
 
@@ -19,11 +19,11 @@ class Budget:
         self._lock = threading.Lock()
 
     def reserve(self, owner: object, held: int, coming: int, declared: int) -> None:
-        """Set the share of a body of `declared` length that has `held` bytes and needs more.
+        """Set a body's share to the bytes it has `held` plus those `coming`, or raise.
 
-        One that is refused loses its share at once, so that of several rivals the last gets in.
+        A refused body loses its share at once, so that when several compete, one still fits.
         """
-        need = min(held + coming, limits.BUDGET_BYTES)  # an archive may take it all, and go alone
+        need = min(held + coming, limits.BUDGET_BYTES)  # a larger archive gets the whole budget
         is_small = max(need, declared) <= limits.SMALL_SHARE_BYTES
         with self._lock:
             self._small.pop(owner, None)
@@ -53,7 +53,7 @@ class Budget:
 
 
 def _room() -> float:
-    """What the process's `ulimit` leaves for large bodies. Past it, any thread could fail."""
+    """The bytes that `ulimit` leaves for large bodies. Beyond them, any allocation could fail."""
     if sys.platform != "linux":
         return inf
     import resource

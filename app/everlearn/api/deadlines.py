@@ -1,4 +1,4 @@
-"""Time limits on receiving, under one timer. A timer each would slow a prediction by 5%."""
+"""Time limits on receiving bodies. They share a timer, as one each slows a prediction by 5%."""
 
 import asyncio
 import time

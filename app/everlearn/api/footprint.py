@@ -1,11 +1,11 @@
-"""How much memory a body will take once parsed, told before it is parsed. Each errs high."""
+"""Estimates of the memory that a body will take once parsed, made beforehand. Each errs high."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
+from everlearn import limits
 from everlearn.learning.batch import Array
-from everlearn.service import limits
 
 ROW = 1024  # a row's own objects, on the way in and in an answer
 ARCHIVE_COPIES = 8  # an import holds the arrays, their rows, a trial model and a checkpoint

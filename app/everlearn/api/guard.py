@@ -22,13 +22,13 @@ LABEL_STUDIO = re.compile(r"/v1/models/[^/]+/label-studio/\w+")
 
 
 @dataclass
-class Keys:
+class ServerKeys:
     """Without `full`, anyone who can reach the loopback address may do anything."""
 
     full: str | None = None
     read: str | None = None
     database: Database | None = None
-    """Which holds the scoped ones."""
+    """Where the scoped keys are kept."""
 
 
 def is_loopback(host: str) -> bool:
@@ -39,7 +39,7 @@ def is_loopback(host: str) -> bool:
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, keys: Keys) -> None:
+    def __init__(self, app: ASGIApp, keys: ServerKeys) -> None:
         self._app, self._keys = app, keys
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -86,7 +86,7 @@ def _key_in(headers: dict[bytes, bytes], path: str) -> bytes:
     scheme, _, key = sent.partition(b" ")
     if scheme.lower() == b"bearer":
         return key.strip()
-    # Nowhere else, because a browser remembers such a password and sends it unasked.
+    # Basic is for Label Studio alone, because a browser would remember it and send it unasked.
     if scheme.lower() == b"basic" and LABEL_STUDIO.fullmatch(path):
         with suppress(ValueError):
             return base64.b64decode(key).partition(b":")[2]

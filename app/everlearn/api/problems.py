@@ -1,19 +1,16 @@
 """Every error leaves as an RFC 9457 problem document, or under /v2 in that protocol's shape."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from http import HTTPStatus
-from typing import Any
 
 import msgspec
 from fastapi import FastAPI, Request, Response
-from msgspec import Struct
 from starlette.exceptions import HTTPException
 from starlette.routing import Match, Route
 from starlette.types import Scope
 
+from everlearn.answers import ProblemDocument
 from everlearn.service.errors import (
-    Invalid,
-    Malformed,
     NotFound,
     OutOfTime,
     Problem,
@@ -32,15 +29,6 @@ HEADERS = {
 }
 
 
-class ProblemDocument(Struct, omit_defaults=True):
-    type: str
-    title: str
-    status: int
-    detail: str
-    row: int | None = None
-    """The row at fault, counting from 1."""
-
-
 def respond(
     problem: Problem, headers: Mapping[str, str] | None = None, scope: Scope | None = None
 ) -> Response:
@@ -52,20 +40,6 @@ def respond(
     kind = f"urn:everlearn:{problem.kind}"
     document = ProblemDocument(kind, problem.title, problem.status, detail, problem.row)
     return Response(msgspec.json.encode(document), problem.status, headers, MEDIA_TYPE)
-
-
-def invalid(errors: Sequence[Any]) -> Problem:
-    """Pydantic's errors as one sentence each."""
-    if errors[0]["type"] == "json_invalid":
-        return Malformed("The body is not valid JSON.")
-    sentences = []
-    for error in errors[:5]:
-        place = ".".join(str(part)[:64] for part in error["loc"])
-        message = error["msg"].removeprefix("Value error, ")
-        if error["type"] == "extra_forbidden":
-            message = "is not a known key; check its spelling"
-        sentences.append(f"{place or 'The body'}: {message}.")
-    return Invalid(" ".join(sentences))
 
 
 def as_problem(error: Exception) -> Problem:
@@ -100,7 +74,7 @@ def install(app: FastAPI) -> None:
 
 
 def _methods(request: Request) -> set[str]:
-    """Those of every route at this path. The router names only the first route's."""
+    """The methods of every route at this path. The router's 405 names only the first route's."""
     methods: set[str] = set()
     for route in request.app.routes:
         if isinstance(route, Route) and route.matches(request.scope)[0] != Match.NONE:

@@ -33,7 +33,8 @@ class Everlearn:
         """Fails when /health does, so that Ray replaces the replica."""
         service = self.app.state.service
         # Ray has no hook for the start of a stop: `__del__` runs only once every request has
-        # ended, and a replica with one still waiting is killed. But it does stop these checks.
+        # ended, and a replica with one still waiting is killed. But a stop does end these checks,
+        # so when they fall silent, the waiting requests are answered.
         if self._silence:
             self._silence.cancel()
         self._silence = asyncio.get_running_loop().call_later(SILENCE_SECONDS, service.end_waits)

@@ -1,40 +1,35 @@
-"""What the routes share: their query strings, their answers and their OpenAPI entries."""
+"""What the routes share: how they are called, their query strings and their answers."""
 
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable, Callable, Coroutine
 from functools import lru_cache
-from typing import Annotated, Any, Self, TypeVar
+from inspect import signature
+from typing import Annotated, Any, TypeVar, get_type_hints
 from urllib.parse import parse_qsl
 
+import fastapi
 import msgspec
-from fastapi import Request, Response
+from fastapi import Depends, Request, Response
+from fastapi.routing import APIRoute
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from everlearn.api import problems
-from everlearn.api.uploads import body_in
-from everlearn.service import limits
-from everlearn.service.errors import Invalid, Malformed, Queued
+from everlearn import limits
+from everlearn.answers import Wait
+from everlearn.api.bodies import body_in
+from everlearn.api.openapi import WAIT_RAN_OUT
+from everlearn.service.errors import Invalid, Malformed, Queued, from_pydantic
 from everlearn.service.live import LiveModel
 from everlearn.service.requests import reports
-from everlearn.service.requests.teaching import Wait
 from everlearn.service.service import Service
 
-Body = TypeVar("Body", bound=BaseModel)
+M = TypeVar("M", bound=BaseModel)
 MODEL = "/v1/models/{name}"
-SCHEMAS: dict[str, Any] = {}
-"""The schemas that `described` has referred to, for the OpenAPI document's components."""
 
+InQuery = Annotated[M, fastapi.Query()]
 _encode = msgspec.json.Encoder().encode
-_REFERENCE = "#/components/schemas/{name}"
 
 
 class Query(BaseModel):
-    """Parsed here, once for each distinct string, because FastAPI would on every request."""
-
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
-
-    @classmethod
-    def of(cls, request: Request) -> Self:
-        return _parsed(cls, request.scope["query_string"])  # type: ignore[return-value]
 
 
 class Patience(Query):
@@ -46,30 +41,56 @@ class Waiting(Patience):
     wait: Wait = "stored"
 
 
+class DirectRoute(APIRoute):
+    """Fills in its function's arguments itself: `request`, `query`, `model` and path parameters.
+
+    FastAPI still routes it, and documents it from its signature. But FastAPI's own way of filling
+    them in makes a prediction a fifth slower, and would let unknown query keys pass.
+    """
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        endpoint, types = self.endpoint, get_type_hints(self.endpoint)
+        names, query = list(signature(endpoint).parameters), types.get("query", Query)
+        if issubclass(query, Patience):
+            self.responses |= WAIT_RAN_OUT
+
+        async def handle(request: Request) -> Response:
+            given = {"request": request, **request.path_params}
+            given["query"] = _parsed(query, request.scope["query_string"])
+            if "model" in names:
+                given["model"] = await model_of(request, given["name"])
+            return await endpoint(*map(given.__getitem__, names))
+
+        return handle
+
+
 @lru_cache(256)
-def _parsed(kind: type[Query], text: bytes) -> Query:
+def _parsed(kind: type[BaseModel], text: bytes) -> BaseModel:
     try:
         return kind.model_validate(dict(parse_qsl(text.decode(errors="replace"), True)))
     except ValidationError as error:
-        raise Invalid(f"In the query string, {problems.invalid(error.errors())}") from None
+        raise Invalid(f"In the query string, {from_pydantic(error.errors())}") from None
 
 
-async def body_of(request: Request, kind: type[Body], optional: bool = False) -> Body:
+async def body_of(request: Request, kind: type[M], optional: bool = False) -> M:
     body = body_in(request).data
     if not body and not optional:
         raise Malformed("The body is empty, and must be a JSON object.")
     try:
         return kind.model_validate_json(body or b"{}")
     except ValidationError as error:
-        raise problems.invalid(error.errors()) from None
+        raise from_pydantic(error.errors()) from None
 
 
 def service_of(request: Request) -> Service:
     return request.app.state.service
 
 
-async def model_of(request: Request) -> LiveModel:
-    return await service_of(request).model(request.path_params["name"])
+async def model_of(request: Request, name: str) -> LiveModel:
+    return await service_of(request).model(name)
+
+
+NamedModel = Annotated[LiveModel, Depends(model_of)]
 
 
 def answer(value: Any, status: int = 200) -> Response:
@@ -82,54 +103,3 @@ async def unless_late(model: LiveModel, work: Awaitable[Any], status: int = 200)
         return answer(await work, status)
     except Queued:
         return answer({"position": await reports.position(model)}, 202)
-
-
-def described(
-    returns: Any = dict[str, Any],
-    *,
-    query: type[Query] = Query,
-    body: Any = None,
-    other_bodies: Iterable[str] = (),
-    other_answers: Iterable[str] = (),
-    statuses: Iterable[int] = (200,),
-    path: Iterable[str] = ("name",),
-) -> dict[str, Any]:
-    """The arguments that put a route which reads its own request into the OpenAPI document."""
-
-    def content(kind: Any, others: Iterable[str]) -> dict[str, Any]:
-        binary = {name: {"schema": {"type": "string", "format": "binary"}} for name in others}
-        return ({"application/json": {"schema": _schema(kind)}} if kind else {}) | binary
-
-    parameters = [
-        {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
-        for name in path
-    ] + [
-        {
-            "name": name,
-            "in": "query",
-            "description": schema.pop("description", ""),
-            "schema": schema,
-        }
-        for name, schema in query.model_json_schema()["properties"].items()
-    ]
-    responses: dict[int | str, Any] = {
-        status: {"content": content(returns, other_answers)} for status in statuses
-    }
-    if issubclass(query, Patience):
-        responses[202] = {"description": "The wait ran out", "content": content(dict[str, Any], ())}
-    problem = {problems.MEDIA_TYPE: {"schema": _schema(problems.ProblemDocument)}}
-    responses["default"] = {"description": "A problem document", "content": problem}
-    extra: dict[str, Any] = {"parameters": parameters}
-    if accepted := content(body, other_bodies):
-        extra["requestBody"] = {"content": accepted}
-    return {"responses": responses, "openapi_extra": extra, "response_class": Response}
-
-
-def _schema(kind: Any) -> dict[str, Any]:
-    if isinstance(kind, type) and issubclass(kind, BaseModel):
-        schema = kind.model_json_schema(ref_template=_REFERENCE.format(name="{model}"))
-        SCHEMAS.update(schema.pop("$defs", {}))
-        return schema
-    (schema,), components = msgspec.json.schema_components([kind], ref_template=_REFERENCE)
-    SCHEMAS.update(components)
-    return schema

@@ -8,28 +8,28 @@ from msgspec import Struct
 
 from everlearn.client.connection import JSON, NPZ
 from everlearn.client.errors import Invalid
-from everlearn.client.rows import Rows, encode, is_array, plain
+from everlearn.client.rows import Columns, encode, is_array, plain
 
 ROWS = 10_000
 BYTES = 16 * 2**20
 FEWEST_FOR_NPZ = 2000  # numbers; below this, making and opening a zip costs more than JSON
 
 
-class Batch(NamedTuple):
+class EncodedBatch(NamedTuple):
     start: int
     rows: int
     body: bytes
     media_type: str
 
 
-class _Row(Struct, omit_defaults=True, gc=False):
+class _JsonRow(Struct, omit_defaults=True, gc=False):
     x: Any = None
     y: Any = None
     id: Any = None
     weight: Any = None
 
 
-def batches(rows: Rows, most: int = ROWS) -> Iterator[Batch]:
+def batches(rows: Columns, most: int = ROWS) -> Iterator[EncodedBatch]:
     start, size = 0, most
     if is_array(x := rows.parts.get("x", ())) and x.size:
         size = max(min(size, BYTES // (8 * x.shape[1])), 1)
@@ -39,17 +39,17 @@ def batches(rows: Rows, most: int = ROWS) -> Iterator[Batch]:
         arrays = _as_arrays(parts)
         body = _npz(arrays) if arrays else _json(parts, start, count)
         if len(body) <= BYTES or count == 1:
-            yield Batch(start, count, body, NPZ if arrays else JSON)
+            yield EncodedBatch(start, count, body, NPZ if arrays else JSON)
             start += count
         size = max(min(most, 2 * size, count * BYTES * 3 // (4 * len(body))), 1)
 
 
 def _json(parts: dict[str, Any], start: int, count: int) -> bytes:
-    given = [parts.get(name, [None] * count) for name in _Row.__struct_fields__]
+    given = [parts.get(name, [None] * count) for name in _JsonRow.__struct_fields__]
     columns, rows = [part.tolist() if is_array(part) else part for part in given], []
     for number, (x, y, id, weight) in enumerate(zip(*columns, strict=True), start + 1):
         try:
-            rows.append(encode(_Row(plain(x), y := plain(y), id, plain(weight))))
+            rows.append(encode(_JsonRow(plain(x), y := plain(y), id, plain(weight))))
         except (TypeError, ValueError, OverflowError, RecursionError) as error:
             raise Invalid(f"{error}.", number) from None
         if "y" in parts and encode(y) == b"null":
@@ -58,7 +58,7 @@ def _json(parts: dict[str, Any], start: int, count: int) -> bytes:
 
 
 def _as_arrays(parts: dict[str, Any]) -> dict[str, Any] | None:
-    """None unless arrays are faster and can hold every value as it is."""
+    """The parts as arrays for an npz body; None if JSON is faster, or arrays would alter values."""
     x = parts.get("x")
     if x is None or not is_array(x) or x.size < FEWEST_FOR_NPZ:
         return None

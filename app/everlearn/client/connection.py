@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 import httpx
 import msgspec
 
+from everlearn import limits
+from everlearn.answers import ProblemDocument
 from everlearn.client import errors
 from everlearn.client.errors import EverlearnError, Invalid, Unavailable, Unfinished
 from everlearn.client.rows import encode
@@ -17,8 +19,7 @@ from everlearn.client.rows import encode
 T = TypeVar("T")
 
 JSON, NPZ = "application/json", "application/x-npz"
-LONGEST_WAIT = 3600  # the server's limit, in seconds
-GRACE = 30  # seconds beyond a wait in which the server should have said that it ran out
+GRACE = 30  # seconds to allow, after a wait runs out, for the server to say so
 NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 PASSING = (502, 503, 504)
 ERRORS: dict[int | str, type[EverlearnError]] = {
@@ -32,25 +33,19 @@ ERRORS: dict[int | str, type[EverlearnError]] = {
 }
 
 
-class _Problem(msgspec.Struct):
-    type: str
-    detail: str
-    row: int | None = None
-
-
 class Connection:
     def __init__(self, url: str, key: str | None, timeout: float, retry_for: float) -> None:
         address = _address(url)
         if key and not (key.isascii() and key.isprintable()):
             raise Invalid("A key has only printable ASCII characters.")
         self.url = str(address.copy_with(userinfo=b"")).rstrip("/")
-        self.timeout, self._retry_for = min(timeout, LONGEST_WAIT), retry_for
+        self.timeout, self._retry_for = min(timeout, limits.WAIT_SECONDS), retry_for
         self._has_answered = False
         self._http = httpx.Client(
             base_url=address,
             headers={"Authorization": f"Bearer {key}"} if key else None,
             timeout=httpx.Timeout(self.timeout + GRACE, connect=10),
-            # The server closes idle connections after 5 s; a request must not race that.
+            # Drop an idle connection before a server or proxy does, which a request could race.
             limits=httpx.Limits(max_connections=100, keepalive_expiry=2),
             trust_env=not _is_loopback(address.host),
             # Loading the trusted certificates takes longer than most requests.
@@ -140,9 +135,10 @@ class Connection:
         if status == 202:
             return Unfinished("The wait ran out. The server will still do the work.", status=202)
         try:
-            problem = msgspec.json.decode(reply.content, type=_Problem)
+            problem = msgspec.json.decode(reply.content, type=ProblemDocument)
         except msgspec.DecodeError:  # from a proxy, or from something else at that address
-            problem = _Problem("", f"{self.url} answered {status} {reply.reason_phrase}.")
+            detail = f"{self.url} answered {status} {reply.reason_phrase}."
+            problem = ProblemDocument("", "", status, detail)
         kind = problem.type.removeprefix("urn:everlearn:")
         reason = problem.detail.removeprefix(f"Row {problem.row}: ")
         error = ERRORS.get(kind) or ERRORS.get(status, EverlearnError)

@@ -20,7 +20,7 @@ class EverlearnError(Exception):
         self.applied: bool | None = False
         """Whether the last request took effect; None if there is no telling."""
         self.in_doubt = 0
-        """How many rows after those may be stored too, because their answer was lost."""
+        """How many rows after the `stored` ones may be stored too, as their answer was lost."""
 
     def __str__(self) -> str:
         text = self.reason if self.row is None else f"Row {self.row}: {self.reason}"

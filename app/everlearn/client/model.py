@@ -8,54 +8,38 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from msgspec import Struct
+import msgspec
 
-from everlearn.client import batches, paths, rows
-from everlearn.client.answers import (
+from everlearn import limits
+from everlearn.answers import (
     Change,
     Erased,
     Exemplar,
     Label,
     Labelled,
+    Page,
     Prediction,
+    Predictions,
     RestorePreview,
+    Review,
     Snapshot,
+    Snapshots,
     Status,
     Taught,
     Undone,
     Unlabelled,
     Upload,
+    Uploads,
     Wait,
 )
-from everlearn.client.batches import Batch
+from everlearn.client import batches, paths, rows
 from everlearn.client.connection import NPZ, Connection
 from everlearn.client.errors import EverlearnError, Invalid
 from everlearn.client.paths import segment
+from everlearn.client.sending import Accepted, Sender, check_learned
 
 T = TypeVar("T")
 Outcome = dict[str, Any]
-
-ANSWER_ITEMS = 1_000_000  # the server's limit on rows times the items in each row's answer
-MOST_OUTPUTS = 256
-ERASURE_IDS = 10_000  # in one request
-EVALUATION_ROWS = 100_000  # in one request
-
-
-class _Predictions(Struct):
-    predictions: list[Prediction]
-
-
-class _Corrected(Struct):
-    corrections: list[Change]
-
-
-class _Review(Struct):
-    rows: list[Unlabelled]
-
-
-class _Page(Struct):
-    exemplars: list[Exemplar]
-    cursor: str | None = None
 
 
 class Model:
@@ -68,6 +52,7 @@ class Model:
     def __init__(self, connection: Connection, name: str) -> None:
         self._connection, self.name = connection, name
         self.path = f"/v1/models/{segment(name)}"
+        self._sender = Sender(connection, self.path)
 
     def __repr__(self) -> str:
         return f"<Model {self.name} at {self._connection.url}>"
@@ -82,8 +67,8 @@ class Model:
         given = rows.weighted(rows.exemplars(x, y, ids), weights)
         parts = self._store(Taught, "exemplars", given, wait, create=False)
         if not parts:
-            return Taught(0, self.status(wait).position)
-        return Taught(sum(part.accepted for part in parts), parts[-1].position)
+            return Taught(accepted=0, position=self.status(wait).position)
+        return Taught(accepted=sum(part.accepted for part in parts), position=parts[-1].position)
 
     def label(self, ids: Any, y: Any, *, weights: Any = None, wait: Wait = "learned") -> Labelled:
         """Teach the right answers for rows that were predicted with ids."""
@@ -100,15 +85,15 @@ class Model:
     def predict(self, x: Any, ids: Any = None) -> Any:
         """The answer for one input, or a list of answers for many."""
         asked, said = rows.questions(x, ids), []
-        for batch in batches.batches(asked, ANSWER_ITEMS // MOST_OUTPUTS):
+        for batch in batches.batches(asked, limits.ANSWER_ITEMS // limits.OUTPUTS):
             # Arrays come back faster, and whoever sends them has NumPy loaded.
-            reply = self._send("predictions", batch, {"Accept": batch.media_type}, top=0)
+            reply = self._sender.send("predictions", batch, {"Accept": batch.media_type}, top=0)
             if reply.headers["content-type"] == NPZ:
                 import numpy as np
 
                 said += np.load(io.BytesIO(reply.content))["y"].tolist()
             else:
-                said += [row.y for row in self._connection.decode(_Predictions, reply).predictions]
+                said += [row.y for row in self._connection.decode(Predictions, reply).predictions]
         return said[0] if asked.single else said
 
     def predictions(
@@ -130,11 +115,11 @@ class Model:
         """
         levels = ",".join(map(str, quantiles))
         extras = {"reasons": reasons or None, "quantiles": levels or None, "precision": precision}
-        items = max(top, MOST_OUTPUTS) * (1 + len(quantiles) + max(reasons, 0)) + max(explain, 0)
+        items = max(top, limits.OUTPUTS) * (1 + len(quantiles) + max(reasons, 0)) + max(explain, 0)
         found = []
-        for batch in batches.batches(rows.questions(x, ids), max(ANSWER_ITEMS // items, 1)):
-            reply = self._send("predictions", batch, {}, top=top, explain=explain, **extras)
-            found += self._connection.decode(_Predictions, reply).predictions
+        for batch in batches.batches(rows.questions(x, ids), max(limits.ANSWER_ITEMS // items, 1)):
+            reply = self._sender.send("predictions", batch, {}, top=top, explain=explain, **extras)
+            found += self._connection.decode(Predictions, reply).predictions
         return found
 
     def status(self, wait: Wait = "stored") -> Status:
@@ -147,35 +132,35 @@ class Model:
     def evaluate(self, x: Any, y: Any, *, weights: Any = None) -> dict[str, Any]:
         """The quality figures for these rows, which are neither learned nor kept."""
         given, status = rows.weighted(rows.exemplars(x, y, None), weights), self.status()
-        most = min(EVALUATION_ROWS, ANSWER_ITEMS // (status.outputs or 1))
+        most = min(limits.ROWS, limits.ANSWER_ITEMS // (status.outputs or 1))
         if (first := next(batches.batches(given, most), None)) is None:
             raise Invalid("There are no rows to evaluate.")
         if first.rows == len(given):
-            return self._connection.decode(Outcome, self._send("evaluations", first, {}))
+            return self._connection.decode(Outcome, self._sender.send("evaluations", first, {}))
         from everlearn.client.evaluation import evaluated  # it loads NumPy
 
         return evaluated(status, given, self.predictions)
 
     def uploads(self) -> list[Upload]:
         """The recent ones, newest first. `undo` takes one's `first` and `last`."""
-        return self._call(dict[str, list[Upload]], "GET", "/uploads")["uploads"]
+        return self._call(Uploads, "GET", "/uploads").uploads
 
     def review(self, limit: int = 20) -> list[Unlabelled]:
         """Rows that were predicted with an id and have no label, those worth labelling first."""
-        return self._call(_Review, "GET", "/review", limit=limit).rows
+        return self._call(Review, "GET", "/review", limit=limit).rows
 
     def suspects(self, limit: int = 20) -> list[Exemplar]:
         """Exemplars whose labels look wrong, likeliest first, each with a `suggestion`."""
-        return self._call(_Page, "GET", "/exemplars", suspect=True, limit=limit).exemplars
+        return self._call(Page, "GET", "/exemplars", suspect=True, limit=limit).exemplars
 
     def exemplars(
         self, y: Label | None = None, *, words: str | None = None, corrected: bool | None = None
     ) -> Iterator[Exemplar]:
         """What the memory holds: all, or one class, or those whose id or text has these words."""
-        page = _Page([], "")
+        page = Page([], "")
         only = {"y": None if y is None else paths.spelled(y), "q": words, "corrected": corrected}
         while page.cursor is not None:
-            page = self._call(_Page, "GET", "/exemplars", cursor=page.cursor, limit=1000, **only)
+            page = self._call(Page, "GET", "/exemplars", cursor=page.cursor, limit=1000, **only)
             yield from page.exemplars
 
     def exemplar(self, id: str | int | None = None, *, position: int | None = None) -> Exemplar:
@@ -185,7 +170,9 @@ class Model:
 
     def set_aside(self) -> list[Exemplar]:
         """Exemplars that were stored but could not be learned."""
-        return self._call(_Page, "GET", "/set-aside").exemplars
+        never_held = {"count": 1, "dormant": False, "held_out": False}
+        found = self._call(Outcome, "GET", "/set-aside")["exemplars"]
+        return [msgspec.convert(never_held | row, Exemplar) for row in found]
 
     def correct(
         self,
@@ -207,15 +194,7 @@ class Model:
 
     def correct_many(self, x: Any = None, y: Any = None, ids: Any = None) -> list[Change]:
         """Like `correct`, for many inputs or ids."""
-        changes: list[Change] = []
-        for batch in batches.batches(rows.corrections(x, y, ids)):
-            try:
-                reply = self._send("corrections", batch, {}, waits=True)
-            except EverlearnError as error:
-                _note_progress(error, batch.start, batch.rows)
-                raise
-            changes += self._connection.decode(_Corrected, reply).corrections
-        return changes
+        return self._sender.correct(rows.corrections(x, y, ids))
 
     def erase(self, id: str | int | None = None, *, position: int | None = None) -> Outcome:
         """Remove an exemplar from every place that holds it."""
@@ -227,8 +206,8 @@ class Model:
         if isinstance(ids, str | bytes):
             raise Invalid("ids must be a list. For one id, use `erase`.")
         ids, whole = list(ids), Erased([], [])
-        for start in range(0, len(ids), ERASURE_IDS):
-            body = {"ids": ids[start : start + ERASURE_IDS]}
+        for start in range(0, len(ids), limits.ERASURE_IDS):
+            body = {"ids": ids[start : start + limits.ERASURE_IDS]}
             try:
                 part = self._call(Erased, "POST", "/erasures", body, repeatable=False, waits=True)
             except EverlearnError as error:
@@ -263,7 +242,7 @@ class Model:
         return self._once("POST", "/snapshots", {"note": note})["id"]
 
     def snapshots(self) -> list[Snapshot]:
-        return self._call(dict[str, list[Snapshot]], "GET", "/snapshots")["snapshots"]
+        return self._call(Snapshots, "GET", "/snapshots").snapshots
 
     def preview_restore(self, snapshot: int) -> RestorePreview:
         """What `restore` would reverse and reinstate. Nothing changes."""
@@ -300,36 +279,13 @@ class Model:
         self._call(Outcome, "DELETE", "", repeatable=False)
 
     def _store(
-        self, kind: type[T], route: str, given: rows.Rows, wait: Wait, **query: Any
-    ) -> list[T]:
-        """Only the last batch waits, so that the server learns while the others are sent."""
-        answers: list[Any] = []
-        stored = sending = 0
-        try:
-            for batch in batches.batches(given):
-                sending, key = batch.rows, {"Idempotency-Key": uuid.uuid4().hex}
-                waits = wait != "stored" and stored + sending == len(given)
-                reply = self._send(
-                    route, batch, key, wait=wait if waits else None, waits=waits, **query
-                )
-                answers.append(self._connection.decode(kind, reply))
-                stored += sending
-        except EverlearnError as error:
-            _note_progress(error, stored, sending)
-            raise
-        if len(answers) > 1 and wait != "stored":  # the server has checked only the last
-            first = answers[0].position.stored - answers[0].accepted
-            check_learned(self.status(), first, answers[-1].position.stored)
-        return answers
-
-    def _send(self, route: str, batch: Batch, headers: dict[str, str], **options: Any) -> Any:
-        headers["Content-Type"] = batch.media_type
-        try:
-            path = f"{self.path}/{route}"
-            return self._connection.request("POST", path, batch.body, headers, **options)
-        except EverlearnError as error:
-            error.row = error.row and error.row + batch.start
-            raise
+        self, kind: type[Accepted], route: str, given: rows.Columns, wait: Wait, **query: Any
+    ) -> list[Accepted]:
+        parts = self._sender.store(kind, route, given, wait, **query)
+        if len(parts) > 1 and wait != "stored":  # the server has checked only the last batch
+            first = parts[0].position.stored - parts[0].accepted
+            check_learned(self.status(), first, parts[-1].position.stored)
+        return parts
 
     def _call(self, kind: type[T], method: str, route: str, json: Any = None, **options: Any) -> T:
         return self._connection.call(kind, method, self.path + route, json, **options)
@@ -337,19 +293,3 @@ class Model:
     def _once(self, method: str, route: str, json: Any = None, **query: Any) -> Outcome:
         """For changes that would do something else, or fail, the second time."""
         return self._call(Outcome, method, route, json, repeatable=False, waits=True, **query)
-
-
-def _note_progress(error: EverlearnError, stored: int, sending: int) -> None:
-    error.stored = stored + (sending if error.applied else 0)
-    error.in_doubt = sending if error.applied is None else 0
-
-
-def check_learned(status: Status, after: int, through: int) -> None:
-    """Raise if any exemplar between these positions was set aside."""
-    for failure in status.set_aside:
-        if after < failure["last"] and failure["first"] <= through:
-            raise EverlearnError(
-                f"Exemplars {failure['first']} to {failure['last']} were stored, but learning "
-                f"failed ({failure['error']}). The model's set-aside list gives them back.",
-                kind="set-aside",
-            )

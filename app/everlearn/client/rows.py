@@ -34,8 +34,8 @@ class Frame:
 
 
 @dataclass
-class Rows:
-    """The parts of a request by name, each a list, a `Frame` or a NumPy array of one length."""
+class Columns:
+    """The caller's x, y, id and weight by name: lists, `Frame`s or NumPy arrays of one length."""
 
     parts: dict[str, Any]
     single: bool
@@ -52,12 +52,12 @@ class Rows:
         return len(next(iter(self.parts.values())))
 
 
-def questions(x: Any, ids: Any) -> Rows:
+def questions(x: Any, ids: Any) -> Columns:
     inputs, single = _inputs(x)
-    return Rows({"x": inputs, "id": None if ids is None else _column(ids)}, single)
+    return Columns({"x": inputs, "id": None if ids is None else _column(ids)}, single)
 
 
-def exemplars(x: Any, y: Any, ids: Any) -> Rows:
+def exemplars(x: Any, y: Any, ids: Any) -> Columns:
     if y is None:
         raise Invalid("y is missing.")
     rows = questions(x, ids)
@@ -66,26 +66,28 @@ def exemplars(x: Any, y: Any, ids: Any) -> Rows:
             "x and y are both flat lists, which could be one exemplar or many. "
             "Give x as a list of rows: [[1, 2, 3]] or [[1], [2], [3]]."
         )
-    return Rows(rows.parts | {"y": [y] if rows.single else _column(y)}, rows.single)
+    return Columns(rows.parts | {"y": [y] if rows.single else _column(y)}, rows.single)
 
 
-def labels(ids: Any, y: Any) -> Rows:
+def labels(ids: Any, y: Any) -> Columns:
     single = not _is_many(ids)
-    return Rows({"id": _column(ids), "y": [y] if single else _column(y)}, single)
+    return Columns({"id": _column(ids), "y": [y] if single else _column(y)}, single)
 
 
-def corrections(x: Any, y: Any, ids: Any) -> Rows:
+def corrections(x: Any, y: Any, ids: Any) -> Columns:
     if x is None and ids is None:
         raise Invalid("A correction needs an x or an id.")
     return labels(ids, y) if x is None else exemplars(x, y, ids)
 
 
-def weighted(rows: Rows, weights: Any) -> Rows:
-    return rows if weights is None else Rows(rows.parts | {"weight": _column(weights)}, rows.single)
+def weighted(rows: Columns, weights: Any) -> Columns:
+    return (
+        rows if weights is None else Columns(rows.parts | {"weight": _column(weights)}, rows.single)
+    )
 
 
 def is_array(values: Any) -> bool:
-    """A masked array is not one, since sending its buffer would send what is masked."""
+    """Whether it is a plain NumPy array. A masked one's buffer would send what is masked."""
     return "numpy" in sys.modules and type(values) is sys.modules["numpy"].ndarray
 
 
@@ -192,7 +194,7 @@ def _column(values: Any) -> Any:
 
 
 def _listed(array: Any) -> Any:
-    """NumPy would give nanoseconds as bare whole numbers."""
+    """Like `tolist`, except that times in nanoseconds stay times and do not become integers."""
     kind = str(getattr(array, "dtype", ""))
     return (array.astype(kind.replace("[ns]", "[us]")) if kind.endswith("[ns]") else array).tolist()
 

@@ -5,10 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Self
 
-from everlearn.client.answers import Status, Task
+from everlearn.answers import Key, Keys, Models, NewKey, Role, Status, Task
 from everlearn.client.connection import NPZ, Connection
 from everlearn.client.errors import Conflict, NotFound
-from everlearn.client.keys import Key, NewKey, Role
 from everlearn.client.model import Model
 
 DEFAULT_URL = "http://127.0.0.1:8000"
@@ -59,7 +58,7 @@ class Client:
         return model
 
     def models(self) -> list[Status]:
-        return self._connection.call(dict[str, list[Status]], "GET", "/v1/models")["models"]
+        return self._connection.call(Models, "GET", "/v1/models").models
 
     def import_model(self, name: str, file: str | os.PathLike[str]) -> Model:
         """Make a new model from a file that `Model.export` wrote."""
@@ -75,7 +74,7 @@ class Client:
         return self._connection.call(NewKey, "POST", "/v1/keys", wanted, repeatable=False)
 
     def keys(self) -> list[Key]:
-        return self._connection.call(dict[str, list[Key]], "GET", "/v1/keys")["keys"]
+        return self._connection.call(Keys, "GET", "/v1/keys").keys
 
     def revoke_key(self, name: str) -> None:
         key = next((key for key in self.keys() if key.name == name), None)

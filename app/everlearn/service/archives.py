@@ -7,13 +7,14 @@ from itertools import pairwise
 import msgspec
 import numpy as np
 
+from everlearn import limits
 from everlearn.learning.batch import Array, Batch
 from everlearn.learning.checkpoint import within
-from everlearn.service import limits
 from everlearn.service.errors import Damaged, Invalid, Problem
 from everlearn.service.migrations import format_1
-from everlearn.service.model.lesson import Lesson
-from everlearn.service.model.rows import columns_of
+from everlearn.service.model.checking import admit, check_capacity
+from everlearn.service.model.exemplars import columns_of
+from everlearn.service.model.rows import Rows
 from everlearn.service.model.state import FORMAT, Header, State, Stored
 from everlearn.service.worker import quality
 from everlearn.store.records import ExemplarRow
@@ -27,7 +28,7 @@ class Versioned(msgspec.Struct):
 
 
 def without_memory(stored: Stored, exemplars: int) -> dict[str, Array]:
-    """What a snapshot keeps beside its memory, which holds nothing of single rows."""
+    """An archive of the weights and figures alone, which holds no single row's values."""
     state = State.load(stored)
     state.progress.set_aside = []  # an error may quote a row
     counts = zip(LEFT_OUT, (exemplars, len(stored.corrected)), strict=True)
@@ -87,7 +88,7 @@ def checked_state(arrays: Mapping[str, Array]) -> State:
         memory = format_1.upgraded_rows(memory) if version == 1 else memory
         trial = State.load(copy.deepcopy(stored), memory)
         if version > 1 or trial.schema.width:  # format 1 put no such limit on records
-            trial.schema.check_capacity(trial.spec)
+            check_capacity(trial.schema, trial.spec)
         _try_out(trial, memory)
         del trial
         return State.load(stored, memory)
@@ -111,7 +112,7 @@ def _try_out(state: State, memory: Sequence[ExemplarRow]) -> None:
         raise ValueError("its classes are inconsistent")
     if memory:
         inputs, targets, _ = columns_of(memory, schema)
-        if schema.admit(Lesson(inputs, schema.answers(targets)), state.spec)[0] != schema:
+        if admit(schema, Rows(inputs, schema.answers(targets)), state.spec)[0] != schema:
             raise ValueError("its memory does not fit its schema")
         if not all(row.id is None or row.id.isprintable() for row in memory):
             raise ValueError("an id has a control character")

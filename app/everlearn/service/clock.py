@@ -1,6 +1,6 @@
 """The time by which things expire. A clock that is briefly wrong must delete nothing.
 
-Beside the system's clock runs a trusted one, which counts uptime. It follows a small difference at
+Beside the system's clock runs a trusted one, which counts uptime. It adopts a small difference at
 once, and a jump only after it has lasted. Downtime looks like a jump, and so delays expiry.
 """
 
@@ -8,14 +8,14 @@ import time
 
 import msgspec
 
-from everlearn.service import limits
+from everlearn import limits
 
 
 class Clock:
     def __init__(self) -> None:
         self._offset = time.time() - time.monotonic()  # from uptime to the trusted time
         self._doubted_since = time.monotonic()
-        self._jump = 0.0  # the least that the system's clock has been off since then
+        self._jump = 0.0  # the least that the two clocks have differed by, since the doubt began
 
     def latest(self) -> float:
         """The latest that it may be now. Date things by this."""

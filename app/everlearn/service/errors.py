@@ -1,7 +1,9 @@
 """Every way a request can be refused. `kind` is stable; the message says what to do."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
+
+import msgspec
 
 
 class Problem(Exception):
@@ -16,7 +18,7 @@ class Problem(Exception):
         self.row = None if row is None else row + 1
 
     def among(self, rows: Sequence[int]) -> Self:
-        """An error about some of a request's `rows`, naming its row in the whole request."""
+        """For an error found among only some `rows`: the same, naming its row in the request."""
         return type(self)(self.reason, rows[self.row - 1]) if self.row else self
 
 
@@ -104,3 +106,23 @@ class OutOfTime(Exception):
 
 class Queued(OutOfTime):
     """The change that was waited for is durable, and will still be made."""
+
+
+def from_pydantic(errors: Sequence[Any]) -> Problem:
+    """Pydantic's errors, as one sentence each."""
+    if errors[0]["type"] == "json_invalid":
+        return Malformed("The body is not valid JSON.")
+    sentences = []
+    for error in errors[:5]:
+        place = ".".join(str(part)[:64] for part in error["loc"])
+        message = error["msg"].removeprefix("Value error, ")
+        if error["type"] == "extra_forbidden":
+            message = "is not a known key; check its spelling"
+        sentences.append(f"{place or 'The body'}: {message}.")
+    return Invalid(" ".join(sentences))
+
+
+def shown(value: Any) -> str:
+    """A value as JSON, cut short for a message."""
+    text = msgspec.json.encode(value).decode()
+    return text if len(text) <= 200 else f"{text[:200]}…"

@@ -4,18 +4,18 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Callable
-from dataclasses import replace
+from functools import partial
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from sqlalchemy import Connection
 
 from everlearn.service.alerting import Alerts
 from everlearn.service.errors import Damaged, ModelFault, OutOfTime, Rewound
-from everlearn.service.model.parts import joined
 from everlearn.service.model.spec import read_spec
 from everlearn.service.model.state import State, read_summary
 from everlearn.service.model.view import View
-from everlearn.store import checkpoints, exemplars, models
+from everlearn.service.trainer import loading
+from everlearn.store import models
 from everlearn.store.database import Database
 from everlearn.store.models import ModelRow, NotOwner
 
@@ -33,7 +33,7 @@ class Goal(NamedTuple):
 
 
 class Read(NamedTuple):
-    """A look at the whole model, once it has got to an entry."""
+    """A function that waits to be run on a worker's copy, once that has applied `entry`."""
 
     entry: int
     look: Callable[..., Any]
@@ -47,29 +47,29 @@ class LiveModel:
     def __init__(
         self, row: ModelRow, database: Database, wake: Callable[[], None], shown: int
     ) -> None:
-        """Before this process started, readers may have been `shown` the entries up to that."""
+        """`shown` is the newest entry that readers may have seen before this process started."""
         self.id, self.name, self.database = row.id, row.name, database
         self.created_at = row.created_at
         self.spec, self._spec_at = read_spec(row.spec), row.entries
         self.epoch = None if database.shared else row.epoch
-        """None while this replica is not the one that trains the model."""
+        """The number of this replica's claim to train the model; None if it has no claim."""
         self.entries, self.checkpointed = row.entries, row.checkpointed
         """The newest entry and checkpoint that this process has heard of."""
         self.view: View | None = None
         self.fault = row.fault
-        """Damage, which only a restore mends, unless a worker still has the whole model."""
+        """Lasting damage. A restore mends it, or a worker that still has a good copy."""
         self.is_stored_damaged = False
         """Whether a read has found damage since the model was last written out whole."""
         self.trouble: str | None = None
-        """A failure that passes by itself."""
+        """A failure that will pass by itself, such as a lack of memory."""
         self.alerts = Alerts(row.name, read_summary(row.summary))
         self.ended: Exception | None = None
-        """Why the service no longer knows this model, if it does not."""
+        """Set once the model is deleted or reloaded: the error for those still using it."""
         self.goals: dict[asyncio.Future[View], Goal] = {}
         self.reads: deque[Read] = deque()
         self.used_at = self._advanced_at = time.monotonic()
         self._learned_lately: deque[tuple[float, int]] = deque(maxlen=1000)
-        self._replayed_at = shown  # readers wait until the journal is learned again up to here
+        self._replayed_at = shown  # after a restart, readers wait until this entry is relearned
         self._published = row.checkpointed  # the newest checkpoint that any replica may serve
         self._rested_at = 0  # the last entry after which the trainer had nothing to do
         self._loading = asyncio.Lock()
@@ -106,11 +106,11 @@ class LiveModel:
         self._wake()
 
     async def current(self, timeout: float = 60) -> View:
-        """The newest view, which has at least all that any reader was ever shown."""
+        """The newest view. It is never older than one served before, even across a restart."""
         if self._is_stale():
             async with self._loading:
                 if self._is_stale():
-                    view = await self.read(self._read_view)
+                    view = await self.read(partial(loading.view, model_id=self.id))
                     self.note_checkpoint(view.entry)
                     self.show(view)
         assert self.view is not None
@@ -137,11 +137,11 @@ class LiveModel:
     async def inspect(
         self, look: Callable[Concatenate[State, P], T], /, *arguments: P.args, **_: P.kwargs
     ) -> T:
-        """Have a worker look at the whole model, memory included, between two of its turns."""
+        """Run `look(state, *arguments)` in the model's worker, which alone has its memory."""
         entry, self.used_at = (await self.current()).entry, time.monotonic()
         if self.ended:
             raise self.ended
-        # Those who wait for the same look share it. The first may be under way, and too old.
+        # Identical reads share an answer. Not the first in line, which may already have begun.
         waiting = (read for read in list(self.reads)[1:] if read.entry == entry)
         read = next((each for each in waiting if each.look is look and not arguments), None)
         if read is None:
@@ -153,7 +153,7 @@ class LiveModel:
         return answer
 
     async def read(self, work: Callable[[Connection], T]) -> T:
-        """Read something large from the database, and take any damage for this model's."""
+        """Read something large from the database. Damage that is found becomes its fault."""
         try:
             return await self.database.read_at_length(work)
         except Damaged as error:
@@ -233,7 +233,7 @@ class LiveModel:
         self.epoch = epoch
 
     def was_lost_by(self, row: ModelRow, read_at: float) -> bool:
-        """Whether the database no longer holds what is known here. A row may also be just old."""
+        """Whether the database has gone back in time. A row read before our last write has not."""
         is_behind = self._advanced_at < read_at and self._is_ahead_of(row)
         return is_behind or row.created_at != self.created_at
 
@@ -275,18 +275,6 @@ class LiveModel:
 
     def _is_stale(self) -> bool:
         return self.view is None or self.view.entry < self._published
-
-    def _read_view(self, connection: Connection) -> View:
-        row, saved = checkpoints.load(connection, self.id)
-        stored = joined(saved)
-        corrected = list(exemplars.at(connection, self.id, stored.corrected))
-        if len(corrected) < len(stored.corrected):
-            raise Damaged("one of its corrections is missing")
-        # Packed together, so that no room is made for the rest of the memory.
-        view = State.load(
-            stored, (each._replace(slot=n) for n, each in enumerate(corrected))
-        ).view()
-        return replace(view, settled=row.settled, summary=read_summary(row.summary))
 
     def _meets(self, view: View, goal: Goal) -> bool:
         if goal.settled:

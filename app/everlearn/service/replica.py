@@ -47,7 +47,7 @@ class Replica:
                 await self._look_at(claims, changed)
 
     async def _survey(self, claims: Claims) -> None:
-        """Look at everything, since word of a change may be lost and a death sends none."""
+        """Check every model, since a notification may be lost, and a dead replica sends none."""
         await claims.end_silent_replicas()
         known = {model.id: model for model in self._service.models}
         existing = await self._database.read_async(models.ids)

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 
 from sqlalchemy import Connection
 
-from everlearn.service import limits
+from everlearn import limits
 from everlearn.service.clock import clock
 from everlearn.service.model.spec import read_spec
 from everlearn.service.requests.assuming import assume_labels

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
-from everlearn.service import limits
+from everlearn import limits
 from everlearn.service.encoder import Encoder, EncoderError, Encoders
 from everlearn.service.errors import (
     Conflict,
@@ -21,10 +21,12 @@ from everlearn.service.errors import (
     OutOfTime,
     Rewound,
     ServerFault,
+    shown,
 )
 from everlearn.service.intake import Intake
 from everlearn.service.live import LiveModel
-from everlearn.service.model.schema import Schema, shown
+from everlearn.service.model.checking import check_assumption
+from everlearn.service.model.schema import Schema
 from everlearn.service.model.spec import Spec
 from everlearn.service.model.state import State
 from everlearn.service.trainer.pool import Pool
@@ -38,11 +40,11 @@ from everlearn.store.server import SHOWN
 log = logging.getLogger("everlearn")
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
-STAGGER_SECONDS = 0.05  # between models at a start, so that one that is asked for need not queue
+STAGGER_SECONDS = 0.05  # between waking models at start-up, so that requests can go first
 
 
 @dataclass
-class Known:
+class Tracked:
     model: LiveModel
     intake: Intake
     trainer: Trainer
@@ -52,7 +54,7 @@ class Service:
     def __init__(self, database: Database, encoders: Encoders, workers: int) -> None:
         self.database, self._encoders = database, encoders
         self._pool = Pool(workers)
-        self._known: dict[int, Known] = {}
+        self._tracked: dict[int, Tracked] = {}
         self._named: dict[str, LiveModel] = {}
 
     async def start(self) -> None:
@@ -74,7 +76,7 @@ class Service:
             model.interrupt(OutOfTime())
 
     async def stop(self) -> None:
-        await asyncio.gather(*(known.trainer.stop() for known in self._known.values()))
+        await asyncio.gather(*(tracked.trainer.stop() for tracked in self._tracked.values()))
         self._pool.close()
         if not self.database.shared:
             shown = {m.name: m.shown for m in self.models if m.shown > m.checkpointed}
@@ -88,12 +90,12 @@ class Service:
 
     @property
     def models(self) -> list[LiveModel]:
-        return [known.model for known in self._known.values()]
+        return [tracked.model for tracked in self._tracked.values()]
 
     def intake(self, model: LiveModel) -> Intake:
         if model.ended:
             raise model.ended
-        return self._known[model.id].intake
+        return self._tracked[model.id].intake
 
     async def find(self, name: str) -> LiveModel | None:
         if not self.database.shared:
@@ -112,22 +114,22 @@ class Service:
 
         `read_at` is the monotonic time just before the row was read.
         """
-        if (known := self._known.get(row.id)) and known.model.was_lost_by(row, read_at):
+        if (tracked := self._tracked.get(row.id)) and tracked.model.was_lost_by(row, read_at):
             log.warning("The database has gone back, so model %s is loaded afresh", row.name)
-            self.forget(known.model, Rewound())
-        if known := self._known.get(row.id):
+            self.forget(tracked.model, Rewound())
+        if tracked := self._tracked.get(row.id):
             if self.database.shared:
-                known.model.hear(row)
-            return known.model
+                tracked.model.hear(row)
+            return tracked.model
         model = self._named[row.name] = LiveModel(row, self.database, lambda: trainer.wake(), shown)
         trainer: Trainer = Trainer(model, self._pool)
-        self._known[row.id] = Known(model, Intake(model), trainer)
+        self._tracked[row.id] = Tracked(model, Intake(model), trainer)
         return model
 
     def forget(self, model: LiveModel, error: Exception) -> None:
         """Requests that are using it get the error."""
         if not model.ended:
-            self._known.pop(model.id).trainer.cancel()
+            self._tracked.pop(model.id).trainer.cancel()
             if self._named.get(model.name) is model:
                 del self._named[model.name]
             model.end(error)
@@ -138,7 +140,7 @@ class Service:
         if model is None:
             if spec.pinned_snapshot is not None:
                 raise Invalid("serving: a new model has no snapshot. PATCH it once it has one.")
-            Schema().check_assumption(spec)
+            check_assumption(Schema(), spec)
             model, created = await self.add(name, State.blank(await self.with_revision(spec)))
         wanted = spec.at_revision(spec.text.revision or model.spec.text.revision)
         differing = [part for part, value in wanted if value != getattr(model.spec, part)]
@@ -212,7 +214,7 @@ def _insert(
 
 
 async def scrub(database: Database, done: str) -> None:
-    """Clear from the files what has been deleted. If that fails, say what is `done` already."""
+    """Clear deleted bytes from the database's files. An error begins with what is `done`."""
     try:
         await database.scrub_if_due()
     except Unavailable as error:

@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError, fromstring
 
+from everlearn import limits
+from everlearn.answers import Label, Prediction, Task
 from everlearn.api.adapters.signature import takes_text
-from everlearn.api.inputs import X
-from everlearn.service import limits
-from everlearn.service.errors import Conflict, Invalid
-from everlearn.service.model.answers import Prediction
-from everlearn.service.model.schema import Label, Schema, shown
-from everlearn.service.model.spec import Task
+from everlearn.service.errors import Conflict, Invalid, shown
+from everlearn.service.model.rows import X
+from everlearn.service.model.schema import Schema
 
 QUESTIONS = ("Choices", "Number", "Rating")
 READABLE = ("Text", "HyperText", "Table")
@@ -28,7 +27,7 @@ class Setup:
     from_name: str
     to_name: str
     variables: tuple[str, ...]
-    """The parts of a task's data that are shown. The rest, which may give y away, is not read."""
+    """The keys of a task's data that annotators see. Others may give y away, and are not read."""
     choices: frozenset[str]
     lowest: float
     highest: float
@@ -63,7 +62,7 @@ class Setup:
         return labels if self.task == "multilabel" else next(iter(labels), None)
 
     def result(self, prediction: Prediction) -> dict[str, Any] | None:
-        """None for a class that the project does not offer."""
+        """A prediction in Label Studio's form; None if the project does not offer its class."""
         y: Any = prediction.y
         if self.task == "regression":
             value: Any = self._allowed(y)

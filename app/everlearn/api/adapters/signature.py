@@ -5,14 +5,13 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from everlearn.api import inputs
 from everlearn.api.adapters.tensors import DATATYPES
 from everlearn.learning.batch import Array
 from everlearn.learning.features.fields import Field
-from everlearn.service.errors import Invalid
-from everlearn.service.model.answers import Answer
-from everlearn.service.model.lesson import Inputs
-from everlearn.service.model.schema import Schema, shown
+from everlearn.service.errors import Invalid, shown
+from everlearn.service.model.predictions import Answer
+from everlearn.service.model.rows import RawInputs
+from everlearn.service.model.schema import Schema
 
 FIELD_TYPES = {"string": "BYTES", "tags": "BYTES", "boolean": "BOOL"}
 ANY = -1  # a dimension of any length
@@ -47,15 +46,15 @@ def described_outputs(schema: Schema) -> list[dict[str, Any]]:
     return [*answer, _tensor("top_y", label, ANY), _tensor("top_p", "FP64", ANY)]
 
 
-def inputs_from(tables: dict[str, Array], schema: Schema) -> Inputs:
+def inputs_from(tables: dict[str, Array], schema: Schema) -> RawInputs:
     """Where a model has one input, any name will do, because clients each have their own."""
     first, fields = next(iter(tables.values())), schema.fields.by_name
     if schema.width:
         if len(tables) > 1 or first.dtype == object:
             raise Invalid(f"This model takes one input, x, with {schema.width} numbers a row.")
-        return inputs.from_array(first)
+        return RawInputs.from_array(first)
     if len(tables) == 1 and takes_text(schema):
-        return inputs.from_values([{"text": text} for text in _cells(fields["text"], first)])
+        return RawInputs.from_values([{"text": text} for text in _cells(fields["text"], first)])
     if len(set(map(len, tables.values()))) > 1:
         rows = shown({name: len(table) for name, table in tables.items()})
         raise Invalid(f"The inputs need the same number of rows, but they have {rows}.")
@@ -63,7 +62,7 @@ def inputs_from(tables: dict[str, Array], schema: Schema) -> Inputs:
     if not columns:
         raise Invalid(f"Send an input for each field, of which there are {shown(list(fields))}.")
     # Binary tensors have no null, so an empty string stands for it.
-    return inputs.from_values(
+    return RawInputs.from_values(
         [
             {name: cell for name, cell in zip(columns, cells, strict=True) if cell != ""}
             for cells in zip(*columns.values(), strict=True)

@@ -10,12 +10,12 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
-from everlearn.api import bodies, footprint
-from everlearn.api.uploads import Body
+from everlearn import limits
+from everlearn.api import footprint
+from everlearn.api.bodies import Body
+from everlearn.api.parsing import too_many_rows
 from everlearn.learning.batch import Array
-from everlearn.service import limits
-from everlearn.service.errors import Invalid, Malformed
-from everlearn.service.model.schema import shown
+from everlearn.service.errors import Invalid, Malformed, shown
 
 JSON_LENGTH = "inference-header-content-length"
 NUMBERS = {
@@ -25,7 +25,7 @@ NUMBERS = {
     **{f"FP{8 * size}": f"<f{size}" for size in (2, 4, 8)},
 }
 DATATYPES = {"b": "BOOL", "i": "INT64", "f": "FP64", "U": "BYTES", "O": "BYTES"}
-"""Of an output, by NumPy's kind."""
+"""An output's datatype, by the kind of its NumPy dtype."""
 JSON_TYPES: dict[str, set[type]] = {"BOOL": {bool}, "BYTES": {str, NoneType}}
 CELL_BYTES = 128  # a value in a record: its object, and its place in a list and a dictionary
 
@@ -55,14 +55,14 @@ class Input(Struct):
         return Invalid(f"The input {shown(self.name)} {problem}.")
 
 
-class Wishes(Struct):
+class OutputOptions(Struct):
     binary_data: bool | None = None
     classification: int = 0
 
 
 class Output(Struct):
     name: str
-    parameters: Wishes | None = None
+    parameters: OutputOptions | None = None
 
 
 class Inference(Struct):
@@ -80,8 +80,8 @@ def read(body: Body, width: int | None) -> tuple[Inference, dict[str, Array]]:
     sent = body.headers.get(JSON_LENGTH.encode(), b"%d" % len(body.data))
     if not (sent.isdigit() and len(sent) < 20 and int(sent) <= len(body.data)):
         raise Malformed("Inference-Header-Content-Length must be the length of the body's JSON.")
+    request = body.decoded(Inference, "an inference request", int(sent))
     text, binary = body.data[: int(sent)], memoryview(body.data)[int(sent) :]
-    request = bodies.decoded(body, text, Inference, "an inference request")
     size, pieces = 0, []
     for tensor in request.inputs:
         length = tensor.parameters.binary_data_size if tensor.parameters else None
@@ -95,7 +95,7 @@ def read(body: Body, width: int | None) -> tuple[Inference, dict[str, Array]]:
         size += _footprint(tensor, length or 0, as_records=width is None)
     if len(binary):
         raise Malformed(f"The body has {len(binary):,} bytes that belong to no input.")
-    bodies.reserve(body, size, footprint.of_json(text, are_stored=False))
+    body.reserve(size, footprint.of_json(text, are_stored=False))
     tables = {}
     for tensor, piece in zip(request.inputs, pieces, strict=True):
         if tensor.name in tables:
@@ -111,11 +111,11 @@ def write(request: Inference, model: str, arrays: dict[str, Array]) -> tuple[byt
     """The response's JSON, and the bytes that follow it if any output is binary."""
     by_default = (request.parameters or {}).get("binary_data_output") is True
     outputs, pieces = [], []
-    for name, wishes in _wanted(request, arrays).items():
+    for name, options in _wanted(request, arrays).items():
         array = arrays[name]
         datatype = DATATYPES[array.dtype.kind]
         output: dict[str, Any] = {"name": name, "datatype": datatype, "shape": array.shape}
-        if by_default if wishes.binary_data is None else wishes.binary_data:
+        if by_default if options.binary_data is None else options.binary_data:
             pieces.append(_to_binary(array, datatype))
             output["parameters"] = {"binary_data_size": len(pieces[-1])}
         else:
@@ -126,14 +126,14 @@ def write(request: Inference, model: str, arrays: dict[str, Array]) -> tuple[byt
     return msgspec.json.encode(response), b"".join(pieces) if pieces else None
 
 
-def _wanted(request: Inference, arrays: dict[str, Array]) -> dict[str, Wishes]:
-    wanted = {output.name: output.parameters or Wishes() for output in request.outputs or ()}
-    for name, wishes in wanted.items():
+def _wanted(request: Inference, arrays: dict[str, Array]) -> dict[str, OutputOptions]:
+    wanted = {output.name: output.parameters or OutputOptions() for output in request.outputs or ()}
+    for name, options in wanted.items():
         if name not in arrays:
             raise Invalid(f"There is no output {shown(name)}. There are {', '.join(arrays)}.")
-        if wishes.classification:
+        if options.classification:
             raise Invalid("Triton's class_count is not supported. Ask for top_y and top_p.")
-    return wanted or dict.fromkeys(arrays, Wishes())
+    return wanted or dict.fromkeys(arrays, OutputOptions())
 
 
 def _check(tensor: Input, length: int | None) -> None:
@@ -145,7 +145,7 @@ def _check(tensor: Input, length: int | None) -> None:
     if not tensor.rows:
         raise tensor.invalid("has no rows")
     if tensor.rows > limits.ROWS:
-        raise bodies.too_many_rows()
+        raise too_many_rows()
     if tensor.size > limits.BODY_BYTES:
         raise tensor.invalid(f"cannot hold as many values as its shape {tensor.shape} claims")
 
@@ -181,7 +181,7 @@ def _from_binary(tensor: Input, data: memoryview) -> Array:
 
 
 def _strings(tensor: Input, data: memoryview) -> Iterator[str]:
-    """Each follows its length, which takes four bytes."""
+    """In a binary tensor, each string comes after four bytes that give its length."""
     end = 0
     for _ in range(tensor.size):
         start = end + 4

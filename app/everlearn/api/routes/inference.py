@@ -3,15 +3,14 @@
 from fastapi import APIRouter, Request, Response
 from pydantic import ValidationError
 
-from everlearn.api import problems
 from everlearn.api.adapters import signature, tensors
-from everlearn.api.bodies import off_loop_if
-from everlearn.api.routes.rows import Predicting
+from everlearn.api.bodies import Body, body_in, in_thread_if
 from everlearn.api.routes.server import health
-from everlearn.api.routing import answer, model_of, service_of
-from everlearn.api.uploads import INLINE_BYTES, Body, body_in
-from everlearn.service.errors import Invalid, ModelFault, NotFound, NotTaught
+from everlearn.api.routing import NamedModel, answer, model_of, service_of
+from everlearn.service.errors import Invalid, ModelFault, NotFound, NotTaught, from_pydantic
 from everlearn.service.live import LiveModel
+from everlearn.service.model.predictions import PredictionOptions
+from everlearn.service.model.rows import Rows
 from everlearn.service.model.schema import Schema
 from everlearn.service.requests import predicting
 
@@ -22,12 +21,11 @@ PARAMETERS = ("top", "quantiles", "precision")
 
 @router.post(f"{MODEL}/infer")
 async def infer(request: Request) -> Response:
-    model, body = await model_of(request), body_in(request)
-    is_large = len(body.data) > INLINE_BYTES
-    asked, question = await off_loop_if(is_large, _read, body, await _schema(model))
-    result = await predicting.predict(service_of(request), model, question)
-    text, binary = await off_loop_if(
-        len(question.inputs) > predicting.INLINE_ROWS,
+    model, body = await model_of(request, request.path_params["name"]), body_in(request)
+    asked, rows, options = await in_thread_if(body.is_large, _read, body, await _schema(model))
+    result = await predicting.predict(service_of(request), model, rows, options)
+    text, binary = await in_thread_if(
+        len(rows) > predicting.INLINE_ROWS,
         lambda: tensors.write(asked, model.name, signature.outputs_from(result)),
     )
     if binary is None:
@@ -54,8 +52,7 @@ async def server_ready(request: Request) -> Response:
 
 
 @router.get(MODEL)
-async def model_metadata(request: Request) -> Response:
-    model = await model_of(request)
+async def model_metadata(model: NamedModel) -> Response:
     schema = await _schema(model)
     inputs, outputs = signature.described_inputs(schema), signature.described_outputs(schema)
     return answer(
@@ -64,8 +61,7 @@ async def model_metadata(request: Request) -> Response:
 
 
 @router.get(f"{MODEL}/ready")
-async def model_ready(request: Request) -> Response:
-    model = await model_of(request)
+async def model_ready(model: NamedModel) -> Response:
     try:
         await _schema(model)
     except (NotTaught, ModelFault) as problem:
@@ -85,14 +81,11 @@ async def _schema(model: LiveModel) -> Schema:
     return view.schema
 
 
-def _read(body: Body, schema: Schema) -> tuple[tensors.Inference, predicting.Question]:
+def _read(body: Body, schema: Schema) -> tuple[tensors.Inference, Rows, PredictionOptions]:
     asked, tables = tensors.read(body, schema.width)
-    given = asked.parameters or {}  # the others are meant for other servers
+    given = asked.parameters or {}  # any that are not ours are meant for other servers
     try:
-        wanted = Predicting(**{name: given[name] for name in PARAMETERS if name in given})
+        options = PredictionOptions(**{name: given[name] for name in PARAMETERS if name in given})
     except ValidationError as error:
-        raise Invalid(f"In the parameters, {problems.invalid(error.errors())}") from None
-    inputs, levels = signature.inputs_from(tables, schema), wanted.levels
-    return asked, predicting.Question(
-        inputs, None, wanted.top, quantiles=levels, precision=wanted.precision
-    )
+        raise Invalid(f"In the parameters, {from_pydantic(error.errors())}") from None
+    return asked, Rows(signature.inputs_from(tables, schema)), options

@@ -1,24 +1,25 @@
 """Scoped keys. Only the server's own key reaches these routes."""
 
 from fastapi import APIRouter, Request, Response
-from msgspec import Struct
 
-from everlearn.api.routing import Query, answer, body_of, described, service_of
+from everlearn.answers import Keys, NewKey
+from everlearn.api.openapi import described
+from everlearn.api.routing import (
+    DirectRoute,
+    answer,
+    body_of,
+    service_of,
+)
 from everlearn.service.errors import Conflict
 from everlearn.service.requests import keys
 
-router = APIRouter(tags=["Keys"])
+router = APIRouter(tags=["Keys"], route_class=DirectRoute)
 
 
-class Listed(Struct):
-    keys: list[keys.Key]
-
-
-@router.post("/v1/keys", **described(keys.NewKey, body=keys.Wanted, statuses=[201], path=()))
+@router.post("/v1/keys", **described(NewKey, body=keys.KeyRequest, statuses=[201]))
 async def create_key(request: Request) -> Response:
     """Make a key for some models and a role. The answer shows it this once."""
-    Query.of(request)
-    wanted = await body_of(request, keys.Wanted)
+    wanted = await body_of(request, keys.KeyRequest)
     if request.app.state.keys.full is None:
         raise Conflict(
             "This server asks for no key, so a scoped one would protect nothing. "
@@ -29,15 +30,13 @@ async def create_key(request: Request) -> Response:
     return response
 
 
-@router.get("/v1/keys", **described(Listed, path=()))
+@router.get("/v1/keys", **described(Keys))
 async def list_keys(request: Request) -> Response:
-    Query.of(request)
-    return answer(Listed(await keys.every(service_of(request).database)))
+    return answer(Keys(await keys.every(service_of(request).database)))
 
 
-@router.delete("/v1/keys/{id}", **described(path=("id",)))
-async def revoke_key(request: Request) -> Response:
+@router.delete("/v1/keys/{id}", **described())
+async def revoke_key(request: Request, id: str) -> Response:
     """From its answer on, every replica refuses the key."""
-    Query.of(request)
-    await keys.revoke(service_of(request).database, request.path_params["id"])
-    return answer({"deleted": request.path_params["id"]})
+    await keys.revoke(service_of(request).database, id)
+    return answer({"deleted": id})

@@ -11,17 +11,18 @@ from typing import Any, NamedTuple, TypeVar
 from fastapi import APIRouter, Request, Response
 from msgspec import Struct
 
-from everlearn.api import bodies, inputs
+from everlearn import limits
 from everlearn.api.access import access_of
 from everlearn.api.adapters.labelling import Setup, read_setup
+from everlearn.api.bodies import INLINE_BYTES, body_in, in_thread_if
+from everlearn.api.parsing import too_many_rows
 from everlearn.api.routes.server import health as server_health
 from everlearn.api.routing import MODEL, answer, service_of, unless_late
-from everlearn.api.uploads import INLINE_BYTES, body_in
-from everlearn.service import limits
 from everlearn.service.errors import Invalid, Problem
 from everlearn.service.intake import Delivery
 from everlearn.service.live import LiveModel
-from everlearn.service.model.lesson import Inputs, Lesson
+from everlearn.service.model.predictions import PredictionOptions
+from everlearn.service.model.rows import RawInputs, Rows
 from everlearn.service.model.schema import Schema
 from everlearn.service.model.view import View
 from everlearn.service.requests import corrections, mending, predicting, teaching
@@ -30,7 +31,7 @@ log = logging.getLogger("everlearn")
 router = APIRouter(include_in_schema=False)
 
 T = TypeVar("T")
-Route = Callable[[Request], Awaitable[Response]]
+Endpoint = Callable[[Request], Awaitable[Response]]
 BACKEND = f"{MODEL}/label-studio"
 WAIT_SECONDS = 60  # Label Studio stops listening sooner, but the work goes on
 
@@ -40,13 +41,13 @@ class Connecting(Struct):
     schema: str
 
 
-class Task(Struct):
+class StudioTask(Struct):
     id: int
     data: dict[str, Any]
 
 
 class Asking(Struct):
-    tasks: list[Task]
+    tasks: list[StudioTask]
     label_config: str
 
 
@@ -65,7 +66,7 @@ class Project(Named):
     label_config: str
 
     def exemplar_id(self, annotation: Named) -> str:
-        """With the project's age, because each installation counts its ids from 1."""
+        """It includes when the project was made, because each installation counts ids from 1."""
         return f"label-studio-{self.id}.{int(self.created_at.timestamp())}-{annotation.id}"
 
 
@@ -73,10 +74,10 @@ class Event(Struct):
     action: str
 
 
-class Annotated(Struct):
+class AnnotationEvent(Struct):
     project: Project
     annotation: Annotation | list[Annotation]
-    task: Task | list[Task]
+    task: StudioTask | list[StudioTask]
 
 
 class Deleted(Struct):
@@ -100,7 +101,7 @@ class Connected(NamedTuple):
         return f"everlearn-{self.view.summary.learned if self.view else 0}"
 
 
-def _logged(route: Route) -> Route:
+def _logged(route: Endpoint) -> Endpoint:
     """Label Studio shows a refusal's status but not its body, and points to the backend's log."""
 
     @wraps(route)
@@ -136,15 +137,15 @@ async def predict(request: Request) -> Response:
     """A list for each task, which is empty where the model has nothing to say."""
     asked = await _read(request, Asking)
     if len(asked.tasks) > limits.ROWS:
-        raise bodies.too_many_rows()
+        raise too_many_rows()
     setup, model, view = connected = await _connected(request, asked.label_config)
     results: list[list[Any]] = [[] for _ in asked.tasks]
     if not (model and view and view.predictor):
         return answer({"results": results})
     records = await asyncio.to_thread(_readable, setup, view, asked.tasks)
     if records:
-        question = predicting.Question(Inputs(None, list(records.values())), None, top=0)
-        said = await predicting.predict(service_of(request), model, question)
+        rows, options = Rows(RawInputs(None, list(records.values()))), PredictionOptions(top=0)
+        said = await predicting.predict(service_of(request), model, rows, options)
 
         def fill() -> None:
             for row, prediction in zip(records, said.as_json().predictions, strict=True):
@@ -167,22 +168,20 @@ async def webhook(request: Request) -> Response:
         deleted = await _read(request, Deleted)
         return await _erase(request, list(map(deleted.project.exemplar_id, deleted.annotations)))
     if action in ("ANNOTATION_CREATED", "ANNOTATIONS_CREATED", "ANNOTATION_UPDATED"):
-        return await _learn(request, await _read(request, Annotated), "UPDATED" in action)
+        return await _learn(request, await _read(request, AnnotationEvent), "UPDATED" in action)
     return answer({})  # it sends every event of the project
 
 
-async def _learn(request: Request, event: Annotated, is_change: bool) -> Response:
+async def _learn(request: Request, event: AnnotationEvent, is_change: bool) -> Response:
     connected = await _connected(request, event.project.label_config)
-    lesson, unanswered = await asyncio.to_thread(_lesson, event, connected)
-    if lesson is None:
+    rows, unanswered = await asyncio.to_thread(_rows, event, connected)
+    if rows is None:
         return await _erase(request, unanswered if is_change else [])
-    service, model, sender = service_of(request), connected.model, access_of(request).name
+    service, model, rows.sender = service_of(request), connected.model, access_of(request).name
     if is_change and model and model.spec.memory.capacity:  # corrections live in the memory
-        rows, ids = list(range(len(lesson))), list(lesson.ids or ())
-        sent = corrections.Sent(lesson.inputs, rows, list(lesson.y), ids, sender)
-        return await unless_late(model, corrections.correct(service, model, sent, WAIT_SECONDS))
-    name, delivery = request.path_params["name"], Delivery(lesson, sender=sender)
-    _, accepted = await teaching.teach(service, name, delivery, connected.setup.task, create=True)
+        return await unless_late(model, corrections.correct(service, model, rows, WAIT_SECONDS))
+    name, task = request.path_params["name"], connected.setup.task
+    _, accepted = await teaching.teach(service, name, rows, Delivery(), task, create=True)
     return answer(accepted)
 
 
@@ -191,18 +190,17 @@ async def _erase(request: Request, ids: list[str]) -> Response:
     if not (model and ids):
         return answer({})
     if len(ids) > limits.ROWS:
-        raise bodies.too_many_rows()
+        raise too_many_rows()
     return await unless_late(model, mending.erase(model, ids, WAIT_SECONDS))
 
 
 async def _read(request: Request, kind: type[T]) -> T:
     body, shape = body_in(request), "what Label Studio sends, with its payload"
-    is_large = len(body.data) > INLINE_BYTES
-    return await bodies.off_loop_if(is_large, bodies.decoded, body, body.data, kind, shape)
+    return await in_thread_if(body.is_large, body.decoded, kind, shape)
 
 
 async def _connected(request: Request, config: str) -> Connected:
-    setup = await bodies.off_loop_if(len(config) > INLINE_BYTES, read_setup, config)
+    setup = await in_thread_if(len(config) > INLINE_BYTES, read_setup, config)
     if (model := await service_of(request).find(request.path_params["name"])) is None:
         return Connected(setup, None, None)
     view = await model.current()
@@ -210,22 +208,22 @@ async def _connected(request: Request, config: str) -> Connected:
     return Connected(setup, model, view)
 
 
-def _readable(setup: Setup, view: View, tasks: list[Task]) -> dict[int, dict[str, Any]]:
+def _readable(setup: Setup, view: View, tasks: list[StudioTask]) -> dict[int, dict[str, Any]]:
     """Records by row. One task that the model cannot read must not cost the others theirs."""
     records = {}
     for row, task in enumerate(tasks):
         with suppress(Invalid):
-            view.check_question(one := inputs.from_values([setup.x(task.data, view.schema)]))
+            view.check_question(one := RawInputs.from_values([setup.x(task.data, view.schema)]))
             records[row] = one.records[0]
     return records
 
 
-def _lesson(event: Annotated, connected: Connected) -> tuple[Lesson | None, list[str]]:
+def _rows(event: AnnotationEvent, connected: Connected) -> tuple[Rows | None, list[str]]:
     """What the annotations teach, and the ids of those that are skips or have no answer."""
     setup, schema = connected.setup, connected.schema
     annotations = event.annotation if isinstance(event.annotation, list) else [event.annotation]
     if len(annotations) > limits.ROWS:
-        raise bodies.too_many_rows()
+        raise too_many_rows()
     tasks = event.task if isinstance(event.task, list) else [event.task]
     data = {task.id: task.data for task in tasks}
     x, y, ids, unanswered = [], [], [], []
@@ -239,4 +237,4 @@ def _lesson(event: Annotated, connected: Connected) -> tuple[Lesson | None, list
             x.append(setup.x(data[annotation.task], schema))
             y.append(said)
             ids.append(id)
-    return Lesson(inputs.from_values(x), y, ids) if x else None, unanswered
+    return Rows(RawInputs.from_values(x), y, ids, with_x=range(len(x))) if x else None, unanswered

@@ -4,34 +4,35 @@ import asyncio
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
-from msgspec import Struct
 
-from everlearn.api import npz
+from everlearn import limits
+from everlearn.answers import Models, Status
 from everlearn.api.access import EVERYTHING, access_of
-from everlearn.api.bodies import read_archive, read_rows
-from everlearn.api.routes.rows import OTHER_FORMATS, Taught
+from everlearn.api.bodies import body_in
+from everlearn.api.openapi import described
+from everlearn.api.parsing import read_rows
+from everlearn.api.routes.rows import OTHER_FORMATS, TeachingRow
 from everlearn.api.routing import (
     MODEL,
+    DirectRoute,
+    InQuery,
+    NamedModel,
     Patience,
     Query,
     Waiting,
     answer,
     body_of,
-    described,
-    model_of,
     service_of,
     unless_late,
 )
-from everlearn.service import archives
+from everlearn.service import archives, npz
 from everlearn.service.errors import OutOfTime
 from everlearn.service.live import Goal
-from everlearn.service.model.lesson import Lesson
 from everlearn.service.model.spec import Spec, SpecChange
 from everlearn.service.requests import archive, commands, evaluating, mending, reports
-from everlearn.service.requests.reports import Status
 from everlearn.service.worker import quality
 
-router = APIRouter(tags=["Models"])
+router = APIRouter(tags=["Models"], route_class=DirectRoute)
 
 
 class Exporting(Query):
@@ -39,14 +40,9 @@ class Exporting(Query):
     """With false it holds no exemplars, and so no corrections."""
 
 
-class Models(Struct):
-    models: list[Status]
-
-
-@router.get("/v1/models", **described(Models, path=()))
+@router.get("/v1/models", **described(Models))
 async def list_models(request: Request) -> Response:
     """The header Everlearn-Role has the key's role, or `owner` if it may do everything."""
-    Query.of(request)
     access = access_of(request)
     response = answer(Models(access.visible(await reports.statuses(service_of(request)))))
     response.headers["Everlearn-Role"] = "owner" if access == EVERYTHING else access.role
@@ -54,17 +50,15 @@ async def list_models(request: Request) -> Response:
 
 
 @router.put(MODEL, **described(Status, body=Spec, statuses=(200, 201)))
-async def create_model(request: Request) -> Response:
+async def create_model(request: Request, name: str) -> Response:
     """The same spec again changes nothing; another spec for an existing name is refused."""
-    Query.of(request)
     spec = await body_of(request, Spec)
-    model, created = await service_of(request).create(request.path_params["name"], spec)
+    model, created = await service_of(request).create(name, spec)
     return answer(await reports.status(model), 201 if created else 200)
 
 
-@router.get(MODEL, **described(Status, query=Waiting))
-async def get_status(request: Request) -> Response:
-    query, model = Waiting.of(request), await model_of(request)
+@router.get(MODEL, **described(Status))
+async def get_status(model: NamedModel, query: InQuery[Waiting]) -> Response:
     try:
         if query.wait != "stored":
             await model.reach(Goal(model.entries, settled=query.wait == "settled"), query.timeout)
@@ -73,9 +67,8 @@ async def get_status(request: Request) -> Response:
     return answer(await reports.status(model, query.timeout))
 
 
-@router.patch(MODEL, **described(Status, query=Patience, body=SpecChange))
-async def change_model(request: Request) -> Response:
-    query, model = Patience.of(request), await model_of(request)
+@router.patch(MODEL, **described(Status, body=SpecChange))
+async def change_model(request: Request, model: NamedModel, query: InQuery[Patience]) -> Response:
     change = await body_of(request, SpecChange)
 
     async def changed() -> Status:
@@ -87,35 +80,30 @@ async def change_model(request: Request) -> Response:
 
 
 @router.delete(MODEL, **described())
-async def delete_model(request: Request) -> Response:
+async def delete_model(request: Request, model: NamedModel) -> Response:
     """Remove the model with its memory, snapshots and pending rows."""
-    Query.of(request)
-    model = await model_of(request)
     await service_of(request).delete(model)
     return answer({"deleted": model.name})
 
 
 @router.get(f"{MODEL}/quality", **described(dict[str, Any]))
-async def get_quality(request: Request) -> Response:
+async def get_quality(model: NamedModel) -> Response:
     """Recent and all-time figures beside a baseline, their history, and each class's state."""
-    Query.of(request)
-    return answer(await (await model_of(request)).inspect(quality.report))
+    return answer(await model.inspect(quality.report))
 
 
 @router.post(
-    f"{MODEL}/evaluations", **described(body=Taught | list[Taught], other_bodies=OTHER_FORMATS)
+    f"{MODEL}/evaluations",
+    **described(body=TeachingRow | list[TeachingRow], other_bodies=OTHER_FORMATS),
 )
-async def evaluate(request: Request) -> Response:
+async def evaluate(request: Request, model: NamedModel) -> Response:
     """The quality figures for these rows. Nothing is learned or kept."""
-    Query.of(request)
-    model, rows = await model_of(request), await read_rows(request, ("x", "y"), "weight")
-    lesson = Lesson(rows.inputs, rows.y, weights=rows.weights)
-    return answer(await evaluating.evaluation(service_of(request), model, lesson))
+    rows = await read_rows(request, ("x", "y"), "weight")
+    return answer(await evaluating.evaluation(service_of(request), model, rows))
 
 
-@router.get(f"{MODEL}/archive", **described(None, query=Exporting, other_answers=[npz.MEDIA_TYPE]))
-async def export_model(request: Request) -> Response:
-    query, model = Exporting.of(request), await model_of(request)
+@router.get(f"{MODEL}/archive", **described(None, other_answers=[npz.MEDIA_TYPE]))
+async def export_model(model: NamedModel, query: InQuery[Exporting]) -> Response:
     arrays = await archive.export(model, query.memory)
     body = await asyncio.to_thread(npz.write, arrays)
     headers = {"Content-Disposition": f'attachment; filename="{model.name}.npz"'}
@@ -125,8 +113,8 @@ async def export_model(request: Request) -> Response:
 
 
 @router.put(f"{MODEL}/archive", **described(Status, other_bodies=[npz.MEDIA_TYPE], statuses=[201]))
-async def import_model(request: Request) -> Response:
-    Query.of(request)
-    arrays = await read_archive(request)
-    model = await archive.import_(service_of(request), request.path_params["name"], arrays)
+async def import_model(request: Request, name: str) -> Response:
+    body, limit = body_in(request), limits.ARCHIVE_BYTES
+    arrays = await asyncio.to_thread(npz.read, body.data, limit, body.reserve_for_archive)
+    model = await archive.import_(service_of(request), name, arrays)
     return answer(await reports.status(model), 201)

@@ -7,14 +7,15 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from everlearn.api.access import access_of
 from everlearn.api.metrics import Metrics
-from everlearn.api.routing import answer, described, service_of
+from everlearn.api.openapi import described
+from everlearn.api.routing import answer, service_of
 from everlearn.service.errors import ServerFault
 from everlearn.service.requests import reports
 
 router = APIRouter(tags=["Server"])
 
 
-@router.get("/health", **described(path=()))
+@router.get("/health", **described())
 async def health(request: Request) -> Response:
     """200 while the server can serve. It needs no key and does no I/O."""
     if fault := service_of(request).fault:
@@ -22,7 +23,7 @@ async def health(request: Request) -> Response:
     return answer({"status": "ok"})
 
 
-@router.get("/metrics", **described(None, other_answers=["text/plain"], path=()))
+@router.get("/metrics", **described(None, other_answers=["text/plain"]))
 async def metrics(request: Request) -> Response:
     access, statuses = access_of(request), await reports.statuses(service_of(request))
     write = request.app.state.metrics.text if access.models is None else Metrics.of_models

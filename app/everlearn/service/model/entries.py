@@ -9,10 +9,10 @@ from itertools import chain
 import numpy as np
 from msgspec import Struct, field
 
-from everlearn.service import limits
+from everlearn import limits
 from everlearn.service.errors import Damaged
-from everlearn.service.model.lesson import Inputs, Lesson
 from everlearn.service.model.packing import decoder_for, pack, unpack
+from everlearn.service.model.rows import RawInputs, Rows
 from everlearn.service.model.tally import Tally
 from everlearn.store.records import Draft
 
@@ -26,11 +26,11 @@ Address = str | int
 class Entry(Struct, tag_field="type", tag=lambda _: "", omit_defaults=True):
     @classmethod
     def kind(cls) -> str:
-        """Its tag, which the journal also has in a column. A class that names none has none."""
+        """Its tag, which is also stored in a column of the journal. Base classes have none."""
         return str(cls.__struct_config__.tag)
 
     def draft(self) -> Draft:
-        rows = len(self.targets) if isinstance(self, Teach | Corrections) else 0
+        rows = len(self.targets) if isinstance(self, Teach | CorrectRows) else 0
         return Draft(self.kind(), pack(self), rows)
 
 
@@ -42,7 +42,7 @@ class Scores(Struct):
     chances: np.ndarray | None = field(name="chances", default=None)
     """Each class's probability, if there are few enough to rank by."""
     weights: np.ndarray | None = field(name="weights", default=None)
-    """Of withdrawn scores."""
+    """For withdrawn scores: the weights that they were counted with."""
 
     def part(self, rows: slice) -> "Scores":
         chances = None if self.chances is None else self.chances[rows]
@@ -50,6 +50,8 @@ class Scores(Struct):
 
 
 class Teach(Entry, tag="Teach"):
+    """Checked `Rows`, with `y` as targets. `x` is in `vectors`, or for records, in `raw`."""
+
     targets: np.ndarray = field(name="targets")
     vectors: np.ndarray | None = field(name="vectors", default=None)
     raw: list[bytes] | None = field(name="raw", default=None)
@@ -57,18 +59,23 @@ class Teach(Entry, tag="Teach"):
     served: Scores | None = field(name="served", default=None)
     """For late labels: what to score in place of the model's answers at the time of learning."""
     withdrawn: Scores | None = field(name="withdrawn", default=None)
+    """For late labels that replace earlier ones: the scores to take back."""
     weights: np.ndarray | None = field(name="weights", default=None)
     sender: str | None = field(name="sender", default=None)
     """The name of the scoped key that sent all these rows."""
 
     @classmethod
-    def of(cls, lesson: Lesson, targets: np.ndarray, sender: str | None = None) -> "Teach":
-        inputs, ids = lesson.inputs, None if lesson.ids is None else list(lesson.ids)
+    def of(cls, rows: Rows, targets: np.ndarray) -> "Teach":
+        inputs, ids = rows.inputs, None if rows.ids is None else list(rows.ids)
         raw = inputs.stored() if inputs.vectors is None else None
-        return cls(targets, inputs.vectors, raw, ids, weights=lesson.weights, sender=sender)
+        return cls(targets, inputs.vectors, raw, ids, weights=rows.weights, sender=rows.sender)
 
-    def inputs(self) -> Inputs:
-        return Inputs.from_stored(self.raw, are_records=True) if self.raw else Inputs(self.vectors)
+    def inputs(self) -> RawInputs:
+        return (
+            RawInputs.from_stored(self.raw, are_records=True)
+            if self.raw
+            else RawInputs(self.vectors)
+        )
 
     def pieces(self) -> Iterator["Teach"]:
         """Split into entries short enough that weights are often published."""
@@ -107,7 +114,7 @@ class Teach(Entry, tag="Teach"):
 
 
 class Trickle(Teach, tag="Trickle"):
-    """A few rows among many such entries. A run of them is learned as one, which is far cheaper."""
+    """A few rows, sent while learning was behind. A run of these is learned as one, for speed."""
 
 
 class Assumed(Teach, tag="Assumed"):
@@ -115,23 +122,23 @@ class Assumed(Teach, tag="Assumed"):
 
 
 class EndTrickle(Entry, tag="EndTrickle"):
-    """Ends a run that nothing else has ended in time."""
+    """Ends a run of trickles, when no other entry has come in time to end it."""
 
 
 class Rehearse(Entry, tag="Rehearse"):
     """One slice of quiet-time rehearsal."""
 
 
-class Corrections(Entry, tag="Corrections"):
+class CorrectRows(Entry, tag="Corrections"):
     targets: np.ndarray = field(name="targets")
     inputs: list[bytes | None] = field(name="inputs")
-    """As the tables hold them. None stands for that of the exemplar with the row's id."""
+    """As `RawInputs.stored` gives them. With None, the `x` of the exemplar with the row's id."""
     ids: list[str | None] = field(name="ids")
     sender: str | None = field(name="sender", default=None)
 
 
 class Command(Entry):
-    """A barrier: it is applied and checkpointed before its request is answered."""
+    """A change that is applied and checkpointed before its request is answered."""
 
 
 class Correct(Command, tag="Correct"):
@@ -148,7 +155,7 @@ class Erase(Command, tag="Erase"):
 
 
 class Rename(Command, tag="Rename"):
-    """Changes only the schema, which travels beside the entry."""
+    """It changes only the schema, which the journal stores beside the entry."""
 
 
 class Merge(Command, tag="Merge"):
@@ -217,7 +224,7 @@ _DECODER = decoder_for(
     | Merge
     | Retire
     | Reconfigure
-    | Corrections
+    | CorrectRows
     | PinSnapshot
     | Undo
     | Rebuild
@@ -231,11 +238,11 @@ def read_entry(payload: bytes) -> Entry:
     return unpack(payload, _DECODER)
 
 
-class _Sent(Struct):
+class _Sender(Struct):
     sender: str | None = field(name="sender", default=None)
 
 
-_SENDER_DECODER = decoder_for(_Sent)
+_SENDER_DECODER = decoder_for(_Sender)
 
 
 def sender_of(payload: bytes) -> str | None:

@@ -1,9 +1,9 @@
-"""A saved state's large arrays: a run of parts, in which each checkpoint adds what changed."""
+"""Large arrays are saved as a run of parts, to which each checkpoint adds only what changed."""
 
 from msgspec.structs import replace
 
+from everlearn import limits
 from everlearn.learning.batch import Array
-from everlearn.service import limits
 from everlearn.service.errors import Damaged
 from everlearn.service.model.packing import decoder_for, pack, unpack
 from everlearn.service.model.patches import PATCH_BYTES, Patch, Patcher, patched
@@ -15,7 +15,7 @@ _DECODER = decoder_for(list[Patch])
 
 
 class Run:
-    """What has been written so far."""
+    """The parts that have been written for a model since its arrays were last written whole."""
 
     def __init__(self, saved: Saved, stored: Stored | None = None) -> None:
         """`stored` is what `joined` made of `saved`."""
@@ -24,7 +24,7 @@ class Run:
         self._patcher = Patcher(_large(stored) if stored and saved.parts else None)
 
     def extend(self, stored: Stored, slack: float) -> Saved:
-        """A new run begins if this one would outgrow the arrays by more than the share `slack`."""
+        """Add what changed, or start afresh once a run is 1 + `slack` times the arrays' size."""
         arrays = _large(stored)
         patches = self._patcher.patches(arrays)
         size = self._bytes + sum(patch.values.nbytes for patch in patches)
@@ -37,7 +37,7 @@ class Run:
 
 
 def remainder(stored: Stored) -> bytes:
-    """All that is not in parts."""
+    """The packed state, without its large arrays."""
     large = _large(stored)
     small = {key: array for key, array in stored.learner.items() if key not in large}
     return pack(replace(stored, learner=small, in_parts=list(large)))
@@ -53,7 +53,7 @@ def joined(saved: Saved) -> Stored:
 
 
 def _large(stored: Stored) -> dict[str, Array]:
-    """Snapshots share parts, so the newest rows' activations stay out; see `State.stored`."""
+    """Not the arrays about single rows: snapshots share parts, and must hold no erased row."""
     return {
         key: array
         for key, array in stored.learner.items()

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from msgspec import Struct, field
 
+from everlearn import limits
 from everlearn.learning.batch import Array
 from everlearn.learning.checkpoint import grown
 from everlearn.learning.memory.index import multipliers
-from everlearn.service import limits
 
-PATCH_BYTES = 4 * limits.MIB  # so that writing one holds up no other model
+PATCH_BYTES = 4 * limits.MIB  # small enough that writing one does not hold up other models
 
 
 class Patch(Struct):
@@ -33,7 +33,7 @@ class Patcher:
         self._hashes = _hashed(arrays or {})
 
     def patches(self, arrays: Mapping[str, Array]) -> list[Patch]:
-        """From the arrays as they were at the last call to these."""
+        """The patches that turn the arrays of the last call into these."""
         before, self._hashes, patches = self._hashes, _hashed(arrays), []
         for (key, *form), hashes in self._hashes.items():
             lines, earlier = _as_rows(arrays[key]), before.get((key, *form))
@@ -50,7 +50,7 @@ class Patcher:
 
 
 def patched(arrays: Mapping[str, Array], patches: Iterable[Patch]) -> dict[str, Array]:
-    """The arrays that are given stay as they are."""
+    """Copies of the arrays with the patches applied. Those that no patch touches are shared."""
     changed: dict[str, Array] = {}
     for patch in patches:
         old = None if patch.is_first else changed.get(patch.key, arrays.get(patch.key))
@@ -67,7 +67,7 @@ def _as_rows(array: Array) -> Array:
 
 
 def _hashed(arrays: Mapping[str, Array]) -> dict[tuple[Any, ...], Array]:
-    """By each array's key and the form of its rows. A row of zeros has the hash 0."""
+    """Each array's row hashes, under its key and row layout. A row of zeros has the hash 0."""
     hashes: dict[tuple[Any, ...], Array] = {}
     for key, array in arrays.items():
         # With words of 32 bits and sums of 64, the worst chance of a collision is 1 in 2**32.

@@ -1,14 +1,13 @@
-"""Rows without each likely cause of their answers, and what leaving it out changes."""
+"""The reasons for an answer: leave out each likely field or word, and see what changes."""
 
 from collections.abc import Iterator
 
 import numpy as np
-from msgspec import UNSET
 
+from everlearn.answers import Reason
 from everlearn.learning.batch import Array
 from everlearn.learning.reasons import Cause, likely_causes
-from everlearn.service.model.answers import Reason
-from everlearn.service.model.lesson import Inputs
+from everlearn.service.model.rows import RawInputs
 from everlearn.service.model.schema import DECIMALS
 from everlearn.service.model.view import View
 
@@ -16,12 +15,12 @@ SPARE = 2  # causes that are measured beyond those wanted, since their ranking i
 VARIANTS_AT_ONCE = 1024
 
 
-def pieces(inputs: Inputs, count: int) -> Iterator[Inputs]:
+def pieces(inputs: RawInputs, count: int) -> Iterator[RawInputs]:
     at_once = max(1, VARIANTS_AT_ONCE // (count + SPARE))
     return (inputs[start : start + at_once] for start in range(0, len(inputs), at_once))
 
 
-def varied(view: View, inputs: Inputs, count: int) -> tuple[list[list[Cause]], Inputs]:
+def varied(view: View, inputs: RawInputs, count: int) -> tuple[list[list[Cause]], RawInputs]:
     """Each row's likely causes, and the row without each of them."""
     predictor, fields = view.served.predictor, view.served.schema.fields
     causes = likely_causes(
@@ -29,16 +28,16 @@ def varied(view: View, inputs: Inputs, count: int) -> tuple[list[list[Cause]], I
     )
     if inputs.vectors is None:
         pairs = zip(inputs.records, causes, strict=True)
-        return causes, Inputs(
+        return causes, RawInputs(
             None, [each.taken_from(record) for record, its in pairs for each in its]
         )
     vectors = inputs.vectors.astype(np.float32).repeat(len(causes[0]), axis=0)
     vectors[np.arange(len(vectors)), [int(each.field) for its in causes for each in its]] = np.nan
-    return causes, Inputs(vectors)
+    return causes, RawInputs(vectors)
 
 
 def measured(
-    view: View, inputs: Inputs, causes: list[list[Cause]], variants: Inputs, count: int
+    view: View, inputs: RawInputs, causes: list[list[Cause]], variants: RawInputs, count: int
 ) -> list[list[Reason]]:
     rows = np.arange(len(causes)).repeat(list(map(len, causes)))
     whole, without = view.forecast(inputs).values[rows], view.forecast(variants).values
@@ -59,5 +58,5 @@ def measured(
             field, word = flat[number]
             name = field if isinstance(field, str) else f"x[{field}]"
             effect = effects[number].tolist()
-            reasons.append(Reason(field=name, word=UNSET if word is None else word, effect=effect))
+            reasons.append(Reason(field=name, word=word, effect=effect))
     return found

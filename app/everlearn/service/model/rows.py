@@ -1,139 +1,174 @@
-"""Exemplars between their three forms: the learner's arrays, the table's rows, and JSON."""
+"""A request's rows. They have this one form from the body to the journal, however they came."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from array import array
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 import numpy as np
-from msgspec import UNSET, Struct, UnsetType
 
-from everlearn.learning.batch import LABEL_BYTES, Array, Batch, Held
-from everlearn.learning.memory.marks import MARKS, NO_FOLD
-from everlearn.service.model.lesson import Inputs
-from everlearn.service.model.schema import Schema
-from everlearn.store.records import ExemplarRow
+from everlearn import limits
+from everlearn.answers import Task
+from everlearn.learning.batch import Array, Features
+from everlearn.learning.features import Fields, Record, featurise
+from everlearn.records import flattened, shortened
+from everlearn.service.errors import Invalid
 
-BATCH_ROWS, BATCH_BYTES = 4096, 1 << 20
+X = list[float] | str | dict[str, Any]
+LARGEST_NUMBER = float(np.finfo(np.float32).max)
 
-
-class Exemplar(Struct):
-    id: str | None
-    position: int
-    x: Any
-    y: Any
-    count: int
-    """How many times it was sent."""
-    dormant: bool
-    """Retired as no longer true: not replayed, and first in line for eviction."""
-    held_out: bool
-    """One of the networks is never trained on it, and so can be judged by it."""
-    corrected: bool | UnsetType = UNSET
-    """True for a person's correction, which overrules the networks and is kept before all else."""
-    weight: float | UnsetType = UNSET
-    """Unless it is 1."""
-    similarity: float | UnsetType = UNSET
-    suggestion: Any = UNSET
-    """For a suspect: the answer of the network that was never trained on it."""
+read_record = msgspec.json.Decoder(dict[str, Any]).decode
+_canonical = msgspec.json.Encoder(order="sorted").encode
 
 
-def stored_targets(targets: Array) -> list[bytes]:
-    return [row.tobytes() for row in targets.astype(targets.dtype.newbyteorder("<"))]
+@dataclass(slots=True)
+class RawInputs:
+    """Each row's `x`, before it is turned into features: either vectors or records."""
+
+    vectors: Array | None = None
+    records: Sequence[Record] = ()
+    embeddings: Array | None = None
+    """One for each record, if the model has a pretrained encoder."""
+
+    @classmethod
+    def from_array(cls, x: Array) -> "RawInputs":
+        """`x` has two dimensions."""
+        _check_width(x.shape[1])
+        with np.errstate(over="ignore"):  # bytes, such as pixels, stay small in the journal
+            x = np.ascontiguousarray(x, None if x.itemsize == 1 else np.float32)
+        return cls(_finite(x))
+
+    @classmethod
+    def from_values(
+        cls, values: Iterable[X], made: Callable[[Record], None] | None = None
+    ) -> "RawInputs":
+        """From JSON's values, of which there is at least one. A string is a record of one field.
+
+        Nested records are flattened, and `made` is shown each flat copy, to count its memory.
+        """
+        first = next(rest := iter(values))
+        mixed = "x must be a list in every row or in none."
+        if isinstance(first, list):
+            _check_width(len(first))
+            numbers = array("f", first)
+            for row, x in enumerate(rest, 1):
+                if not isinstance(x, list):
+                    raise Invalid(mixed, row)
+                if len(x) != len(first):
+                    raise Invalid(
+                        f"x has {len(x)} numbers, but the first row has {len(first)}.", row
+                    )
+                numbers.fromlist(x)
+            return cls(_finite(np.frombuffer(numbers, np.float32).reshape(-1, len(first))))
+        records = []
+        for row, x in enumerate([first, *rest]):
+            if isinstance(x, list):
+                raise Invalid(mixed, row)
+            record = {"text": x} if isinstance(x, str) else x
+            try:
+                flat = flattened(record)
+            except ValueError as error:
+                raise Invalid(f"{error}.", row) from None
+            if made and flat is not record:
+                made(flat)
+            records.append(shortened(flat))
+        return cls(None, records)
+
+    @classmethod
+    def from_stored(cls, rows: Sequence[bytes], are_records: bool) -> "RawInputs":
+        if not are_records:
+            return cls(np.frombuffer(bytearray().join(rows), "<f4").reshape(len(rows), -1))
+        texts, _, tails = zip(*(row.partition(b"\n") for row in rows), strict=True)
+        embeddings = cls.from_stored(tails, are_records=False).vectors if tails[0] else None
+        return cls(None, [read_record(text) for text in texts], embeddings)
+
+    def __len__(self) -> int:
+        return len(self.records if self.vectors is None else self.vectors)
+
+    def __getitem__(self, rows: slice) -> "RawInputs":
+        if self.vectors is not None:
+            return RawInputs(self.vectors[rows])
+        embeddings = None if self.embeddings is None else self.embeddings[rows]
+        return RawInputs(None, self.records[rows], embeddings)
+
+    def is_brief(self) -> bool:
+        """Whether there is little enough text to hash in about a millisecond."""
+        texts = (v for record in self.records for v in record.values() if isinstance(v, str))
+        return self.vectors is not None or sum(map(len, texts)) <= 4096
+
+    def features(self, fields: Fields) -> Features:
+        if self.vectors is None:
+            return featurise(fields, self.records, self.embeddings)
+        return Features(self.vectors.astype(np.float32, copy=False), self.vectors.shape[1:])
+
+    def values(self) -> list[Any]:
+        """Each `x` as JSON would give it."""
+        if self.vectors is None:
+            return list(self.records)
+        # Through text, so that 0.1 comes back as 0.1 and not as float32's 0.10000000149.
+        return self.vectors.astype(np.float32).astype(str).astype(float).tolist()
+
+    def stored(self) -> list[bytes]:
+        """Each `x` as the database holds it: float32s, or JSON, a newline and any embedding."""
+        if self.vectors is not None:
+            return [row.tobytes() for row in self.vectors.astype("<f4", copy=False)]
+        texts = [
+            _canonical({name: value for name, value in record.items() if value is not None})
+            for record in self.records
+        ]
+        if self.embeddings is None:
+            return texts
+        vectors = RawInputs(self.embeddings).stored()
+        return [b"\n".join(pair) for pair in zip(texts, vectors, strict=True)]
 
 
-def rows_from(held: Held | None) -> list[ExemplarRow]:
-    if held is None:
-        return []
-    batch = held.batch
-    columns = (
-        held.slots.tolist(),
-        batch.positions.tolist(),
-        batch.ids or [None] * len(batch),
-        [marks.tobytes() for marks in held.marks],
-        _with_earlier(stored_targets(batch.targets), held),
-        batch.raw or Inputs(batch.features.numbers).stored(),
-    )
-    return list(map(ExemplarRow._make, zip(*columns, strict=True)))
+@dataclass(slots=True)
+class Rows:
+    """A column for each part of a row. Predictions have no `y`, and late labels no inputs."""
+
+    inputs: RawInputs
+    y: Sequence[Any] | Array = ()
+    """As it was sent. A 2-D array has NaN where an output is untaught."""
+    ids: Sequence[str | None] | None = None
+    weights: Array | None = None
+    sender: str | None = None
+    """The name of the scoped key that sent them."""
+    with_x: Sequence[int] = ()
+    """For corrections, which may give an id in place of an `x`: the rows that `inputs` are for."""
+
+    def __len__(self) -> int:
+        return max(len(self.y), len(self.inputs))
+
+    def task(self) -> Task:
+        """The task that these answers imply."""
+        if isinstance(self.y[0], str | bool):
+            return "classification"
+        if isinstance(self.y[0], list):
+            items = [item for y in self.y if isinstance(y, list) for item in y]
+            if not items:
+                raise Invalid("Empty lists do not say what y is. Add ?task=multilabel.")
+            return "multilabel" if isinstance(items[0], str) else "regression"
+        if all(isinstance(y, int) or (isinstance(y, float) and y.is_integer()) for y in self.y):
+            raise Invalid(
+                "Whole numbers in y could be class labels or amounts. "
+                "Add ?task=classification or ?task=regression."
+            )
+        return "regression"
 
 
-def _with_earlier(targets: list[bytes], held: Held) -> list[bytes]:
-    """A row's `y` is followed by the one that it replaced, if it did."""
-    if held.earlier is not None:
-        rows = np.flatnonzero(held.marks["earlier_position"])
-        for row, earlier in zip(rows.tolist(), stored_targets(held.earlier[rows]), strict=True):
-            targets[row] += earlier
-    return targets
+def _check_width(width: int) -> None:
+    if not 0 < width <= limits.WIDTH:
+        raise Invalid(f"x has {width:,} numbers, and must have 1 to {limits.WIDTH:,}.", 0)
 
 
-def _targets(rows: Sequence[ExemplarRow], schema: Schema, *, earlier: bool = False) -> Array:
-    kind = np.dtype(("<f8", (schema.outputs,)) if schema.outputs else "<i4")
-    kind = np.dtype((np.uint8, (LABEL_BYTES,))) if schema.has_sets else kind
-    part = slice(-kind.itemsize, None) if earlier else slice(kind.itemsize)
-    return np.frombuffer(bytearray().join(row.y[part] for row in rows), kind)
-
-
-def columns_of(rows: Sequence[ExemplarRow], schema: Schema) -> tuple[Inputs, Array, Array]:
-    """The inputs, targets and marks of some stored rows."""
-    targets = _targets(rows, schema)
-    marks = np.frombuffer(bytearray().join(row.marks for row in rows), MARKS)
-    return Inputs.from_stored([row.x for row in rows], schema.takes_records), targets, marks
-
-
-def held_from(rows: Sequence[ExemplarRow], schema: Schema) -> Held:
-    inputs, targets, marks = columns_of(rows, schema)
-    slots, positions = np.array([(row.slot, row.position) for row in rows], np.int64).T
-    ids = [row.id for row in rows]
-    raw = [row.x for row in rows] if schema.takes_records else None
-    batch = Batch(
-        inputs.features(schema.fields), targets, positions, ids if any(ids) else None, raw
-    )
-    has_earlier = marks["earlier_position"].any()
-    return Held(slots, batch, marks, _targets(rows, schema, earlier=True) if has_earlier else None)
-
-
-def in_batches(rows: Iterable[ExemplarRow]) -> Iterator[list[ExemplarRow]]:
-    """A few at a time, because rows on their way to arrays take several times the room."""
-    batch, size = [], 0
-    for row in rows:
-        batch.append(row)
-        size += len(row.x)
-        if len(batch) == BATCH_ROWS or size >= BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
-
-
-def described(
-    schema: Schema,
-    inputs: Inputs,
-    targets: Array,
-    ids: Sequence[str | None] | None,
-    positions: Sequence[int],
-) -> list[dict[str, Any]]:
-    rows = zip(
-        ids or [None] * len(targets),
-        positions,
-        inputs.values(),
-        schema.answers(targets),
-        strict=True,
-    )
-    return [dict(zip(("id", "position", "x", "y"), row, strict=True)) for row in rows]
-
-
-def exemplars_from(rows: Sequence[ExemplarRow], schema: Schema, unit: float) -> list[Exemplar]:
-    """`unit` is that of the rows' importance."""
-    if not rows:
-        return []
-    inputs, targets, marks = columns_of(rows, schema)
-    plain = described(schema, inputs, targets, [r.id for r in rows], [r.position for r in rows])
-    weights = [float(f"{each:.6g}") for each in (marks["importance"] * unit).tolist()]
-    return [
-        Exemplar(
-            **row,
-            count=int(mark["count"]),
-            dormant=bool(mark["dormant"]),
-            held_out=bool(mark["fold"] != NO_FOLD),
-            corrected=bool(mark["corrected"]) or UNSET,
-            weight=UNSET if weight == 1 else weight,
+def _finite(x: Array) -> Array:
+    """Whatever was too large for float32 has become infinite, and so is refused here too."""
+    if np.count_nonzero(finite := np.isfinite(x)) < x.size:
+        row, column = np.argwhere(~finite)[0].tolist()
+        raise Invalid(
+            f"x[{column}] must be a finite number within ±{LARGEST_NUMBER:.2g}. "
+            "For missing values, send records with nulls.",
+            row,
         )
-        for row, mark, weight in zip(plain, marks, weights, strict=True)
-    ]
+    return x

@@ -29,7 +29,7 @@ PREFIX = "serving."
 class Frozen:
     ensemble: Ensemble
     latest: float
-    """See `Ensemble.predictor`."""
+    """The drift level when it was frozen, which `Ensemble.predictor` takes."""
     schema: Schema
     position: int
 

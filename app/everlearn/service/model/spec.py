@@ -15,11 +15,11 @@ from pydantic import (
     model_validator,
 )
 
+from everlearn import limits
+from everlearn.answers import Task
 from everlearn.learning.config import Settings
-from everlearn.service import limits
 from everlearn.service.errors import Invalid
 
-Task = Literal["classification", "multilabel", "regression"]
 Capacity = Annotated[int, Field(ge=0, le=limits.CAPACITY)]
 Replay = Annotated[float, Field(ge=0, le=16)]
 Days = Annotated[float, Field(gt=0, le=3650)]
@@ -102,7 +102,7 @@ class Pin(Strict):
     snapshot: Annotated[int, Field(ge=0, lt=2**53)]
 
 
-Serving = Literal["live", "if-better"] | Pin
+Served = Literal["live", "if-better"] | Pin
 Name = Annotated[str, Field(min_length=1, max_length=limits.NAME_LENGTH)]
 Whole = Annotated[int, Field(ge=-(2**63), lt=2**63)]
 Classes = Annotated[
@@ -114,7 +114,7 @@ class Spec(Strict):
     task: Task
     classes: Classes | None = None
     """A closed list. Any other label is refused."""
-    serving: Serving = "live"
+    serving: Served = "live"
     """The weights that answer: the newest, a snapshot's, or the last to have proved better."""
     memory: MemorySpec = MemorySpec()
     rehearsal: RehearsalSpec = RehearsalSpec()
@@ -152,7 +152,7 @@ class Spec(Strict):
         return self.model_copy(update={"text": self.text.model_copy(update={"revision": revision})})
 
     def changed(self, change: "SpecChange", in_use: Iterable[Any]) -> "Spec":
-        """A list of classes is added to those that it has, or that are `in_use`."""
+        """The spec after a PATCH. New classes join those already listed, and those `in_use`."""
         spec = self.model_dump()
         for part, values in change.model_dump(exclude_none=True).items():
             if part == "classes":
@@ -197,7 +197,7 @@ class SpecChange(Strict):
 
     classes: Classes | None = None
     """Added to the closed list. A model that had none keeps the classes that it has."""
-    serving: Serving | None = None
+    serving: Served | None = None
     memory: MemoryChange | None = None
     rehearsal: RehearsalChange | None = None
     late_labels: LateLabelChange | None = None

@@ -15,8 +15,8 @@ from everlearn.learning.evidence.quality import RECENT_ROWS, UPLOADED, Quality
 from everlearn.learning.heads import Classification
 from everlearn.learning.learner import Learner
 from everlearn.service.errors import Damaged
+from everlearn.service.model.exemplars import held_from, in_batches, rows_from
 from everlearn.service.model.packing import decoder_for, pack, unpack
-from everlearn.service.model.rows import held_from, in_batches, rows_from
 from everlearn.service.model.schema import Schema, read_schema
 from everlearn.service.model.serving import PREFIX, Serving
 from everlearn.service.model.spec import Spec, read_spec
@@ -26,7 +26,7 @@ from everlearn.service.model.watch import Watch
 from everlearn.store.records import Checkpoint, ExemplarRow, Saved
 
 FORMAT = 2
-YOUNG_ROWS = 4 * RECENT_ROWS  # a model changes too fast until then for past answers to describe it
+YOUNG_ROWS = 4 * RECENT_ROWS  # before this, a model changes too fast to judge by past answers
 
 
 class Progress(Struct):
@@ -39,7 +39,7 @@ class Progress(Struct):
     erased_since_rebuild: bool = field(name="erased_since_rebuild", default=False)
     set_aside: list[Failure] = field(name="set_aside", default_factory=list)
     rehearsal_failed: bool = field(name="rehearsal_failed", default=False)
-    """Stops rehearsal until there is something new, or it would fail again for ever."""
+    """Stops rehearsal until new rows come, or it would fail in the same way for ever."""
     audited: int = field(name="audited", default=0)
     """The position at which the held-out rows were last tested."""
     last_labelled: int = field(name="last_labelled", default=0)
@@ -47,9 +47,9 @@ class Progress(Struct):
     disordered_until: int = field(name="disordered_until", default=0)
     """The position up to which late labels are taken to come out of order."""
     served_since: int = field(name="served_since", default=0)
-    """The position at which an owner last had other weights served."""
+    """The position at which a pin, unpin or undo last changed which weights are served."""
     tallies: dict[str, Tally] = field(name="tallies", default_factory=dict)
-    """Of the commands that a restore reverses; see `TALLIED`."""
+    """A count of each kind of command that a restore reverses; see `entries.TALLIED`."""
 
     @property
     def rows(self) -> Tally:
@@ -72,7 +72,7 @@ class Stored(Struct):
     learner: dict[str, np.ndarray] = field(name="learner")
     quality: dict[str, np.ndarray] = field(name="quality")
     in_parts: list[str] = field(name="in_parts", default_factory=list)
-    """The learner's arrays that are kept apart; see `parts`."""
+    """The keys of the learner's large arrays, which are stored apart; see `parts.py`."""
     corrected: list[int] = field(name="corrected", default_factory=list)
     """The slots of the corrections, which are the only rows that a view needs."""
 
@@ -141,7 +141,7 @@ class State:
         return Stored(header, arrays, quality.state(), [], self.learner.table.corrected.tolist())
 
     def checkpoint(self, saved: Saved | None = None, whole_memory: bool = True) -> Checkpoint:
-        """By default it builds on nothing that was written before."""
+        """By default a complete one. Otherwise it holds only what changed since the last."""
         table = self.learner.table
         changed, vacated = table.take_changes()
         return Checkpoint(
@@ -183,7 +183,10 @@ class State:
         )
 
     def trusts_held_out(self, *, recent: bool) -> bool:
-        """Held-out rows judge the weights being served, but only new rows show a stream's drift."""
+        """Whether held-out rows tell the model's precision better than newly arrived rows do.
+
+        They test the very weights being served, but only new rows show a live stream's drift.
+        """
         keys = self.quality.keys[self.quality.recent_since(self.progress.served_since)]
         head = (self.serving.pinned or self.learner).ensemble.head
         is_enough = isinstance(head, Classification) and head.precision.rows > len(keys) / 2

@@ -1,11 +1,11 @@
-"""Counting what restores and undoing take back, and bring back."""
+"""Counts events, such as rows or renames, and which of them a restore or an undo took back."""
 
 from msgspec import Struct, field
 
 UNDONE_RUNS = 200
 
 Runs = list[tuple[int, int]]
-"""Each as (after, up to)."""
+"""Ranges of event numbers. (a, b) stands for a + 1 to b."""
 
 
 class Tally(Struct, frozen=True):

@@ -4,16 +4,14 @@ A row's agreement is from 0 to 1: see `Quality.agreement`.
 Checkpoints keep these field names, so never edit one.
 """
 
-from typing import Literal
-
 from msgspec import Struct
 from msgspec.structs import replace
 
-Kind = Literal["exemplars", "labels", "assumed", "corrections"]
+from everlearn.answers import UploadKind
 
 KEPT = 100
 FEW = 25  # requests of fewer rows are gathered into about this many, to be judged together
-PAUSE_SECONDS = 60, 3600  # that end a run of batches, and one of single rows
+PAUSE_SECONDS = 60, 3600  # the pause that ends a run of batches, and of single rows
 
 
 def is_far_below(agreement: float, usual: float, rows: int) -> bool:
@@ -22,19 +20,19 @@ def is_far_below(agreement: float, usual: float, rows: int) -> bool:
     return usual - agreement > max(0.25, 0.4 * usual, chance)
 
 
-class Upload(Struct):
+class UploadStats(Struct):
     first: int
     last: int
     began: float
     ended: float
-    kind: Kind
+    kind: UploadKind
     sender: str | None
     scored: int
     agreed: float
     usual: float | None
     """The agreement of the rows before it."""
     batch: int = 0
-    """The rows in each of its requests, once it has several; 1 for any few."""
+    """The size of each of its requests: 0 while it has only one, and 1 if they are under FEW."""
 
     @property
     def rows(self) -> int:
@@ -50,11 +48,11 @@ class Upload(Struct):
             return False
         return is_far_below(self.agreement, self.usual, self.scored)
 
-    def is_followed_by(self, other: "Upload") -> bool:
+    def is_followed_by(self, other: "UploadStats") -> bool:
         is_next = (self.last + 1, self.kind, self.sender) == (other.first, other.kind, other.sender)
         return is_next and abs(other.began - self.ended) <= PAUSE_SECONDS[self.batch == 1]
 
-    def is_like(self, other: "Upload") -> bool:
+    def is_like(self, other: "UploadStats") -> bool:
         if self.agreement is None or other.agreement is None:
             return True
         mean = (self.agreed + other.agreed) / (self.scored + other.scored)
@@ -62,15 +60,15 @@ class Upload(Struct):
         is_close = abs(self.agreement - other.agreement) <= max(0.1, 4 * variance**0.5)
         return is_close and self.is_suspect == other.is_suspect
 
-    def plus(self, other: "Upload", batch: int) -> "Upload":
+    def plus(self, other: "UploadStats", batch: int) -> "UploadStats":
         scored, agreed = self.scored + other.scored, self.agreed + other.agreed
         return replace(
             self, last=other.last, ended=other.ended, scored=scored, agreed=agreed, batch=batch
         )
 
 
-def note(uploads: list[Upload], new: Upload) -> None:
-    """The last upload stays apart until it is known to be whole."""
+def note(uploads: list[UploadStats], new: UploadStats) -> None:
+    """Add newly learned rows. The last upload is not folded in yet, as more of it may follow."""
     last, is_few = uploads[-1] if uploads else None, new.rows < FEW
     is_gathering = last and is_few and last.batch == 1 and last.rows < FEW
     # The pieces of one request were journalled at one moment.
@@ -80,7 +78,7 @@ def note(uploads: list[Upload], new: Upload) -> None:
     uploads[:] = [*folded(uploads)[-KEPT + 1 :], replace(new, batch=int(is_few))]
 
 
-def folded(uploads: list[Upload]) -> list[Upload]:
+def folded(uploads: list[UploadStats]) -> list[UploadStats]:
     """With the last one as part of the run before it, if it belongs there."""
     if len(uploads) < 2:
         return uploads

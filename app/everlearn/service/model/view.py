@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec import Struct, field
 
+from everlearn.answers import Alert
 from everlearn.learning.batch import Array, Forecast
 from everlearn.learning.heads import Classification, Head
 from everlearn.learning.heads.precision import Precision
 from everlearn.learning.predictor import Predictor
-from everlearn.service.model.lesson import Inputs
 from everlearn.service.model.profile import Profile
+from everlearn.service.model.rows import RawInputs
 from everlearn.service.model.schema import Schema
 from everlearn.service.model.tally import Runs, Tally
-from everlearn.service.model.watch import Alert
 
 
 class Failure(Struct):
@@ -40,7 +40,7 @@ class Summary(Struct, frozen=True):
     quality: dict[str, Any] | None = field(name="quality", default=None)
     undone: Runs = field(name="undone", default_factory=list)
     tallies: dict[str, Tally] = field(name="tallies", default_factory=dict)
-    """These two outlive a damaged checkpoint, so that its restore can say what it reversed."""
+    """With `undone`, kept here too, so that restoring a damaged model can say what it reversed."""
     pinned_at: int | None = field(name="pinned_at", default=None)
     """The position of the weights being served, unless they are the learning ones."""
     alerts: list[Alert] = field(name="alerts", default_factory=list)
@@ -53,8 +53,10 @@ class Weights(NamedTuple):
     position: int
     """How many exemplars they had learned."""
 
-    def forecast(self, inputs: Inputs, now: Schema, head: Head, levels: Array | None) -> Forecast:
-        """With its classes numbered as a later schema and head have them."""
+    def forecast(
+        self, inputs: RawInputs, now: Schema, head: Head, levels: Array | None
+    ) -> Forecast:
+        """These weights' forecast, with its classes renumbered as the model has them `now`."""
         said = self.predictor.predict(inputs.features(self.schema.fields), levels)
         if said.intervals is not None:
             return said
@@ -76,12 +78,12 @@ class View:
     settled: bool
     schema: Schema
     predictor: Predictor | None
-    """Of the weights that are learning."""
+    """For the weights that are learning; None until they have learned something."""
     summary: Summary
     pinned: Weights | None = None
     """Earlier weights that answer in their place."""
     arrivals: Array | None = None
-    """Recent answers' confidence and rightness, where those tell more than held-out rows do."""
+    """Recent answers' confidence and rightness, if `precision` is to be judged by those."""
     profile: Profile = dataclasses.field(default_factory=dict)
 
     @property
@@ -98,12 +100,12 @@ class View:
         assert isinstance(head, Classification)
         return head.precision
 
-    def check_question(self, inputs: Inputs) -> None:
+    def check_question(self, inputs: RawInputs) -> None:
         self.schema.check_question(inputs)
         if self.pinned:
             self.pinned.schema.check_question(inputs)
 
-    def forecast(self, inputs: Inputs, levels: Array | None = None) -> Forecast:
+    def forecast(self, inputs: RawInputs, levels: Array | None = None) -> Forecast:
         """People's corrections apply whichever weights are served."""
         live, fields = self.predictor, self.schema.fields
         assert live is not None

@@ -4,27 +4,18 @@ Checkpoints keep these field names, so never edit one.
 """
 
 from collections.abc import Iterable
-from typing import Literal, NamedTuple, get_args
+from typing import NamedTuple
 
 from msgspec import Struct
 
+from everlearn.answers import Alert, AlertKind
 from everlearn.learning.batch import Array
 from everlearn.service.model.profile import Profile
-from everlearn.service.model.uploads import FEW, Upload, is_far_below
+from everlearn.service.model.uploads import FEW, UploadStats, is_far_below
 
-AlertKind = Literal["fault", "set-aside", "contradiction", "class", "quality", "fields", "inputs"]
-ALERT_KINDS: tuple[AlertKind, ...] = get_args(AlertKind)
 MOST_OF_A_KIND = 10
-USUAL_ROWS = 300, 1000  # that the usual agreement needs, and that it is the mean of
+USUAL_ROWS = 300, 1000  # the fewest and the most rows that the usual agreement is a mean of
 CLEARING_ROWS = 300
-
-
-class Alert(Struct, frozen=True):
-    kind: AlertKind
-    subject: str
-    """With the kind, it tells this alert from the model's others for as long as it stands."""
-    detail: str
-    since: float
 
 
 class Finding(NamedTuple):
@@ -34,7 +25,7 @@ class Finding(NamedTuple):
 
 
 def standing(findings: Iterable[Finding], before: Iterable[Alert], now: float) -> list[Alert]:
-    """Those that were there `before` keep their time."""
+    """The findings as alerts. One that was already raised `before` keeps its time."""
     since = {(alert.kind, alert.subject): alert.since for alert in before}
     alerts: list[Alert] = []
     for kind, subject, detail in findings:
@@ -55,7 +46,7 @@ class Dispute(Struct):
 
 
 class Agreement(Struct):
-    """Of one kind of upload, since chargebacks, say, never agree as other labels do."""
+    """How well new rows agree with the model. Each kind of upload has its own, as they differ."""
 
     mean: float = 0
     rows: int = 0
@@ -79,7 +70,7 @@ class Agreement(Struct):
         if usual is not None and is_far_below(total / rows, usual, rows):
             self.dispute = self.dispute or Dispute(first, last, total / rows, usual)
             self.dispute.last, self.dispute.calm = last, 0
-            pace /= 10  # it becomes the usual only by lasting
+            pace /= 10  # so that a bad run becomes the usual only if it lasts
         elif self.dispute:
             self.dispute.calm += rows
             self.dispute = self.dispute if self.dispute.calm < CLEARING_ROWS else None
@@ -87,6 +78,8 @@ class Agreement(Struct):
 
 
 class Slip(Struct):
+    """A class whose accuracy on held-out rows has fallen well below its best."""
+
     number: int
     now: float
     best: float
@@ -94,7 +87,7 @@ class Slip(Struct):
 
 class Watch(Struct):
     alerts: list[Alert] = []
-    uploads: list[Upload] = []
+    uploads: list[UploadStats] = []
     agreements: dict[str, Agreement] = {}
     """By the kind of upload."""
     slips: list[Slip] = []
@@ -103,9 +96,9 @@ class Watch(Struct):
     profile: Profile = {}
     reviewed: int = 0
     profiled: int = 0
-    """The positions at which those were last done."""
+    """The positions at which the alerts were last reviewed, and the inputs last profiled."""
     retired: int = 0
-    """How many exemplars had been, at the last audit."""
+    """How many exemplars had been retired at the last audit."""
     set_aside_at: float = 0
 
     def usual(self, kind: str) -> float | None:

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 
 from sqlalchemy import Connection
 
+from everlearn import limits
 from everlearn.learning.batch import Array
-from everlearn.service import archives, limits
+from everlearn.service import archives
 from everlearn.service.errors import Conflict, TooLarge
 from everlearn.service.live import Goal, LiveModel
 from everlearn.service.model.parts import joined

@@ -1,4 +1,4 @@
-"""The way into the journal for commands. Once one is in, no answer may hide that."""
+"""Journals a command and waits for it. Once it is queued, even an error must say so."""
 
 import logging
 import time
@@ -50,7 +50,7 @@ async def run(model: LiveModel, prepare: Prepare, timeout: float, frees: bool = 
 
 @contextmanager
 def once_queued() -> Iterator[None]:
-    """A failure that passes only delays the command, and so ends the request as a timeout does."""
+    """Turns a passing failure into `Queued`, and so a 202: it only delays the command."""
     try:
         yield
     except ModelFault as fault:

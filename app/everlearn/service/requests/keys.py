@@ -7,17 +7,17 @@ import secrets
 import time
 from typing import Annotated
 
-from msgspec import Struct
 from pydantic import Field
 from sqlalchemy import Connection
 
-from everlearn.service import limits
+from everlearn import limits
+from everlearn.answers import Key, NewKey, Role
 from everlearn.service.errors import Conflict, NotFound
 from everlearn.service.model.spec import Strict
 from everlearn.service.service import NAME
 from everlearn.store import keys, server
 from everlearn.store.database import Database
-from everlearn.store.keys import KeyRow, Role
+from everlearn.store.keys import KeyRow
 
 log = logging.getLogger("everlearn")
 
@@ -26,7 +26,7 @@ SHAPE = re.compile(PREFIX.encode() + rb"[\w-]{43}")
 Name = Annotated[str, Field(pattern=f"^{NAME.pattern}$")]
 
 
-class Wanted(Strict):
+class KeyRequest(Strict):
     name: Name
     """Whose key it is. Uploads and corrections record this."""
     models: Annotated[list[Name], Field(min_length=1, max_length=limits.KEY_MODELS)]
@@ -34,20 +34,7 @@ class Wanted(Strict):
     role: Role
 
 
-class Key(Struct):
-    id: str
-    name: str
-    models: list[str]
-    role: Role
-    created_at: float
-
-
-class NewKey(Key):
-    key: str
-    """Shown only this once."""
-
-
-async def create(database: Database, wanted: Wanted) -> NewKey:
+async def create(database: Database, wanted: KeyRequest) -> NewKey:
     secret, models = PREFIX + secrets.token_urlsafe(32), sorted(set(wanted.models))
     row = KeyRow(secrets.token_hex(8), wanted.name, models, wanted.role, time.time())
 

@@ -3,46 +3,34 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import compress, count
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import numpy as np
-from msgspec import Struct
 from sqlalchemy import Connection
 
+from everlearn import limits
+from everlearn.answers import Labelled, Position
 from everlearn.learning.batch import Array, Forecast
 from everlearn.learning.evidence.ranking import MOST_CLASSES
 from everlearn.learning.evidence.scores import CHANCE, IS_FIRST_LABEL, SAID, SURENESS, TRUTH, score
 from everlearn.learning.evidence.sets import score_sets
 from everlearn.learning.heads.multilabel import packed, unpacked
-from everlearn.service import limits
 from everlearn.service.clock import clock
 from everlearn.service.errors import Invalid
 from everlearn.service.intake import append_teaching, check_room
 from everlearn.service.live import LiveModel
+from everlearn.service.model.checking import admit, with_answers, with_inputs
 from everlearn.service.model.entries import Assumed, Scores, Teach
-from everlearn.service.model.lesson import Inputs, Lesson
+from everlearn.service.model.rows import RawInputs, Rows
 from everlearn.service.model.schema import RETIRED, Schema, read_schema
 from everlearn.service.model.spec import Spec, read_spec
 from everlearn.service.model.view import View
-from everlearn.service.requests.teaching import Position
 from everlearn.store import models, pending
 from everlearn.store.models import ModelRow
 from everlearn.store.pending import PendingRow
 
 KEPT_PROBABILITIES, KEPT_LABELS = 20, 8
-
-
-class Labelled(Struct):
-    accepted: int
-    """New labels and corrections, each of which is taught."""
-    corrected: int
-    unchanged: int
-    missing: list[str]
-    """Ids that are not held: never predicted, expired, erased or damaged."""
-    retired: list[str]
-    """Ids whose label names a retired class, and so was not taught."""
-    position: Position
 
 
 def served(forecast: Forecast, view: View) -> list[bytes]:
@@ -69,7 +57,7 @@ def _lasting(targets: Array, schema: Schema) -> list[Any]:
 
 
 def _present(label: Any, schema: Schema) -> Any:
-    """The reverse, for one row; -1 for a class since retired."""
+    """The reverse of `_lasting`, for one row; -1 for a class since retired."""
     if schema.has_sets:
         numbers = [schema.numbers_by_serial.get(serial, -1) for serial in label]
         return packed(np.isin(np.arange(len(schema.labels)), numbers)[None])[0]
@@ -77,10 +65,14 @@ def _present(label: Any, schema: Schema) -> Any:
 
 
 async def keep(
-    model: LiveModel, schema: Schema, inputs: Inputs, ids: list[str | None], answers: list[bytes]
+    model: LiveModel,
+    schema: Schema,
+    inputs: RawInputs,
+    ids: Sequence[str | None],
+    answers: list[bytes],
 ) -> None:
     def write(connection: Connection) -> None:
-        schema.with_inputs(inputs, model.spec)  # refuse now what could never be taught
+        with_inputs(schema, inputs, model.spec)  # refuse now what could never be taught
         triples = zip(ids, answers, inputs.stored(), strict=True)
         form = schema.form
         rows = [PendingRow(id, answer, x, form) for id, answer, x in triples if id is not None]
@@ -114,15 +106,10 @@ def _with_new_inputs(
     return fresh
 
 
-async def label(
-    model: LiveModel,
-    ids: Sequence[str],
-    y: Sequence[Any],
-    weights: Array | None,
-    sender: str | None = None,
-) -> Labelled:
-    learned = (await model.current()).summary.learned
-    entry, answer = await model.database.write_async(append, model, ids, y, weights, sender)
+async def label(model: LiveModel, rows: Rows) -> Labelled:
+    learned, ids = (await model.current()).summary.learned, cast(list[str], rows.ids)
+    write = model.database.write_async
+    entry, answer = await write(append, model, ids, list(rows.y), rows.weights, rows.sender)
     model.wake(entry)
     answer.position.learned = learned
     return answer
@@ -157,24 +144,31 @@ def append(
     corrected = [row for row in rows if earlier[row.id] is not None]
     position = Position(model.stored + len(rows), 0)
     unchanged = len(last_row) - len(rows) - len(missing) - len(retired)
-    answer = Labelled(len(rows), len(corrected), unchanged, missing, retired, position)
+    answer = Labelled(
+        accepted=len(rows),
+        corrected=len(corrected),
+        unchanged=unchanged,
+        missing=missing,
+        retired=retired,
+        position=position,
+    )
     if not rows:
         return model.entries, answer
 
     check_room(model)
-    inputs = Inputs.from_stored([row.x for row in rows], schema.takes_records)
-    lesson = Lesson(inputs, [y[row] for row in changed], [row.id for row in rows])
-    lesson.weights = None if weights is None else weights[changed]
+    inputs = RawInputs.from_stored([row.x for row in rows], schema.takes_records)
+    taught = Rows(inputs, [y[row] for row in changed], [row.id for row in rows], sender=sender)
+    taught.weights = None if weights is None else weights[changed]
     with _naming(changed):  # a field may since have been taught with another type
-        schema, targets = schema.admit(lesson, spec)
-    teach = (Assumed if is_assumed else Teach).of(lesson, targets, sender)
+        schema, targets = admit(schema, taught, spec)
+    teach = (Assumed if is_assumed else Teach).of(taught, targets)
     teach.served = _scores(rows, targets, schema)
     teach.served.scored[:, 0, IS_FIRST_LABEL] = [earlier[row.id] is None for row in rows]
     if corrected:
         before = _scores(corrected, np.array([earlier[row.id] for row in corrected]), schema)
         had = np.ravel([_standing(row, model)[2:] or [1.0] for row in corrected])
         teach.withdrawn = Scores(before.scored, before.keys, weights=had)
-    more = [()] * len(rows) if lesson.weights is None else lesson.weights[:, None].tolist()
+    more = [()] * len(rows) if taught.weights is None else taught.weights[:, None].tolist()
     kept = zip(rows, _lasting(targets, schema), count(model.stored + 1), more)
     labelled = (r._replace(labels=_with_label(r.labels, (y, at, *w))) for r, y, at, w in kept)
     pending.label(connection, model.id, labelled)
@@ -185,13 +179,13 @@ def _targets(y: Sequence[Any], schema: Schema, spec: Spec) -> dict[int, Any]:
     """Check the labels, and give each row's target unless its class is retired."""
     rows = [row for row, label in enumerate(y) if label is not RETIRED]
     with _naming(rows):
-        targets = schema.with_answers([y[row] for row in rows], spec)[1] if rows else ()
+        targets = with_answers(schema, [y[row] for row in rows], spec)[1] if rows else ()
     return dict(zip(rows, targets, strict=True))
 
 
 @contextmanager
 def _naming(rows: list[int]) -> Iterator[None]:
-    """Have an error among some of a request's rows give its row in the whole request."""
+    """Make an error found among these rows name its row in the whole request."""
     try:
         yield
     except Invalid as error:
@@ -199,7 +193,7 @@ def _naming(rows: list[int]) -> Iterator[None]:
 
 
 def _with_label(history: str, label: tuple[Any, ...]) -> str:
-    """A label is kept with its position, and then its weight if it had one."""
+    """A row's history of labels, with one more: its target, its position and any weight."""
     labels = [*msgspec.json.decode(history), label]
     return msgspec.json.encode(labels[-KEPT_LABELS:]).decode()
 
@@ -219,7 +213,7 @@ def _same(earlier: Any, target: Any) -> bool:
 
 
 def _scores(rows: list[PendingRow], targets: Array, schema: Schema) -> Scores:
-    """One for each row, in order."""
+    """Score the answer that each row was served against its label."""
     answers = [msgspec.msgpack.decode(row.answer) for row in rows]
     keys = np.array([row.number for row in rows])
     if schema.outputs is not None:

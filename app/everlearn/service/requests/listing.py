@@ -3,31 +3,12 @@
 from typing import Any
 
 import msgspec
-from msgspec import Struct
 
+from everlearn.answers import Exemplar, Page, Upload
 from everlearn.service.live import LiveModel
-from everlearn.service.model.rows import Exemplar
-from everlearn.service.model.uploads import Kind
 from everlearn.service.worker import looks
-from everlearn.service.worker.looks import Filter, Page
+from everlearn.service.worker.looks import Filter
 from everlearn.store import set_aside
-
-
-class Upload(Struct, rename={"first": "from", "last": "to"}):
-    first: int
-    last: int
-    when: float
-    until: float
-    rows: int
-    kind: Kind
-    sender: str | None
-    agreement: float | None
-    """With the answers that the model gave before it learned the rows; null if none was judged."""
-    usual: float | None
-    suspect: bool
-    """Whether the agreement is far below the usual."""
-    undone: bool
-    undone_rows: int
 
 
 async def uploads(model: LiveModel) -> list[Upload]:

@@ -7,16 +7,23 @@ from itertools import compress
 from typing import Any, Literal
 
 import msgspec
-from msgspec import Struct
 from sqlalchemy import Connection
 
-from everlearn.service.errors import Conflict, Invalid, NotFound
+from everlearn.answers import Erased, Exemplar, Undone
+from everlearn.service.errors import Conflict, Invalid, NotFound, shown
 from everlearn.service.live import Goal, LiveModel
+from everlearn.service.model.checking import (
+    as_label,
+    check_assumption,
+    check_capacity,
+    listed,
+    with_answers,
+)
 from everlearn.service.model.entries import (
     Address,
     Command,
     Correct,
-    Corrections,
+    CorrectRows,
     Erase,
     Merge,
     PinSnapshot,
@@ -26,8 +33,7 @@ from everlearn.service.model.entries import (
     Retire,
     Undo,
 )
-from everlearn.service.model.rows import Exemplar
-from everlearn.service.model.schema import Schema, listed, read_schema, shown
+from everlearn.service.model.schema import Schema, read_schema
 from everlearn.service.model.spec import Pin, SpecChange, read_spec
 from everlearn.service.model.tally import Runs, Tally
 from everlearn.service.requests.commands import once_queued, run
@@ -41,33 +47,11 @@ from everlearn.store.models import ModelRow
 
 By = Literal["id", "position"]
 
-LEARNING_OR_CORRECTING = LEARNING | {Corrections.kind()}
+LEARNING_OR_CORRECTING = LEARNING | {CorrectRows.kind()}
 INFLUENCE = (
     "The weights keep what an exemplar taught them until POST /rebuild, which trains new ones from "
     "the memory alone and so also loses what only evicted exemplars taught."
 )
-
-
-class Erased(Struct):
-    erased: list[Address]
-    missing: list[Address]
-    """Nothing was held under these. No file holds anything of them either."""
-    note: str
-
-
-class Undone(Struct):
-    undone: int
-    """Positions that had not been undone before."""
-    removed: int
-    """Exemplars. Rows that were repeats, or have been evicted, have none to remove."""
-    relabelled: int
-    """Exemplars that got back the label which one of the rows had replaced."""
-    woken: int
-    """Exemplars that the rows had retired."""
-    rebuilt: bool
-    """Whether the weights are new. If much has been evicted, the old ones are rehearsed instead."""
-    undo: int
-    """The snapshot whose restoring reverses this."""
 
 
 async def caught_up(model: LiveModel, timeout: float) -> None:
@@ -76,7 +60,7 @@ async def caught_up(model: LiveModel, timeout: float) -> None:
 
 
 async def drop_emptied(model: LiveModel, timeout: float, *, any_size: bool = False) -> None:
-    """A class that a slip of the keyboard made goes away with its last row."""
+    """Remove small classes that have no exemplars left, such as one that a typo started."""
     if model.spec.task == "regression":
         return
     position, numbers = await model.inspect(looks.emptied, any_size)
@@ -97,7 +81,7 @@ async def drop_emptied(model: LiveModel, timeout: float, *, any_size: bool = Fal
 
 
 async def look_up(model: LiveModel, where: str, by: By | None, timeout: float = 60) -> Exemplar:
-    """Only looking may guess whether digits are an id or a position."""
+    """Without `by`, it guesses whether digits are an id or a position. Changes never guess."""
     row = await model.database.read_async(models.get, model.id)
     is_position = NUMBER.fullmatch(where) and not read_schema(row.schema).numeric_ids
     address = _address(where, by or ("position" if is_position else "id"))
@@ -114,7 +98,7 @@ async def correct(model: LiveModel, where: str, by: By, y: Any, timeout: float) 
 
     def prepare(connection: Connection, row: ModelRow, schema: Schema) -> tuple[Command, Schema]:
         nonlocal y
-        schema, targets = schema.with_answers([y], model.spec)
+        schema, targets = with_answers(schema, [y], model.spec)
         y = y if schema.outputs else schema.answers(targets)[0]  # as its class spells it
         return Correct(address, targets), schema
 
@@ -125,11 +109,19 @@ async def correct(model: LiveModel, where: str, by: By, y: Any, timeout: float) 
     return {"corrected": address, "y": y}
 
 
-async def erase(model: LiveModel, addresses: Sequence[Address], timeout: float) -> Erased:
-    addresses, found = list(dict.fromkeys(addresses)), set[Address]()
+async def erase(model: LiveModel, ids: Sequence[str], timeout: float) -> Erased:
+    ids = list(dict.fromkeys(ids))
+    found = await _erase(model, ids, timeout)
+    erased, missing = [id for id in ids if id in found], [id for id in ids if id not in found]
+    return Erased(erased, missing, INFLUENCE)
+
+
+async def _erase(model: LiveModel, addresses: Sequence[Address], timeout: float) -> set[Address]:
+    """Returns those that were held anywhere."""
+    found = set[Address]()
 
     def prepare(connection: Connection, row: ModelRow, schema: Schema) -> tuple[Command, Schema]:
-        # Here and not in the trainer, or a label could still put one back in the journal.
+        # Pending rows go now, or a late label could teach one while the erasure is queued.
         ids = [address for address in addresses if isinstance(address, str)]
         found.update(pending.erase(connection, row.id, ids))
         return Erase(list(addresses)), schema
@@ -137,13 +129,12 @@ async def erase(model: LiveModel, addresses: Sequence[Address], timeout: float) 
     outcome = await run(model, prepare, timeout, frees=True)
     found.update(compress(addresses, outcome["found"]))
     await scrub(model.database, "The erasure is applied")
-    erased = [address for address in addresses if address in found]
-    return Erased(erased, [address for address in addresses if address not in found], INFLUENCE)
+    return found
 
 
 async def erase_one(model: LiveModel, where: str, by: By, timeout: float) -> Outcome:
     address = _address(where, by)
-    if (await erase(model, [address], timeout)).missing:
+    if not await _erase(model, [address], timeout):
         raise NotFound(f"{_not_held(address)} {INFLUENCE}")
     return {"erased": address, "note": INFLUENCE}
 
@@ -153,7 +144,7 @@ async def rename(model: LiveModel, spelled: str, y: Any, timeout: float) -> Outc
 
     def prepare(connection: Connection, row: ModelRow, schema: Schema) -> tuple[Command, Schema]:
         nonlocal merged, y
-        number, label = schema.class_number(spelled), schema.label(y)
+        number, label = schema.class_number(spelled), as_label(schema, y)
         into = schema.number_of(label)
         if into is not None and into != number:
             merged, y = True, schema.labels[into]
@@ -181,9 +172,9 @@ async def reconfigure(model: LiveModel, change: SpecChange, timeout: float) -> N
 
     def prepare(connection: Connection, row: ModelRow, schema: Schema) -> tuple[Command, Schema]:
         spec = read_spec(row.spec).changed(change, schema.numbers)
-        schema.check_capacity(spec)
+        check_capacity(schema, spec)
         if change.late_labels:
-            schema.check_assumption(spec)
+            check_assumption(schema, spec)
         models.change(connection, row.id, spec=spec.model_dump_json())
         if pin:
             require_snapshot(connection, row.id, pin.snapshot)

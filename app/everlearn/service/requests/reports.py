@@ -1,76 +1,23 @@
 """What an owner sees of a model: its status and its snapshots."""
 
 import asyncio
-from typing import Any
 
-from msgspec import Struct
+from msgspec.structs import asdict
 
+from everlearn.answers import Field, MemoryUse, Position, Snapshot, Status
 from everlearn.service.errors import ModelFault, OutOfTime
 from everlearn.service.live import LiveModel
 from everlearn.service.model.entries import all_tallies
-from everlearn.service.model.schema import Label, read_schema
+from everlearn.service.model.schema import read_schema
 from everlearn.service.model.spec import read_spec
 from everlearn.service.model.state import read_summary
 from everlearn.service.model.tally import Tally
-from everlearn.service.model.view import Failure, View
-from everlearn.service.model.watch import Alert
-from everlearn.service.requests.teaching import Position
+from everlearn.service.model.view import View
 from everlearn.service.service import Service
 from everlearn.store import models, snapshots
 from everlearn.store.database import Unavailable
 from everlearn.store.models import ModelRow
 from everlearn.store.snapshots import SnapshotRow
-
-
-class Memory(Struct):
-    size: int
-    capacity: int
-
-
-class Status(Struct):
-    name: str
-    spec: dict[str, Any]
-    created_at: float
-    position: Position
-    rows_per_second: float
-    """Learned over the last few seconds."""
-    settled: bool
-    memory: Memory
-    fingerprint: str | None
-    """A hash of the weights being served; null before the first are learned, and in lists."""
-    pinned_at: int | None
-    """The position of the weights being served, unless they are the learning ones."""
-    width: int | None
-    fields: list[Any]
-    classes: list[Label]
-    outputs: int | None
-    quality: dict[str, Any] | None
-    """The recent figures."""
-    retired: int
-    discarded_steps: int
-    erased_since_rebuild: bool
-    set_aside: list[Failure]
-    fault: str | None
-    alerts: list[Alert]
-    """The gravest first."""
-
-
-class Snapshot(Struct):
-    id: int
-    kind: str
-    """`requested`, `automatic`, `before-restore` or `before-undo`."""
-    note: str
-    created_at: float
-    position: int
-    predates_erasure: bool
-    """Whether its weights still carry the influence of an exemplar that was erased."""
-    exemplars: int
-    classes: int | None
-    quality: dict[str, Any] | None
-    alerts: list[str]
-    """The kinds that stood then."""
-    includes: dict[str, int] | None
-    """How many rows, corrections, renames and so on stood then, and had not been undone."""
 
 
 async def status(model: LiveModel, timeout: float = 60) -> Status:
@@ -87,7 +34,7 @@ async def status(model: LiveModel, timeout: float = 60) -> Status:
 
 
 async def position(model: LiveModel) -> Position:
-    """As far as it is known, even without the database."""
+    """The model's position, or if the database is down, what this process knows of it."""
     learned = model.view.summary.learned if model.view else 0
     try:
         row = await model.database.read_async(models.get, model.id)
@@ -97,7 +44,7 @@ async def position(model: LiveModel) -> Position:
 
 
 async def statuses(service: Service) -> list[Status]:
-    """Of every model, loading none."""
+    """The status of every model, without loading any."""
     is_ahead = not service.database.shared  # a replica's view is at best the newest checkpoint
     seen = {model.id: (model, model.view if is_ahead else None) for model in service.models}
     rows = await service.database.read_async(models.every)
@@ -139,18 +86,18 @@ def _status(row: ModelRow, model: LiveModel | None, view: View | None) -> Status
         position=Position(row.stored, summary.learned),
         rows_per_second=round(model.rows_per_second(), 1) if model else 0,
         settled=settled,
-        memory=Memory(summary.size, spec.memory.capacity),
+        memory=MemoryUse(summary.size, spec.memory.capacity),
         fingerprint=None,
         pinned_at=summary.pinned_at,
         width=schema.width,
-        fields=schema.fields.to_json(),
+        fields=[Field(*member) for member in schema.fields.members],
         classes=list(schema.numbers),
         outputs=schema.outputs,
         quality=summary.quality,
         retired=summary.retired,
         discarded_steps=summary.discarded_steps,
         erased_since_rebuild=summary.erased_since_rebuild,
-        set_aside=summary.set_aside,
+        set_aside=list(map(asdict, summary.set_aside)),
         fault=fault,
         alerts=model.alerts.beside(summary) if model else summary.alerts,
     )

@@ -2,44 +2,28 @@
 
 import asyncio
 from itertools import compress
-from typing import Any
 
 import numpy as np
-from msgspec import Struct
 from sqlalchemy import Connection
 
+from everlearn import limits
+from everlearn.answers import Review, Unlabelled
 from everlearn.learning.batch import Array, Batch, Features
 from everlearn.learning.memory.corrections import FURTHEST
 from everlearn.learning.memory.index import input_keys
 from everlearn.learning.memory.places import Landmarks, Places
 from everlearn.learning.predictor import BLOCK
-from everlearn.service import limits
 from everlearn.service.live import LiveModel
-from everlearn.service.model.answers import Answer, Probability
-from everlearn.service.model.lesson import Inputs
+from everlearn.service.model.predictions import Answer
+from everlearn.service.model.rows import RawInputs
 from everlearn.service.model.view import View
 from everlearn.service.worker import looks
 from everlearn.store import pending
 from everlearn.store.pending import PendingRow
 
 TOP = 5
-SPARE = 3  # rows are ranked for each one that is wanted, so that they can be varied
+SPARE = 3  # candidates for each row that is wanted, so that a varied set can be picked
 CROWDING = 0.2  # the doubt that a row loses for each one ahead of it that has the same answer
-
-
-class Unlabelled(Struct):
-    id: str
-    x: Any
-    y: Any
-    confidence: float | None
-    probabilities: list[Probability]
-    interval: list[Any] | None
-
-
-class Review(Struct):
-    rows: list[Unlabelled]
-    waiting: int
-    """How many unlabelled rows were ranked."""
 
 
 async def review(model: LiveModel, limit: int) -> Review:
@@ -79,15 +63,15 @@ def _newest(connection: Connection, model_id: int, form: str) -> list[PendingRow
     return rows
 
 
-def _inputs(view: View, rows: list[PendingRow]) -> Inputs:
+def _inputs(view: View, rows: list[PendingRow]) -> RawInputs:
     """Without the values of any field that has since been taught with another type."""
-    inputs = Inputs.from_stored([row.x for row in rows], view.schema.takes_records)
+    inputs = RawInputs.from_stored([row.x for row in rows], view.schema.takes_records)
     inputs.records = list(map(view.schema.fields.readable, inputs.records))
     return inputs
 
 
 def _doubts(view: View, rows: list[PendingRow]) -> tuple[Array, Array]:
-    """By the weights that are learning, with each row's key. A corrected input has no doubt."""
+    """How unsure the learning weights are of each row, and a hash of each row's input."""
     predictor, doubts, keys = view.predictor, [], []
     assert predictor is not None
     for some in (rows[start : start + BLOCK] for start in range(0, len(rows), BLOCK)):
@@ -100,7 +84,7 @@ def _doubts(view: View, rows: list[PendingRow]) -> tuple[Array, Array]:
     return np.concatenate(doubts), np.concatenate(keys)
 
 
-def _varied(view: View, inputs: Inputs, doubts: Array, limit: int) -> list[int]:
+def _varied(view: View, inputs: RawInputs, doubts: Array, limit: int) -> list[int]:
     """The most doubtful first, but spread over the classes, and with near-copies at the back."""
     assert view.predictor is not None
     places = Places.of(features := inputs.features(view.schema.fields), view.predictor.inputs)
@@ -122,9 +106,9 @@ def _described(view: View, rows: list[PendingRow], doubts: Array, limit: int) ->
         return []
     rows = [rows[number] for number in _varied(view, _inputs(view, rows), doubts, limit)]
     inputs = _inputs(view, rows)
-    answers = Answer(view, view.forecast(inputs), TOP).as_json().predictions
-    sent = Inputs.from_stored([row.x for row in rows], view.schema.takes_records).values()
+    answers = Answer.of(view, inputs, TOP).as_json().predictions
+    sent = RawInputs.from_stored([row.x for row in rows], view.schema.takes_records).values()
     return [
-        Unlabelled(row.id, x, a.y, a.confidence or None, a.probabilities or [], a.interval or None)
+        Unlabelled(row.id, x, a.y, a.confidence or None, a.probabilities, a.interval)
         for row, x, a in zip(rows, sent, answers, strict=True)
     ]

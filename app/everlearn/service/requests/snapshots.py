@@ -4,16 +4,16 @@ import re
 from contextlib import suppress
 
 import msgspec
-from msgspec import Struct
 from msgspec.structs import asdict
 from sqlalchemy import Connection
 
-from everlearn.service import limits
-from everlearn.service.errors import Conflict, Damaged, NotFound
+from everlearn import limits
+from everlearn.answers import Restored, RestorePreview
+from everlearn.service.errors import Conflict, Damaged, NotFound, shown
 from everlearn.service.live import LiveModel
 from everlearn.service.model.entries import Command, Restore, TakeSnapshot, all_tallies
 from everlearn.service.model.parts import joined
-from everlearn.service.model.schema import Label, Schema, read_schema, shown
+from everlearn.service.model.schema import Schema, read_schema
 from everlearn.service.model.spec import read_spec
 from everlearn.service.model.state import Header, read_summary
 from everlearn.service.model.tally import Tally, restoring
@@ -30,30 +30,8 @@ from everlearn.store.snapshots import SnapshotRow
 NUMBER = re.compile("[0-9]{1,18}")
 
 
-class Restored(Struct):
-    restored: int
-    undo: int | None
-    """The snapshot whose restoring reverses this; null if the model was too damaged to open."""
-    undone: int
-    brought_back: int
-    reversed: dict[str, int]
-    """How many rows, corrections, renames, merges, retirements, rebuilds and pending_rows."""
-    reinstated: dict[str, int]
-    """The same, of what an earlier restore had reversed."""
-    left_out: int
-    """The snapshot's exemplars that are damaged."""
-
-
-class Preview(reports.Snapshot):
-    reversed: dict[str, int]
-    reinstated: dict[str, int]
-    """What a restore would now answer with."""
-    classes_lost: list[Label]
-    classes_regained: list[Label]
-
-
-async def preview(model: LiveModel, id: str) -> Preview:
-    def read(connection: Connection) -> Preview:
+async def preview(model: LiveModel, id: str) -> RestorePreview:
+    def read(connection: Connection) -> RestorePreview:
         header, row = checked_header(connection, model.id, number), models.get(connection, model.id)
         kept = require_snapshot(connection, model.id, number)
         is_ahead = view and view.entry > row.checkpointed
@@ -64,7 +42,7 @@ async def preview(model: LiveModel, id: str) -> Preview:
         )
         now, then = read_schema(row.schema), read_schema(header.schema)
         shelved, unshelved = _pending_rows(connection, model.id, now, then)
-        return Preview(
+        return RestorePreview(
             **asdict(reports.described(kept)),
             reversed=outcome["reversed"] | {"pending_rows": shelved},
             reinstated=outcome["reinstated"] | {"pending_rows": unshelved},
@@ -77,7 +55,7 @@ async def preview(model: LiveModel, id: str) -> Preview:
 
 
 def _pending_rows(connection: Connection, model_id: int, now: Schema, then: Schema) -> list[int]:
-    """How many would no longer suit the model, and how many would again."""
+    """How many pending rows a restore would make unreadable, and how many readable again."""
     differ = now.form != then.form
     return [pending.count(connection, model_id, each.form) if differ else 0 for each in (now, then)]
 

@@ -41,7 +41,7 @@ class Backlog:
     async def next(self) -> list[Unit]:
         """One command, a run of erasures, or about an entry's worth of learning.
 
-        They stay until they are `done`.
+        The same units come again until `done` takes them out.
         """
         while not self._units and await self._read_more():
             pass

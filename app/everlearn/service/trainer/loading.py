@@ -1,17 +1,32 @@
-"""Reading a checkpoint or a snapshot, with its memory, for a worker."""
+"""Reading a model from the database: whole for a worker, or only as much as serving needs."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import msgspec
 from sqlalchemy import Connection
 
 from everlearn.service.errors import Damaged
-from everlearn.service.model.rows import in_batches
-from everlearn.service.model.state import read_summary
+from everlearn.service.model.exemplars import in_batches
+from everlearn.service.model.parts import joined
+from everlearn.service.model.state import State, read_summary
+from everlearn.service.model.view import View
 from everlearn.service.worker.messages import Whole
 from everlearn.store import checkpoints, exemplars, models, parts, snapshots
 from everlearn.store.models import ModelRow
 from everlearn.store.records import ExemplarRow
+
+
+def view(connection: Connection, model_id: int) -> View:
+    """The checkpoint as a view, which needs no more of the memory than its corrections."""
+    model, saved = checkpoints.load(connection, model_id)
+    stored = joined(saved)
+    corrected = list(exemplars.at(connection, model_id, stored.corrected))
+    if len(corrected) < len(stored.corrected):
+        raise Damaged("one of its corrections is missing")
+    # In the lowest slots, so that no room is allocated for the rest of the memory.
+    state = State.load(stored, (row._replace(slot=n) for n, row in enumerate(corrected)))
+    return replace(state.view(), settled=model.settled, summary=read_summary(model.summary))
 
 
 def checkpoint(connection: Connection, model_id: int) -> Whole:
@@ -40,7 +55,7 @@ def snapshot(connection: Connection, model_id: int, entry: int) -> Whole:
 
 
 def _packed(rows: Iterable[ExemplarRow]) -> tuple[list[bytes], int]:
-    """In batches, and how many rows those have."""
+    """The rows as packed batches, and their number."""
     batches, count = [], 0
     for batch in in_batches(rows):
         batches.append(msgspec.msgpack.encode(batch))

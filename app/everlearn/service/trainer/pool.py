@@ -14,26 +14,26 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from typing import Any
 
-from everlearn.service import limits
+from everlearn import limits
 from everlearn.service.worker.messages import Call, Drop, Resume
 
 log = logging.getLogger("everlearn")
 
 # With -P, nothing in the working folder is taken for a module.
 COMMAND = [sys.executable, "-P", "-m", "everlearn.service.worker"]
-BUSY, LOAD_SECONDS = 0.5, 0.3  # a share of the time, and over about how long it is taken
-SPARE_SECONDS = 10.0  # for which any worker but the first may be idle
-WAITED_SECONDS = 0.05  # for its turns, before a model looks for another worker
+BUSY, LOAD_SECONDS = 0.5, 0.3  # the load that counts as busy, and the time it is averaged over
+SPARE_SECONDS = 10.0  # of idleness, after which any worker but the first is stopped
+WAITED_SECONDS = 0.05  # that a model waits for turns, before it looks for another worker
 
 _numbers = count(1)
 
 
 class WorkerLost(Exception):
-    """It was killed, or could not be started. Its copies are gone, but the journal is not."""
+    """A worker was killed, or could not start. Its models are loaded again from the database."""
 
 
 class Worker:
-    """It takes requests in the order they are made. A model makes one at a time, and waits."""
+    """One worker process. It answers requests in order, and each model makes one at a time."""
 
     def __init__(self) -> None:
         self.copies: set[Copy] = set()
@@ -41,7 +41,7 @@ class Worker:
         self.changed_at, self._load, self._requests = time.monotonic(), 0.0, 0
         self._process: subprocess.Popen[bytes] | None = None
         self._thread = ThreadPoolExecutor(1, "worker")
-        self.tell(Drop(0))  # which starts it
+        self.tell(Drop(0))  # a request that does nothing, to start the process
 
     @property
     def load(self) -> float:
@@ -51,7 +51,7 @@ class Worker:
         return is_working + (self._load - is_working) * fading
 
     def expect_work(self) -> None:
-        """So that two models do not both move here for its idleness."""
+        """Count as busy from now, so that two models do not both move here because it is idle."""
         self._load, self.changed_at = 1.0, time.monotonic()
 
     def ask(self, request: Call | Resume | Drop) -> "asyncio.Future[tuple[Any, float]]":
@@ -129,7 +129,7 @@ class Copy:
 
     @contextmanager
     def quiet_turn(self, pause: float) -> Iterator[bool]:
-        """Whether it may rehearse, or must `pause`. With one at a time, new rows wait little."""
+        """Whether this model may rehearse now. One at a time does, so new rows wait little."""
         if self.worker.is_rehearsing:
             self.waited += pause
             yield False

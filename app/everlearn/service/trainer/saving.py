@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from sqlalchemy import Connection
 
-from everlearn.service import limits
+from everlearn import limits
 from everlearn.service.allocator import release_free_memory
 from everlearn.service.clock import clock
 from everlearn.service.model.entries import NEED_A_SNAPSHOT, RESTORES, Address
@@ -62,7 +62,7 @@ async def save(
 
 
 async def tidy(database: Database) -> None:
-    """Give back the room that a spell of work took."""
+    """Give back the disk space and memory that a spell of work took."""
     await database.shrink()
     await asyncio.to_thread(release_free_memory)
 
@@ -75,7 +75,7 @@ def next_snapshot_time(connection: Connection, model_id: int) -> float:
 
 
 def is_snapshot_due(due: float, stored_at: float) -> bool:
-    """Before learning rows that were stored then. A clock that was ahead may have set either."""
+    """Whether to snapshot before learning rows `stored_at`. A fast clock may have set either."""
     now = time.time()
     return min(stored_at, now) >= due or due > now + 2 * SNAPSHOT_SECONDS
 
@@ -110,7 +110,7 @@ def _commit(
 
 
 def last_queued_restore(connection: Connection, model_id: int) -> int:
-    """Its entry, or 0."""
+    """The entry of the newest restore in the journal, or 0."""
     kinds = journal.kinds(connection, model_id)
     return max((entry for entry, kind in kinds.items() if kind in RESTORES), default=0)
 
@@ -133,7 +133,7 @@ def expired(kept: list[SnapshotRow]) -> Iterator[int]:
 def erase(
     connection: Connection, model_id: int, erasures: Mapping[int, Mapping[Address, bool]]
 ) -> None:
-    """See `Extras.erasures`. Each outcome says which were found, by their order and not by name."""
+    """Erase from all that is stored. An outcome lists what was found by order, to keep no id."""
     addresses = {address for erasure in erasures.values() for address in erasure}
     found = exemplars.erase(connection, model_id, list(addresses))
     for entry, text in set_aside.every(connection, model_id).items():

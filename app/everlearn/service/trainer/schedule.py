@@ -10,8 +10,8 @@ from typing import Any, cast
 
 from sqlalchemy import Connection
 
+from everlearn import limits
 from everlearn.learning.batch import Array
-from everlearn.service import limits
 from everlearn.service.live import LiveModel
 from everlearn.service.model.entries import (
     NEED_A_SNAPSHOT,
@@ -45,10 +45,10 @@ PUBLISH_SECONDS = TRICKLE_SECONDS = 0.05
 SHARED_PUBLISH_SECONDS = 0.5  # other replicas see only checkpoints
 CHECKPOINT_WORK_SECONDS = 5.0  # about the most that a restart has to learn again
 CHECKPOINT_IDLE_SECONDS = 30.0
-LITTLE_WORK_SECONDS = 0.2  # less is left in the journal, which is far smaller than a checkpoint
+LITTLE_WORK_SECONDS = 0.2  # less work than this gets no checkpoint, as the journal is smaller
 OVERHEAD = 0.1  # the share of a model's time that unasked publishing, or checkpointing, may take
 
-Run = Callable[..., Awaitable[Any]]
+RunInWorker = Callable[..., Awaitable[Any]]
 """Has the worker run a method of the `WorkingCopy` to its end."""
 
 
@@ -62,10 +62,10 @@ class Unsaved:
 
 
 class Schedule:
-    """It lasts as long as the copy does. After any error, both must be dropped."""
+    """It belongs to one loading of the model into a worker. After an error, drop both."""
 
     def __init__(
-        self, model: LiveModel, epoch: int, run: Run, opened: Report, snapshot_due: float
+        self, model: LiveModel, epoch: int, run: RunInWorker, opened: Report, snapshot_due: float
     ) -> None:
         self.reached, self._model, self._run = opened, model, run
         self._lock = partial(model.lock_as_owner, epoch=epoch)
@@ -111,7 +111,7 @@ class Schedule:
         return self._model.is_stored_damaged or self._repairs != self._model.database.repairs
 
     async def _prepare_rewrite(self) -> None:
-        """A checkpoint must be at a later entry than the last."""
+        """To rewrite with nothing new, add an empty entry: checkpoints need distinct entries."""
         model = self._model
         if self._must_rewrite and self.reached.entry == model.checkpointed == model.entries:
             await self._append(EndTrickle())
@@ -235,12 +235,12 @@ class Schedule:
             opened = publication.opened(())
         view, self._large_arrays = opened
         self._published, self._published_at = view.entry, time.monotonic()
-        self._publishing_took = 3 * (self._published_at - started)  # to make and to send it too
+        self._publishing_took = 3 * (self._published_at - started)  # allowing for the worker's part
         if model.fault and view.entry >= model.entries and not self._must_rewrite:
             await model.database.write_async(self._clear_fault)
             model.note_fault(None)
         model.show(view)
-        if not self._unsaved.rows:  # once a checkpoint is often enough
+        if not self._unsaved.rows:  # so that this is logged once a checkpoint at most
             before, self._retired = self._retired, view.summary.retired
             if before is not None and (newly := self._retired - before) > 0:
                 log.info("Model %s retired %d exemplars that are no longer true", model.name, newly)

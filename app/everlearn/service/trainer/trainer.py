@@ -16,7 +16,7 @@ from everlearn.service.live import LiveModel
 from everlearn.service.trainer import loading, recovery, saving
 from everlearn.service.trainer.pool import Copy, Pool, Worker, WorkerLost
 from everlearn.service.trainer.schedule import Schedule
-from everlearn.service.worker.messages import EntryFailed, Report, Unfinished
+from everlearn.service.worker.messages import EntryFailed, Paused, Report
 from everlearn.service.worker.working import WorkingCopy
 from everlearn.store import models, parts
 from everlearn.store.database import Unavailable
@@ -26,12 +26,12 @@ log = logging.getLogger("everlearn")
 
 UNLOAD_SECONDS = 900.0
 RETRY_SECONDS, LONGEST_RETRY_SECONDS = 2.0, 60.0
-QUIET_SETBACKS = 2  # in a row, before requests are told
-FINISH_SECONDS = 1.0  # for the entry in hand, at a clean stop
+QUIET_SETBACKS = 2  # failures in a row that are retried before requests are told
+FINISH_SECONDS = 1.0  # that a clean stop waits for the entry being applied
 
 
 class Trainer:
-    """Its task is the only one that speaks to the model's copy, and runs only while it has work."""
+    """One task, which alone talks to the worker about this model, and runs only if it has work."""
 
     def __init__(self, model: LiveModel, pool: Pool) -> None:
         self._model, self._pool = model, pool
@@ -144,11 +144,11 @@ class Trainer:
         self._copy = self._schedule = self._loaded = None
 
     async def _run(self, method: Callable[..., Any], *arguments: Any) -> Any:
-        """Other models, and this one's readers, have their turns between its own."""
+        """Run a method in the worker to its end. Whenever it pauses, others get a turn."""
         assert self._copy
         self._pool.note_work(self._copy)
         result = await self._copy.call(method, *arguments)
-        while result is Unfinished:
+        while result is Paused:
             if time.monotonic() > self._stop_by or self._epoch != self._model.epoch:
                 raise NotOwner
             await self._answer_read()
@@ -169,7 +169,7 @@ class Trainer:
         self._model.answer(read, answer)
 
     async def _get_over(self, error: Exception) -> float | None:
-        """The seconds until the next attempt, if there is to be one."""
+        """Deal with a turn's failure. Returns the seconds until the next attempt, if any."""
         model = self._model
         match error:
             case EntryFailed(args=(entry, cause)):
@@ -189,7 +189,7 @@ class Trainer:
                 model.note_trouble(f"Model {model.name} cannot use the database: {error}.")
                 model.interrupt(error)
                 return RETRY_SECONDS
-        # Only what was read and found wrong is damage at first sight.
+        # Damage is reported at once. Any other error may pass, so it is first retried.
         self._setbacks += 1
         if self._setbacks <= QUIET_SETBACKS and not isinstance(error, Damaged):
             return 0

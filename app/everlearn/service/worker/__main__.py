@@ -18,10 +18,10 @@ from threadpoolctl import threadpool_limits
 
 from everlearn.learning.steps import Steps
 from everlearn.service.allocator import release_free_memory, use_one_arena
-from everlearn.service.worker.messages import Call, Drop, Resume, Unfinished
+from everlearn.service.worker.messages import Call, Drop, Paused, Resume
 from everlearn.service.worker.working import TURN_SECONDS, WorkingCopy
 
-NICENESS = 5  # or a request that wakes on this core waits out its time slice
+NICENESS = 5  # so that the server's process never waits behind a worker for a core
 
 copies: defaultdict[int, WorkingCopy] = defaultdict(WorkingCopy)
 unfinished: dict[int, Steps[Any]] = {}
@@ -49,7 +49,7 @@ def take_turn(copy: int, steps: Steps[Any]) -> Any:
     except StopIteration as end:
         return end.value
     unfinished[copy] = steps
-    return Unfinished
+    return Paused
 
 
 def answer(request: Call | Resume | Drop, answers: BinaryIO) -> None:
@@ -68,7 +68,7 @@ def answer(request: Call | Resume | Drop, answers: BinaryIO) -> None:
 def main() -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a library prints must not be taken for an answer
-    # These reach the whole group, and the server needs its workers for the last checkpoints.
+    # Ctrl-C signals the whole process group, but the server needs workers for its last checkpoints.
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, signal.SIG_IGN)
     if sys.platform == "linux":

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from everlearn.answers import UploadKind
 from everlearn.learning import correcting, mending, undoing
 from everlearn.learning.batch import Array, Batch, Forecast
 from everlearn.learning.evidence.quality import TAUGHT, UPLOADED
@@ -17,7 +18,7 @@ from everlearn.service.model.entries import (
     Assumed,
     Command,
     Correct,
-    Corrections,
+    CorrectRows,
     Erase,
     Merge,
     PinSnapshot,
@@ -28,19 +29,18 @@ from everlearn.service.model.entries import (
     Undo,
     all_tallies,
 )
-from everlearn.service.model.lesson import Inputs
-from everlearn.service.model.rows import rows_from
+from everlearn.service.model.exemplars import rows_from
+from everlearn.service.model.rows import RawInputs
 from everlearn.service.model.spec import read_spec
 from everlearn.service.model.state import Progress, State
 from everlearn.service.model.tally import Tally, restoring
-from everlearn.service.model.uploads import Kind
 from everlearn.service.worker import pinning, watching
 
 Outcome = dict[str, Any]
 
 HISTORY_ROWS, HISTORY_SECONDS = 100, 1.0
-NEWCOMER_ROWS = 50  # until a new class has had so many, it is no contradiction to miss it
-DISORDER_ROWS = 200  # for which the order is distrusted, after each label that is out of it
+NEWCOMER_ROWS = 50  # a class with fewer rows is new, so missing it is no sign of bad labels
+DISORDER_ROWS = 200  # after each late label that overtakes another, rows count as out of order
 
 
 def teach(state: State, entry: Teach, time: float) -> Steps[None]:
@@ -49,7 +49,8 @@ def teach(state: State, entry: Teach, time: float) -> Steps[None]:
     is_new_class = state.spec.task == "classification" and (
         entry.targets.max() >= len(quality.seen) or not quality.seen[entry.targets].all()
     )
-    # The old classes are often at their best just now. An audit costs more with many of them.
+    # Record how good the old classes are before a new one can make them be forgotten.
+    # An audit costs more with many classes, so it is then done less often.
     if is_new_class and progress.learned - progress.audited >= HISTORY_ROWS + 2 * len(quality.seen):
         watching.audit(state, progress.learned)
     inputs = entry.inputs()
@@ -66,10 +67,10 @@ def teach(state: State, entry: Teach, time: float) -> Steps[None]:
     rows, agreed = _score(state, entry, answered, positions)
     if steady is not None and len(rows):
         agreed = quality.agreement(steady[rows])
-    # Labels that were picked for their answer, as chargebacks are, say nothing of agreement.
+    # Labels sent only for one outcome, such as chargebacks, say nothing of agreement.
     is_picked = not in_order and bool((entry.targets == entry.targets[0]).all())
     judged = None if is_picked else np.array([positions[rows], agreed])[:, is_familiar[rows]]
-    kind: Kind = "labels" if entry.served else "exemplars"
+    kind: UploadKind = "labels" if entry.served else "exemplars"
     kind = "assumed" if isinstance(entry, Assumed) else kind
     watching.note_upload(state, kind, entry, len(positions), time, judged)
 
@@ -83,7 +84,7 @@ def teach(state: State, entry: Teach, time: float) -> Steps[None]:
     watching.audit_if_due(state, position)
 
 
-def correct(state: State, entry: Corrections, time: float) -> Steps[None]:
+def correct(state: State, entry: CorrectRows, time: float) -> Steps[None]:
     """A row whose exemplar has been erased or evicted since it was sent is left out."""
     table, stored = state.learner.table, list(entry.inputs)
     watching.note_upload(state, "corrections", entry, len(stored), time)
@@ -94,7 +95,7 @@ def correct(state: State, entry: Corrections, time: float) -> Steps[None]:
     if not kept or not table.capacity:
         return
     are_records, ids = state.schema.takes_records, [entry.ids[row] for row in rows]
-    features = Inputs.from_stored(kept, are_records).features(state.schema.fields)
+    features = RawInputs.from_stored(kept, are_records).features(state.schema.fields)
     positions, raw = state.progress.learned + 1 + rows, kept if are_records else None
     batch = Batch(features, entry.targets[rows], positions, ids if any(ids) else None, raw)
     yield from correcting.correct(state.learner, batch)
@@ -114,7 +115,7 @@ def erase(state: State, command: Erase) -> dict[Address, bool]:
     held = [slot for slot in slots.values() if slot is not None]
     mending.erase(state.learner, np.array(held, np.int64))
     state.quality = state.quality.without_amounts()
-    state.progress.erased_since_rebuild = True  # an evicted row has left its mark too
+    state.progress.erased_since_rebuild = True  # even an evicted row has shaped the weights
     return {address: slot is not None for address, slot in slots.items()}
 
 
@@ -222,9 +223,9 @@ def _scored(state: State, said: Forecast, targets: Array) -> Array:
 
 
 def _steady_answers(state: State, entry: Teach, batch: Batch) -> Array | None:
-    """During a dispute, the scores of the averaged weights, without the newest rows' say.
+    """While rows contradict the model, their scores under its slow, averaged weights.
 
-    The served answers follow a bad run within a few rows, and would hide the rest of it.
+    The served answers adapt to wrong labels within a few rows, and would hide the rest of them.
     """
     agreement, learner = state.watch.agreements.get("exemplars"), state.learner
     if entry.served or not (agreement and agreement.dispute and learner.predictor()):
@@ -251,7 +252,10 @@ def _are_familiar(state: State, targets: Array) -> Array:
 
 
 def _is_in_order(progress: Progress, entry: Teach) -> bool:
-    """Late labels that overtake one another, as chargebacks do, come sorted by their answers."""
+    """Whether the rows come in the order they happened, so that the newest show the present.
+
+    Late labels may not: chargebacks, say, come sorted by their answer. It updates `progress`.
+    """
     if entry.served is None:
         return True
     if isinstance(entry, Assumed):  # old rows with one answer, which overtake nothing

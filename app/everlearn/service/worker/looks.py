@@ -4,28 +4,22 @@ import unicodedata
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct
 from msgspec.structs import replace
 
+from everlearn.answers import Exemplar, Page
 from everlearn.learning.batch import Array
 from everlearn.learning.memory.index import answer_keys
 from everlearn.learning.memory.neighbours import explain
 from everlearn.learning.rehearsal import FEW
 from everlearn.service.model.entries import Address
-from everlearn.service.model.lesson import Inputs, read_record
-from everlearn.service.model.rows import Exemplar, exemplars_from, rows_from
+from everlearn.service.model.exemplars import exemplars_from, rows_from
+from everlearn.service.model.rows import RawInputs, read_record
 from everlearn.service.model.state import State
 from everlearn.service.model.tally import Tally
-from everlearn.service.model.uploads import Upload, folded
+from everlearn.service.model.uploads import UploadStats, folded
 from everlearn.service.worker.applying import find
 
 SEARCHED_AT_ONCE, JUDGED_AT_ONCE = 8192, 2048  # the worker does nothing else meanwhile
-
-
-class Page(Struct):
-    exemplars: list[Exemplar]
-    cursor: str | None
-    """Pass it back for the next page; null on the last."""
 
 
 class Filter(NamedTuple):
@@ -35,7 +29,7 @@ class Filter(NamedTuple):
 
 
 def page(state: State, cursor: int, limit: int, wanted: Filter) -> Page:
-    """It may be short though more follow, since one look reads only so many rows."""
+    """A page may be short though more rows follow, since one call searches only so many."""
     slots, rest = _matching(state, cursor, wanted, SEARCHED_AT_ONCE if wanted.words else None)
     rest = int(slots[limit]) if len(slots) > limit else rest
     return Page(_at(state, slots[:limit]), None if rest is None else str(rest))
@@ -113,7 +107,7 @@ def emptied(state: State, any_size: bool) -> tuple[int, list[int]]:
     return state.progress.learned, [n for n in few if not head.concern(targets, n).any()]
 
 
-def uploads(state: State) -> tuple[list[Upload], Tally]:
+def uploads(state: State) -> tuple[list[UploadStats], Tally]:
     return folded(state.watch.uploads), state.progress.rows
 
 
@@ -123,7 +117,7 @@ def exemplar(state: State, address: Address) -> Exemplar | None:
 
 
 def explanation(
-    state: State, inputs: Inputs, count: int, may_see_memory: bool
+    state: State, inputs: RawInputs, count: int, may_see_memory: bool
 ) -> tuple[Array, list[list[Exemplar]]]:
     """Each row's novelty, and the exemplars most like it."""
     state.schema.check_question(inputs)  # it may have learned more fields since the view

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, cast
 import msgspec
 import numpy as np
 
+from everlearn import limits
 from everlearn.learning.batch import Array
-from everlearn.service import limits
 from everlearn.service.model.entries import Address, Entry, Teach, read_entry
 from everlearn.service.model.patches import Patch, Patcher, patched
 from everlearn.service.model.view import View
@@ -21,7 +21,7 @@ PATCHED_BYTES = limits.MIB  # a smaller array is quicker to send whole than to c
 
 
 class Call(NamedTuple):
-    """Run `function(copy, *arguments)`. If that gives steps, take them for one turn."""
+    """Run `function(copy, *arguments)`. If that is a generator, advance it for one turn."""
 
     copy: int
     function: Callable[..., Any]
@@ -36,8 +36,8 @@ class Drop(NamedTuple):
     copy: int
 
 
-class Unfinished:
-    """The answer when a turn ends before the steps do."""
+class Paused:
+    """The answer when a turn ends before the work does. `Resume` goes on with it."""
 
 
 class EntryFailed(Exception):
@@ -45,7 +45,7 @@ class EntryFailed(Exception):
 
 
 class Unit:
-    """One entry, or a run of trickles. Where a run ends depends on the journal alone."""
+    """What a worker applies as one: an entry, or a run of trickles. They are still packed."""
 
     def __init__(self, rows: list[JournalRow]) -> None:
         self._payloads = [row.payload for row in rows]
@@ -123,7 +123,7 @@ class Extras:
 
 
 class Report(NamedTuple):
-    """Where a copy has got to."""
+    """How far through the journal a worker's copy of a model has got."""
 
     entry: int
     learned: int
@@ -131,7 +131,7 @@ class Report(NamedTuple):
     is_blank: bool
     """Whether it only stands in for a damaged model until its restore, and must not be saved."""
     seconds: float = 0
-    """Of work, since the last report."""
+    """The time worked since the last report."""
     extras: Extras | None = None
-    """With these, it must be checkpointed before anything else is done."""
+    """If there are any, the copy must be checkpointed with them before it does more."""
     publication: Publication | None = None

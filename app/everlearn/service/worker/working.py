@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from everlearn import limits
 from everlearn.learning.steps import Steps
-from everlearn.service import limits
 from everlearn.service.allocator import release_free_memory
 from everlearn.service.errors import Damaged
 from everlearn.service.migrations import format_1
@@ -14,7 +14,7 @@ from everlearn.service.model import parts
 from everlearn.service.model.entries import (
     RESTORES,
     Command,
-    Corrections,
+    CorrectRows,
     EndTrickle,
     Erase,
     Merge,
@@ -25,8 +25,8 @@ from everlearn.service.model.entries import (
     Teach,
     Undo,
 )
+from everlearn.service.model.exemplars import described
 from everlearn.service.model.patches import Patcher
-from everlearn.service.model.rows import described
 from everlearn.service.model.spec import Spec
 from everlearn.service.model.state import Progress, State, Stored
 from everlearn.service.model.view import Failure
@@ -49,7 +49,7 @@ T = TypeVar("T")
 TURN_SECONDS = 0.05
 SLACK, SNAPSHOT_SLACK = 1.0, 0.25  # see `Run.extend`; a snapshot keeps its run for days
 CANNOT_BE_SKIPPED = {Merge.kind(), Retire.kind(), *RESTORES}
-"""Later entries number their classes as if these had been applied."""
+"""These are never set aside, because later entries number their classes by their result."""
 
 
 class WorkingCopy:
@@ -66,7 +66,7 @@ class WorkingCopy:
         return self._report()
 
     def start_blank(self, spec: Spec, progress: Progress, last_part: int) -> Report:
-        """For a recovery, which reads nothing that comes before it."""
+        """Stand in for a model too damaged to load, so that a queued restore can be applied."""
         self.state, self._run = State.blank(spec), parts.Run(Saved(b"", last_part + 1, last_part))
         self.state.progress, self._is_blank = progress, True
         return self._report()
@@ -99,7 +99,7 @@ class WorkingCopy:
         return Publication.of(self.state.view(), self._published)
 
     def checkpoint(self, extras: Extras) -> tuple[Checkpoint, bytes | None]:
-        """With the state for the snapshot, if one is to be taken."""
+        """The checkpoint, and the packed state for a snapshot if `extras` asks for one."""
         release_free_memory()
         slack = 0 if extras.whole_weights else SNAPSHOT_SLACK if extras.snapshot else SLACK
         saved = self._run.extend(self.state.stored(), slack)
@@ -127,7 +127,7 @@ class WorkingCopy:
                 return (yield from self._mend(entry))
             if isinstance(entry, Teach):
                 yield from applying.teach(self.state, entry, unit.created_at)
-            elif isinstance(entry, Corrections):
+            elif isinstance(entry, CorrectRows):
                 yield from applying.correct(self.state, entry, unit.created_at)
             elif isinstance(entry, Rehearse):
                 yield from applying.rehearse(self.state)

@@ -20,7 +20,7 @@ from everlearn.store.opening import open_database
 
 log = logging.getLogger("everlearn")
 
-GRACE_SECONDS = 5  # that requests have to finish in, once the server is told to stop
+GRACE_SECONDS = 5  # for requests to finish, once the server is told to stop
 
 
 class Farewell:

@@ -1,56 +1,62 @@
-"""A model's answers in the forms that callers get: JSON, and arrays."""
+"""What a prediction may be asked to include, and its answer as JSON or as arrays."""
 
-from typing import Any
+from functools import cached_property
+from typing import Annotated, Any
 
 import numpy as np
-from msgspec import UNSET, Struct, UnsetType
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from everlearn import limits
+from everlearn.answers import Prediction, Predictions, Probability, Quantile, Task
 from everlearn.learning.batch import Array, Forecast
 from everlearn.learning.heads.multilabel import unpacked
-from everlearn.service.model.rows import Exemplar
-from everlearn.service.model.schema import DECIMALS, Label
+from everlearn.service.errors import Invalid
+from everlearn.service.model.rows import RawInputs
+from everlearn.service.model.schema import DECIMALS
 from everlearn.service.model.view import View
 
-
-class Probability(Struct, gc=False):
-    y: Label
-    p: float
+_NONE_FOUND: Any = ()
+"""Written as [], whereas an empty list is a default of `Prediction`, and so is left out."""
 
 
-class Quantile(Struct, gc=False):
-    q: float
-    y: float | list[float]
+class PredictionOptions(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+    top: Annotated[int, Field(ge=0, le=limits.CLASSES)] = 5
+    """How many classes to give probabilities for."""
+    explain: Annotated[int, Field(ge=0, le=100)] = 0
+    """How many similar exemplars to give, with a novelty score."""
+    reasons: Annotated[int, Field(ge=0, le=50)] = 0
+    """How many of the fields and words that moved the answer to give."""
+    precision: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """The share of right answers that is wanted among those that do not abstain."""
+    quantiles: Annotated[str, Field(max_length=1000)] = ""
+    """Levels from 0.005 to 0.995, separated by commas."""
+
+    @field_validator("quantiles")
+    @classmethod
+    def _are_levels(cls, text: str) -> str:
+        if not all(0.005 <= level <= 0.995 for level in _levels(text)):
+            raise ValueError("each must be from 0.005 to 0.995")
+        return text
+
+    @cached_property
+    def levels(self) -> tuple[float, ...]:
+        return _levels(self.quantiles)
+
+    def check(self, task: Task) -> None:
+        if self.quantiles and task != "regression":
+            raise Invalid(f"quantiles are for regression, and this model's task is {task}.")
+        if self.precision and task != "classification":
+            raise Invalid(f"precision is for classification, and this model's task is {task}.")
 
 
-class Reason(Struct, kw_only=True):
-    field: str
-    word: str | UnsetType = UNSET
-    effect: float | list[float]
-    """What it adds to the answer's probability, or to the amount: the change if it is left out."""
-
-
-class Prediction(Struct):
-    y: Label | float | list[Any]
-    confidence: float | UnsetType = UNSET
-    """With several labels, the probability that none is wrong or missing."""
-    probabilities: list[Probability] | UnsetType = UNSET
-    interval: list[Any] | UnsetType = UNSET
-    """The 90% interval as [low, high], or a list of those for several outputs."""
-    quantiles: list[Quantile] | UnsetType = UNSET
-    abstain: bool | UnsetType = UNSET
-    reasons: list[Reason] | UnsetType = UNSET
-    id: str | UnsetType = UNSET
-    novelty: float | UnsetType = UNSET
-    similar: list[Exemplar] | UnsetType = UNSET
-
-
-class Predictions(Struct):
-    predictions: list[Prediction]
-    position: int
+def _levels(text: str) -> tuple[float, ...]:
+    return tuple(sorted(set(map(float, text.split(","))))) if text else ()
 
 
 class Answer:
-    """Only the likeliest classes are kept, since all of them could take far more room."""
+    """For some rows. It keeps only the `top` classes, as all could take far more memory."""
 
     def __init__(
         self, view: View, said: Forecast, top: int, levels: tuple[float, ...] = ()
@@ -74,6 +80,12 @@ class Answer:
         self.columns: dict[str, Array] = columns
 
     @classmethod
+    def of(
+        cls, view: View, inputs: RawInputs, top: int, levels: tuple[float, ...] = ()
+    ) -> "Answer":
+        return cls(view, view.forecast(inputs, np.array(levels) if levels else None), top, levels)
+
+    @classmethod
     def joined(cls, parts: list["Answer"]) -> "Answer":
         whole = parts[0]
         if parts[1:]:
@@ -82,13 +94,20 @@ class Answer:
             }
         return whole
 
+    def add_abstentions(self, precision: float | None) -> None:
+        if precision:
+            threshold = self.view.precision.threshold(precision)
+            self.extras["abstain"] = self.columns["top_p"][:, 0] < threshold
+
+    def add_novelty(self, novelty: Array) -> None:
+        self.extras["novelty"] = novelty.astype(float).round(DECIMALS)
+
     def as_json(self) -> Predictions:
         rows = self._amounts() if "interval" in self.columns else self._classes()
         for name, values in self.extras.items():
             plain = values.tolist() if isinstance(values, np.ndarray) else values
             for row, value in zip(rows, plain, strict=True):
-                if value is not None:
-                    setattr(row, name, value)
+                setattr(row, name, _NONE_FOUND if value == [] else value)
         return Predictions(rows, self.view.served.position)
 
     def as_arrays(self) -> dict[str, Array]:
@@ -112,7 +131,8 @@ class Answer:
         else:
             rows = [Prediction(names[numbers[0]], chances[0]) for numbers, chances in likeliest]
         for row, (numbers, chances) in zip(rows, likeliest if self._top else (), strict=False):
-            row.probabilities = list(map(Probability, map(names.__getitem__, numbers), chances))
+            labels = map(names.__getitem__, numbers)
+            row.probabilities = list(map(Probability, labels, chances)) or _NONE_FOUND
         return rows
 
     def _amounts(self) -> list[Prediction]:

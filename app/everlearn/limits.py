@@ -1,4 +1,4 @@
-"""Every stated limit. docs/reliability.md lists them, and a test keeps the two equal."""
+"""The limits of a server, which the client keeps to. docs/reliability.md must list the same."""
 
 KIB, MIB = 2**10, 2**20
 DAY = 86_400
@@ -32,7 +32,7 @@ JOURNAL_ENTRIES = 20_000
 RECEIPTS = 100_000
 RECEIPT_SECONDS = 1 * DAY
 PENDING_ROWS = 10_000_000
-REVIEWED_ROWS = 10_000  # the newest without a label
+REVIEWED_ROWS = 10_000  # the newest unlabelled rows, that a review ranks
 REVIEWED_BYTES = 32 * MIB
 SNAPSHOTS = 50  # those kept by request
 SET_ASIDE_ENTRIES = 20
@@ -40,9 +40,9 @@ SET_ASIDE_ENTRIES = 20
 # One server
 MODELS = 1000
 KEYS = 1000  # scoped ones
-KEY_MODELS = 100  # that one of them names
-CLOCK_JUMP_SECONDS = 3600  # a greater one is doubted
-CLOCK_DOUBT_SECONDS = 1 * DAY  # of uptime
+KEY_MODELS = 100  # that one scoped key may name
+CLOCK_JUMP_SECONDS = 3600  # a larger jump of the system's clock is not trusted at once
+CLOCK_DOUBT_SECONDS = 1 * DAY  # the uptime after which such a jump is trusted
 BUDGET_BYTES = 768 * MIB  # for all bodies together, as they come and once parsed
-RESERVE_BYTES = 32 * MIB  # more, that only small bodies may use
-SMALL_SHARE_BYTES = 8 * MIB  # the most that a small body takes
+RESERVE_BYTES = 32 * MIB  # beyond the budget, for small bodies alone
+SMALL_SHARE_BYTES = 8 * MIB  # a body that needs no more than this is small

@@ -8,8 +8,8 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from numpy.lib import format as npy
 
+from everlearn import limits
 from everlearn.learning.batch import Array
-from everlearn.service import limits
 from everlearn.service.errors import Malformed, Problem, TooLarge
 
 MEDIA_TYPE = "application/x-npz"
@@ -28,7 +28,7 @@ class _Source(io.BytesIO):
 
 
 def read(body: bytes, limit: int, expect: Callable[[int], None]) -> dict[str, Array]:
-    """Read-only arrays by name. `limit` bounds their bytes together, which `expect` hears first."""
+    """Read-only arrays by name. `expect` is first called with their size, at most `limit` bytes."""
     try:
         source = _Source(body)
         with zipfile.ZipFile(source) as archive:
