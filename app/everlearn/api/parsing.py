@@ -104,10 +104,12 @@ def _from_json(body: Body, by_line: bool, needs: tuple[str, ...], allowed: tuple
         if name not in allowed:
             row = next(number for number, part in enumerate(column) if part)
             raise Invalid(f"{name} does not belong in this request. Leave it out.", row)
-        if name == "x":
-            rows.with_x = [row for row, x in enumerate(column) if required or x]
+        if name == "x" and required:
+            rows.inputs = _inputs(column, body, size)
+        elif name == "x":
+            rows.with_x = [row for row, x in enumerate(column) if x]
             try:
-                rows.inputs = _inputs([column[row] for row in rows.with_x], body, size)
+                rows.inputs = _inputs([x for x in column if x], body, size)
             except Invalid as error:
                 raise error.among(rows.with_x) from None
         elif name == "y":
@@ -146,7 +148,7 @@ def _json_footprint(text: bytes, rows: list[_Undecoded], needs: tuple[str, ...])
     return size + footprint.of_numbers(numbers, are_stored) + footprint.of_json(others, are_stored)
 
 
-def _inputs(column: list[Raw], body: Body, reserved: int) -> RawInputs:
+def _inputs(column: Sequence[Raw], body: Body, reserved: int) -> RawInputs:
     needed = reserved
 
     def count_names(flat: dict[str, Any]) -> None:

@@ -1,6 +1,6 @@
 """What the routes share: how they are called, their query strings and their answers."""
 
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable
 from functools import lru_cache
 from inspect import signature
 from typing import Annotated, Any, TypeVar, get_type_hints
@@ -11,6 +11,7 @@ import msgspec
 from fastapi import Depends, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from starlette.types import Receive, Scope, Send
 
 from everlearn import limits
 from everlearn.answers import Wait
@@ -45,23 +46,24 @@ class DirectRoute(APIRoute):
     """Fills in its function's arguments itself: `request`, `query`, `model` and path parameters.
 
     FastAPI still routes it, and documents it from its signature. But FastAPI's own way of filling
-    them in makes a prediction a fifth slower, and would let unknown query keys pass.
+    them in makes a prediction a tenth slower, and lets unknown keys pass where there is no `query`.
     """
 
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        endpoint, types = self.endpoint, get_type_hints(self.endpoint)
-        names, query = list(signature(endpoint).parameters), types.get("query", Query)
-        if issubclass(query, Patience):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._names = list(signature(self.endpoint).parameters)
+        self._query = get_type_hints(self.endpoint).get("query", Query)
+        if issubclass(self._query, Patience):
             self.responses |= WAIT_RAN_OUT
+        self.app = self._serve
 
-        async def handle(request: Request) -> Response:
-            given = {"request": request, **request.path_params}
-            given["query"] = _parsed(query, request.scope["query_string"])
-            if "model" in names:
-                given["model"] = await model_of(request, given["name"])
-            return await endpoint(*map(given.__getitem__, names))
-
-        return handle
+    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request, query = Request(scope), _parsed(self._query, scope["query_string"])
+        given = {"request": request, "query": query, **scope["path_params"]}
+        if "model" in self._names:
+            given["model"] = await model_of(request, given["name"])
+        response = await self.endpoint(*map(given.__getitem__, self._names))
+        await response(scope, receive, send)
 
 
 @lru_cache(256)

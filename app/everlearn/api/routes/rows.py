@@ -141,11 +141,7 @@ async def label(request: Request, model: NamedModel, query: InQuery[Waiting]) ->
 
 @router.post(
     f"{MODEL}/corrections",
-    **described(
-        Corrected,
-        body=Correction | list[Correction],
-        other_bodies=OTHER_FORMATS,
-    ),
+    **described(Corrected, body=Correction | list[Correction], other_bodies=OTHER_FORMATS),
 )
 async def correct(request: Request, model: NamedModel, query: InQuery[Patience]) -> Response:
     """Make each input get this `y` from now on. An id may have been taught or only predicted."""

@@ -1,6 +1,5 @@
 """The reasons for an answer: leave out each likely field or word, and see what changes."""
 
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -15,9 +14,8 @@ SPARE = 2  # causes that are measured beyond those wanted, since their ranking i
 VARIANTS_AT_ONCE = 1024
 
 
-def pieces(inputs: RawInputs, count: int) -> Iterator[RawInputs]:
-    at_once = max(1, VARIANTS_AT_ONCE // (count + SPARE))
-    return (inputs[start : start + at_once] for start in range(0, len(inputs), at_once))
+def pieces(inputs: RawInputs, count: int) -> list[RawInputs]:
+    return inputs.pieces(max(1, VARIANTS_AT_ONCE // (count + SPARE)))
 
 
 def varied(view: View, inputs: RawInputs, count: int) -> tuple[list[list[Cause]], RawInputs]:

@@ -92,10 +92,17 @@ class RawInputs:
         embeddings = None if self.embeddings is None else self.embeddings[rows]
         return RawInputs(None, self.records[rows], embeddings)
 
+    def pieces(self, most: int) -> list["RawInputs"]:
+        if (count := len(self)) <= most:
+            return [self]
+        return [self[start : start + most] for start in range(0, count, most)]
+
     def is_brief(self) -> bool:
         """Whether there is little enough text to hash in about a millisecond."""
+        if self.vectors is not None:
+            return True
         texts = (v for record in self.records for v in record.values() if isinstance(v, str))
-        return self.vectors is not None or sum(map(len, texts)) <= 4096
+        return sum(map(len, texts)) <= 4096
 
     def features(self, fields: Fields) -> Features:
         if self.vectors is None:

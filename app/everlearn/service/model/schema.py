@@ -213,7 +213,10 @@ class Schema:
             order = probabilities.argmax(axis=1)[:, None]
         else:
             order = (-probabilities).argsort(axis=1, kind="stable")[:, :count]
-        chances = probabilities[np.arange(len(order))[:, None], order]
+        if len(order) == 1:  # the usual request, for which this is quicker
+            chances = probabilities.take(order)
+        else:
+            chances = np.take_along_axis(probabilities, order, axis=1)
         return chances.astype(float).round(DECIMALS), live[order] if has_gaps else order
 
 

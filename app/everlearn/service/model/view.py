@@ -86,7 +86,7 @@ class View:
     """Recent answers' confidence and rightness, if `precision` is to be judged by those."""
     profile: Profile = dataclasses.field(default_factory=dict)
 
-    @property
+    @cached_property
     def served(self) -> Weights:
         assert self.predictor is not None
         return self.pinned or Weights(self.predictor, self.schema, self.summary.learned)

@@ -30,10 +30,10 @@ async def predict(
     may_see_memory: bool = False,
 ) -> Answer:
     view, inputs = await model.current(), rows.inputs
-    _check(model, view, len(inputs), options)
+    _check(model, view, count := len(inputs), options)
     if model.spec.text.encoder:
         inputs = await readable(service, model, view, inputs)
-    if len(inputs) <= INLINE_ROWS and inputs.is_brief():
+    if count <= INLINE_ROWS and inputs.is_brief():
         answer, served = _answer(view, inputs, options, bool(rows.ids))
     else:
         answer, served = await asyncio.to_thread(_answer, view, inputs, options, bool(rows.ids))
@@ -82,8 +82,8 @@ def _answer(
     parts, served = [], []
     levels = np.array(options.levels) if options.levels else None
     view.check_question(inputs)
-    for start in range(0, len(inputs), ROWS_AT_ONCE):
-        said = view.forecast(inputs[start : start + ROWS_AT_ONCE], levels)
+    for some in inputs.pieces(ROWS_AT_ONCE):
+        said = view.forecast(some, levels)
         parts.append(Answer(view, said, options.top, options.levels))
         if has_ids:
             served += labels.served(said, view)
@@ -108,8 +108,7 @@ async def _add_explanation(
     model: LiveModel, answer: Answer, inputs: RawInputs, count: int, may_see_memory: bool
 ) -> None:
     scores, similar = [], []
-    for start in range(0, len(inputs), EXPLAINED_AT_ONCE):
-        some = inputs[start : start + EXPLAINED_AT_ONCE]
+    for some in inputs.pieces(EXPLAINED_AT_ONCE):
         novelty, nearest = await model.inspect(looks.explanation, some, count, may_see_memory)
         scores.append(novelty)
         similar += nearest
