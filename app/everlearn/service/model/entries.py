@@ -238,11 +238,11 @@ def read_entry(payload: bytes) -> Entry:
     return unpack(payload, _DECODER)
 
 
-class _Sender(Struct):
+class _SenderOnly(Struct):
     sender: str | None = field(name="sender", default=None)
 
 
-_SENDER_DECODER = decoder_for(_Sender)
+_SENDER_DECODER = decoder_for(_SenderOnly)
 
 
 def sender_of(payload: bytes) -> str | None:
