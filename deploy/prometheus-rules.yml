@@ -1,10 +1,17 @@
-# List this file under `rule_files` in prometheus.yml. A model's status names the class or field
-# of each alert, and says what to do. Replicas judge their own traffic, so the rules take the most.
+# List this file under `rule_files` in prometheus.yml, and name the scrape job `everlearn`.
+# A model's status names the class or field of each alert, and says what to do.
+# Each replica judges only its own traffic, so the rules take the maximum over the replicas.
 groups:
   - name: everlearn
     rules:
+      - alert: EverlearnDown  # while it is, none of the rules below can fire
+        expr: up{job="everlearn"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Everlearn at {{ $labels.instance }} does not answer, or refuses the key."
       - alert: EverlearnModelFault
-        expr: max by (model) (everlearn_alerts{kind="fault"}) > 0
+        expr: max by (model) (everlearn_model_fault) > 0
         for: 1m
         labels: {severity: critical}
         annotations:
@@ -13,12 +20,12 @@ groups:
         expr: max by (model) (everlearn_alerts{kind="set-aside"}) > 0
         labels: {severity: warning}
         annotations:
-          summary: "Model {{ $labels.model }} could not learn some rows. GET /set-aside has them."
+          summary: "Model {{ $labels.model }} could not learn some rows. Its status says why."
       - alert: EverlearnLabelsContradict
         expr: max by (model) (everlearn_alerts{kind="contradiction"}) > 0
         labels: {severity: warning}
         annotations:
-          summary: "New labels contradict model {{ $labels.model }}. Check GET /uploads."
+          summary: "New labels contradict model {{ $labels.model }}. Check its uploads."
       - alert: EverlearnModelWorse
         expr: max by (model, kind) (everlearn_alerts{kind=~"class|quality"}) > 0
         for: 10m
@@ -32,7 +39,8 @@ groups:
         annotations:
           summary: "The {{ $labels.kind }} sent to model {{ $labels.model }} have changed."
       - alert: EverlearnFallingBehind
-        expr: max by (model) (min_over_time(everlearn_backlog_rows[15m])) > 50000
+        expr: max by (model) (everlearn_backlog_rows) > 50000
+        for: 15m
         labels: {severity: warning}
         annotations:
           summary: "Model {{ $labels.model }} is sent rows faster than it learns them."

@@ -11,6 +11,12 @@ import pytest
 
 from servers import clean_environment, eventually
 
+UNPACED = """
+from everlearn.cli import demo_race, main
+demo_race.BATCH_SECONDS = 0  # the pauses only let a person follow it
+main()
+"""
+
 
 @pytest.fixture
 def start_demo(tmp_path):
@@ -18,7 +24,7 @@ def start_demo(tmp_path):
     started = []
 
     def start(*options, **variables):
-        command = [sys.executable, "-m", "everlearn", "demo", *options]
+        command = [sys.executable, "-c", UNPACED, "demo", *options]
         env = clean_environment() | {"TMPDIR": str(tmp_path), "PYTHONIOENCODING": "ascii"}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         started.append(subprocess.Popen(command, cwd=tmp_path, env=env | variables, **pipes))

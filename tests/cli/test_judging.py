@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 from everlearn import Client, Invalid
+from everlearn.cli.backtest.pictures import Chart
+from everlearn.cli.reading import table
 from everlearn.client import evaluation
 from everlearn.client import model as client_model
 from servers import Failed, blobs
@@ -75,6 +77,19 @@ def test_evaluating_a_file(server, client, run):
     assert "Left out 1 row" in said.err and model.status().position.stored == 250
 
 
+def test_a_long_file_is_evaluated_in_parts_and_raises_no_alert(server, client, run, monkeypatch):
+    model, y = client.model(server.model(**QUICK).name), ANSWERS["classification"]
+    model.teach([{"a": a, "b": b} for a, b in X.tolist()], y)
+    file = saved(a=X[:, 0], b=X[:, 1] + 1000, y=[*y[:-1], "new"])
+    words = "evaluate", model.name, file, "--target", "y", "--json"
+    whole = json.loads(run(*words).out)
+    monkeypatch.setattr(table, "CHUNK_ROWS", 200)
+    assert json.loads(run(*words).out) == roughly(whole) and whole["unknown_labels"] == ["new"]
+    assert model.status().alerts == []
+    model.predict([{"a": a, "b": b + 1000} for a, b in X.tolist()])
+    assert [alert.kind for alert in model.status().alerts] == ["inputs"]
+
+
 def test_an_alert_leads_to_the_upload_and_its_undoing(server, client, run):
     model, (x, y) = client.model(name := server.model(**QUICK).name), blobs(900)
     for start in range(0, 800, 200):
@@ -85,6 +100,7 @@ def test_an_alert_leads_to_the_upload_and_its_undoing(server, client, run):
     assert alert.kind == "contradiction" and snapshot.includes["rows"] == 800
     assert f"{name}: {alert.detail}" in run("status").out
     assert alert.detail in (said := run("status", name).out) and "had learned 800 rows" in said
+    assert f"`everlearn uploads {name}`" in said
     assert "would undo 100 rows" in run("restore", name, snapshot.id, "--dry-run").out
     listed = run("uploads", name)
     assert re.search(r"\n801 +900 +100 .*suspect", listed.out)
@@ -117,10 +133,11 @@ def test_a_backtest_beats_the_baselines_on_each_task(run, columns, options, head
     assert f"By {headline}, Everlearn did better" in said and re.search(r"\|.*####", said)
 
 
-def test_a_backtest_learns_no_label_before_its_time(run):
+def test_a_backtest_learns_no_label_before_its_time(run, monkeypatch):
     """Each label is noise, but comes twice running with an input that gives it away."""
     y = np.random.default_rng(1).choice(["p", "q"], 30).repeat(2)
     file = saved(pair=[f"pair{n // 2}" for n in range(60)], y=y)
+    monkeypatch.setattr(table, "CHUNK_ROWS", 7)  # so that the delay reaches across chunks
     for delay in 0, 2:
         found = backtest(run, file, "--batch", 1, "--delay", delay)
         latest = np.mean(y[delay + 1 :] == y[: -delay - 1])
@@ -136,7 +153,23 @@ def test_a_rare_class_is_judged_by_its_ranking_and_its_name_stays_text(run):
     file = saved(a=X[:, 0], y=np.where(X[:, 0] > 1.3, rare, "usual"))
     said = run("backtest", file, "--target", "y", "--batch", 100, "--svg", "out.svg").out
     assert "By ROC area, Everlearn did better" in said and "\x1b" not in said
+    assert re.search(r"ahead in [1-3] of the chart's [23] stretches", " ".join(said.split()))
     picture = ElementTree.parse("out.svg").getroot()
     assert repr(rare) in picture.find("{*}title").text and len(picture.findall("{*}polyline")) == 3
     with pytest.raises(Failed, match=r"must end in \.svg"):
         backtest(run, file, "--svg", file)
+
+
+@pytest.mark.parametrize(
+    ("values", "span"),
+    [
+        ([0.367, 0.878], (0.2, 1)),
+        ([0.55, 1], (0.2, 1)),
+        ([0.1, 0.55], (0, 0.8)),
+        ([-3, 0.9], (-3, 1)),
+        ([1, 1], (0.6, 1)),
+        ([None, None], (0, 1)),
+    ],
+)
+def test_a_charts_scale_is_round(values, span):
+    assert Chart("", "accuracy", [1, 2], {"": values}).span() == pytest.approx(span)

@@ -4,8 +4,8 @@ import numpy as np
 
 from servers import blobs
 
-NO_REPLAY = {"replay": 0, "idle": False}
 SMALL = {"network": {"hidden": [16]}, "rehearsal": {"idle": False}}
+FORGETFUL = SMALL | {"rehearsal": {"replay": 0, "idle": False}}
 MARKUP = '<img src=x onerror="document.title=1">'
 
 
@@ -27,7 +27,7 @@ def panel(page, title):
 
 
 def tickets(server, **options):
-    model = server.model(**options)
+    model = server.model(**SMALL | options)
     requests = {"delivery": "where is my parcel", "refund": "I want my money back"}
     rows = [(f"{text} {number}", y) for number in range(30) for y, text in requests.items()]
     model.teach(*zip(*rows, strict=True), wait="settled")
@@ -35,13 +35,13 @@ def tickets(server, **options):
 
 
 def poll_now(page):
-    """The page polls at once when it comes into view, which saves waiting out its period."""
-    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+    """Returns once the page has the server's latest state, without waiting out its period."""
+    page.evaluate("import('./dashboard/feed.js').then(({ poll }) => poll())")
 
 
-def spoiled(server):
+def spoiled(server, **options):
     """A model that was taught two classes well, and then 150 rows with the labels swapped."""
-    model, (x, y) = server.model(**SMALL), blobs(950, classes=2)
+    model, (x, y) = server.model(**SMALL | options), blobs(950, classes=2)
     for rows in np.split(np.arange(800), 4):
         model.teach(x[rows], y[rows])
     model.teach(x[800:], 1 - y[800:])

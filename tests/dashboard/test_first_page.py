@@ -7,8 +7,8 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
-from dashboard.pages import MARKUP, SMALL, confirm, enter, poll_now, press
-from servers import clean_environment
+from dashboard.pages import FORGETFUL, MARKUP, SMALL, confirm, enter, poll_now, press, spoiled
+from servers import blobs, clean_environment
 
 
 def test_the_empty_pages_commands_work_in_order(page, keyed_server, tmp_path):
@@ -40,19 +40,26 @@ def test_a_model_is_deleted_after_asking(page, visit, server):
     assert model.request("GET").status_code == 404
 
 
-def test_among_300_models_the_gravest_come_first_and_none_is_loaded(page, server):
-    model, asked = server.model(**SMALL), []
-    model.teach(["a", "b"], [f"{MARKUP} spam", f"{MARKUP} SPAM"])
-    status = model.status()  # copied, as 300 real models would take too long to make
-    models = [status | {"name": f"m{n:03}", "alerts": []} for n in range(300)]
-    models[150]["alerts"], models[299]["fault"] = status["alerts"], "Its checkpoint is damaged."
-    page.route("**/v1/models?*", lambda route: route.fulfill(json={"models": models}))
-    page.on("request", lambda request: asked.append(request.url))
+def test_among_300_models_the_gravest_come_first_and_none_is_loaded(page, start_server):
+    server = start_server()
+    for number in range(297):
+        server.model(name=f"m{number:03}")
+    server.model(name="m150-case", **SMALL).teach([*"ab"], [f"{MARKUP} a", f"{MARKUP} A"])
+    forgetful, x = server.model("multilabel", "m200-forgetful", **FORGETFUL), blobs(6000, 1)[0]
+    x[2000:, 0] += 1.5
+    forgetful.teach(x[:2000].tolist(), [["old"]] * 2000)
+    forgetful.teach(x[2000:].tolist(), [["new"]] * 4000)
+    worst = spoiled(server, name="z-spoiled")
+
     page.goto(server.url)
-    expect(page.get_by_text("2 of 300 need attention")).to_be_visible()
+    expect(page.get_by_text("3 of 300 need attention")).to_be_visible()
     cards = page.locator("article")
-    assert cards.locator("h2").all_inner_texts()[:3] == ["m299", "m150", "m000"]
-    expect(cards.first).to_contain_text("Fault: Its checkpoint is damaged.")
-    expect(cards.nth(1)).to_contain_text(status["alerts"][0]["detail"])
+    names = cards.locator("h2").all_inner_texts()
+    assert names[:4] == ["z-spoiled", "m150-case", "m200-forgetful", "m000"]
+    expect(cards.first).to_contain_text(worst.status()["alerts"][0]["detail"])
+    expect(cards.nth(1)).to_contain_text("differ only in case")
+    expect(cards.nth(2)).to_contain_text('Class "old" has slipped')
     expect(page.locator("main img")).to_have_count(0)
-    assert not [url for url in asked if "/v1/models/" in url]
+    poll_now(page)
+    asked = page.evaluate("performance.getEntriesByType('resource').map(({ name }) => name)")
+    assert {url.split("/v1/")[1] for url in asked if "/v1/" in url} == {"models?"}

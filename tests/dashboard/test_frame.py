@@ -7,9 +7,19 @@ from contextlib import closing
 
 from playwright.sync_api import expect
 
-from dashboard.pages import MARKUP, NO_REPLAY, confirm, enter, panel, poll_now, press, tickets
+from dashboard.pages import (
+    FORGETFUL,
+    MARKUP,
+    SMALL,
+    confirm,
+    enter,
+    panel,
+    poll_now,
+    press,
+    tickets,
+)
 from proxy import nginx
-from servers import eventually, failing_on, refused
+from servers import eventually, failing_on, ok, refused
 
 
 def test_files_come_with_a_strict_policy(server):
@@ -22,29 +32,15 @@ def test_files_come_with_a_strict_policy(server):
     refused(server.http.get("/dashboard/options.py"), 404)
 
 
-def test_api_page_needs_nothing_from_elsewhere(page, server):
-    page.goto(server.url)
-    page.get_by_role("link", name="API").click()
-    expect(page.get_by_text("/v1/models/{name}/predictions")).to_be_visible()
-
-
-def test_empty_server_then_a_model_then_a_lost_connection(page, start_server):
-    server = start_server()
-    page.goto(server.url)
-    expect(page.get_by_text(f"--url {server.url}")).to_be_visible()
+def test_typing_outlasts_a_lost_connection_and_a_deleted_model_goes(page, visit, server):
     model = tickets(server)
-    poll_now(page)
-    expect(page.get_by_role("article", name=model.name)).to_contain_text("refund100%best 100%")
-    page.get_by_role("link", name=model.name).click()
-    page.get_by_role("link", name="Try").click()
+    visit(model, "try")
     page.get_by_label("text").fill("money back")
-
-    server.kill()
+    page.context.set_offline(True)
     poll_now(page)
     expect(page.get_by_role("alert")).to_contain_text("does not answer")
-    server.start()
-    poll_now(page)
-    expect(page.get_by_role("alert")).to_have_count(0)
+    page.context.set_offline(False)
+    expect(page.get_by_role("alert")).to_have_count(0)  # it keeps trying by itself
     page.keyboard.press("Enter")
     expect(page.locator(".verdict")).to_contain_text("refund")
 
@@ -53,34 +49,34 @@ def test_empty_server_then_a_model_then_a_lost_connection(page, start_server):
     expect(page.get_by_text("There is no such model")).to_be_visible()
 
 
-def test_a_refused_key_drops_all_that_the_page_holds(page, start_server):
-    server = start_server(env={"EVERLEARN_API_KEY": "old"})
-    server.http.headers["Authorization"] = "Bearer old"
-    model = server.model()
+def test_a_refused_key_drops_all_that_the_page_holds(page, visit, keyed_server):
+    model = keyed_server.model(**SMALL)
     model.teach(["a private remark"], ["complaint"])
-    page.goto(f"{server.url}/#/{model.name}/memory")
-    enter(page, "Key", "old")
+    wanted = {"name": "leaver", "models": [model.name], "role": "manage"}
+    key = ok(model.http.post("/v1/keys", json=wanted))
+    visit(model, "memory")
+    enter(page, "Key", key["key"])
     expect(panel(page, "Exemplars")).to_contain_text("a private remark")
     page.get_by_role("button", name="Erase").click()
     expect(page.get_by_role("dialog")).to_be_visible()
 
-    server.env["EVERLEARN_API_KEY"] = "new"
-    server.restart()
+    ok(model.http.delete(f"/v1/keys/{key['id']}"))
     expect(page.get_by_text("This server needs a key")).to_be_visible()
     assert page.evaluate("sessionStorage.length") == 0
-    server.kill()
+    page.context.set_offline(True)  # so that no refusal hides what the page may still hold
     enter(page, "Key", "a guess")
     expect(page.get_by_role("alert")).to_contain_text("does not answer")
     assert not re.search("private|complaint", page.content())
 
 
-def test_both_pages_work_under_a_proxys_prefix(page, server, tmp_path):
-    model = server.model()
+def test_both_pages_work_under_a_proxys_prefix_and_need_no_other_host(page, server, tmp_path):
+    model = server.model(**SMALL)
     site = f"server {{ listen 8000; location /a/b/ {{ proxy_pass {server.url}/; }} }}"
     with nginx(tmp_path, site) as url:
         page.goto(f"{url}/a/b/#/{model.name}")
         expect(page.get_by_role("heading", name=model.name)).to_be_visible()
         page.get_by_role("link", name="API").click()
+        expect(page.get_by_text("/v1/models/{name}/predictions")).to_be_visible()
         page.get_by_text("/health", exact=True).click()
         press(page, "Try it out")
         with page.expect_response("**/health") as answered:
@@ -89,7 +85,7 @@ def test_both_pages_work_under_a_proxys_prefix(page, server, tmp_path):
 
 
 def test_many_classes_and_long_text_fit_a_phone(page, visit, server):
-    model, rows = server.model(rehearsal=NO_REPLAY), range(300)
+    model, rows = server.model(**FORGETFUL), range(300)
     x = [{"f" * 200: f"{row}" * 200, "size": row} for row in rows]
     model.teach(x, [f"{row % 150}" * 80 for row in rows], [f"{row}" * 80 for row in rows])
     model.teach(x[:9], ["0" * 80] * 9)
@@ -118,7 +114,7 @@ def test_many_classes_and_long_text_fit_a_phone(page, visit, server):
 
 
 def test_users_text_stays_text(page, visit, server):
-    model, id = server.model(), f"a/../b?c#{MARKUP}"
+    model, id = server.model(**SMALL), f"a/../b?c#{MARKUP}"
     model.teach([{MARKUP: MARKUP}, {MARKUP: "b"}], [MARKUP, "b"], [id, None])
     model.call("POST", "snapshots", {"note": MARKUP})
     model.answers([{MARKUP: f"{MARKUP} too"}], [MARKUP])
@@ -131,10 +127,10 @@ def test_users_text_stays_text(page, visit, server):
     eventually(lambda: len(model.memory()) == 1)
 
 
-def test_polling_keeps_focus_and_typing_and_stops_when_hidden(page, visit, server):
-    model = tickets(server)
+def test_polling_keeps_focus_and_typing_and_stops_when_hidden(new_page, server):
+    page, model = new_page, tickets(server)
     page.clock.install()
-    visit(model, "try")
+    page.goto(f"{server.url}/#/{model.name}/try")
     page.get_by_role("link", name="Snapshots").focus()
     page.keyboard.press("Tab")
     page.keyboard.type("where my")
@@ -172,11 +168,16 @@ def test_polling_keeps_focus_and_typing_and_stops_when_hidden(page, visit, serve
         set_hidden(False)
 
 
-def test_set_aside_entries_and_a_fault(page, visit, start_server):
+def test_a_new_server_sets_entries_aside_and_comes_back_with_a_fault(page, visit, start_server):
     server = start_server(prelude=failing_on(3))
+    page.goto(f"{server.url}/#/")
+    expect(page.get_by_text(f"--url {server.url}")).to_be_visible()
     model = tickets(server)
+    poll_now(page)
+    expect(page.get_by_role("article", name=model.name)).to_contain_text("refund100%best 100%")
     snapshot = model.call("POST", "snapshots")["id"]
     model.teach(["a", "b", "c"], ["refund"] * 3, wait="stored")
+    eventually(lambda: model.status()["set_aside"])
     visit(model)
     expect(page.get_by_text("Exemplars 61 to 63: ArithmeticError")).to_be_visible()
     with page.expect_download() as download:
@@ -188,6 +189,8 @@ def test_set_aside_entries_and_a_fault(page, visit, start_server):
     expect(page.get_by_role("heading", name=model.name)).to_be_visible()
     expect(page.get_by_text(re.compile("set aside|Needs attention"))).to_have_count(0)
     model.teach(["d", "e", "f"], ["refund"] * 3, wait="stored")
+    eventually(lambda: model.status()["set_aside"][1:])
+    poll_now(page)
     expect(page.locator(".notice li")).to_contain_text(["Exemplars 64 to 66"])
     expect(page.locator(".notice li")).to_have_count(1)
     visit(model, "uploads")
@@ -195,10 +198,12 @@ def test_set_aside_entries_and_a_fault(page, visit, start_server):
     expect(page.locator(".notice li")).to_have_count(2)
 
     server.stop()
+    poll_now(page)
+    expect(page.get_by_role("alert")).to_contain_text("does not answer")
     with closing(sqlite3.connect(server.data / "everlearn.db")) as database, database:
         database.execute("UPDATE checkpoints SET state = x'00'")
     server.start()
-    page.reload()
+    visit(model)
     expect(page.get_by_role("alert")).to_contain_text("is damaged")
     page.get_by_role("link", name="See its snapshots").click()
     press(page, f"Restore snapshot {snapshot}")

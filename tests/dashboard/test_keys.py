@@ -5,19 +5,18 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from dashboard.pages import SMALL, enter, panel, press, tickets
+from dashboard.pages import enter, panel, press, tickets
 from servers import ok
 
 
 @pytest.fixture
 def model(keyed_server):
     """With something for every button to act on."""
-    model = tickets(keyed_server, **SMALL)
+    model = tickets(keyed_server)
     model.call("POST", "snapshots")
     model.call("DELETE", "exemplars/60", by="position")
     model.answers(["my parcel"], ["waiting"])
-    yield model
-    model.call("DELETE")
+    return model
 
 
 def open_tab(page, name, sign):

@@ -10,7 +10,7 @@ from dashboard.pages import SMALL, confirm, enter, panel, press, tickets
 
 @pytest.mark.parametrize("labels", [("7", "007"), (2**62, 2**62 + 1), (True, False)])
 def test_relabelling_keeps_the_labels_type(page, visit, server, labels):
-    model = server.model()
+    model = server.model(**SMALL)
     model.teach([[0.0], [1.0]], labels, ["2", None])  # the id 2 is not the position 2
     visit(model, "memory")
     press(page, "Relabel #2")
@@ -50,7 +50,7 @@ def test_browsing_erasing_and_rebuilding(page, visit, server):
 
 
 def test_classes_are_merged_and_retired(page, visit, server):
-    model = server.model()
+    model = server.model(**SMALL)
     model.teach([*"abcd"], ["refund", "refnud", "spam/ham", ".."])
     visit(model, "memory")
     press(page, "Rename class refnud")

@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from dashboard.pages import SMALL, confirm, panel, press, tickets
+from dashboard.pages import confirm, panel, press, tickets
 
 
 def labels(model):
@@ -10,7 +10,7 @@ def labels(model):
 
 
 def test_the_queue_is_labelled_skipped_and_taken_back(page, visit, server):
-    model, keys = tickets(server, **SMALL), page.keyboard
+    model, keys = tickets(server), page.keyboard
     texts = ["parcel money", "a voucher please", "the app crashes", "hello there"]
     model.answers(texts, [*"abcd"])
     queue = model.call("GET", "review")["rows"]
@@ -46,7 +46,7 @@ def test_the_queue_is_labelled_skipped_and_taken_back(page, visit, server):
 
 
 def test_a_refused_label_is_reported_and_can_be_given_again(page, visit, server):
-    model = tickets(server, **SMALL, classes=["delivery", "refund"])
+    model = tickets(server, classes=["delivery", "refund"])
     model.answers(["parcel money"], ["a"])
     visit(model, "review")
     expect(page.locator(".subject")).to_be_visible()

@@ -2,7 +2,8 @@
 
 from playwright.sync_api import expect
 
-from dashboard.pages import SMALL, enter, panel, press
+from dashboard.pages import SMALL, enter, panel, poll_now, press
+from servers import blobs
 
 
 def test_several_labels_are_corrected_reviewed_and_listed(page, visit, server):
@@ -32,16 +33,18 @@ def test_several_labels_are_corrected_reviewed_and_listed(page, visit, server):
     expect(page.get_by_text("Relabelled #2 as no labels")).to_be_visible()
 
 
-def test_figures_that_a_report_lacks_are_dashes(page, visit, server):
-    model = server.model("multilabel", **SMALL)
-    report = {
-        "recent": {"f1": 0.5, "baseline_f1": 0.2},
-        "classes": [{"y": "bug", "seen": 4, "recall": 0.25}],
-    }
-    page.route("**/quality?*", lambda route: route.fulfill(json=report))
+def test_figures_are_dashes_until_there_are_some_and_each_label_has_a_bar(page, visit, server):
+    model, (x, y) = server.model("multilabel", **SMALL), blobs(600, classes=2)
+    sets = [[["bug"], ["bug", "ui"]][each] for each in y]
+    model.teach(x[:1].tolist(), [["bug"]])
     visit(model)
     expect(page.locator(".tiles")).to_contain_text("Recent F1\u2013")
-    expect(panel(page, "Figures")).to_contain_text("F150%\u2013Baseline's F120%")
-    expect(panel(page, "Labels").locator("tbody tr")).to_have_text(["bug4\u201325%\u2013"])
+    expect(panel(page, "Labels").locator("tbody tr")).to_have_text(["bug1" + "\u2013" * 3])
+
+    model.teach(x.tolist(), sets)
+    poll_now(page)
+    bars = panel(page, "Forgetting").get_by_role("listitem")
+    expect(bars).to_have_text(["bug100%best 100%", "ui100%best 100%"])
+    expect(panel(page, "Figures")).to_contain_text("Whole set right")
     visit(model, "memory")
     expect(panel(page, "What the memory holds")).to_contain_text("bug")

@@ -7,7 +7,7 @@ from servers import blobs
 
 
 def test_snapshots_are_taken_restored_and_undone(page, visit, server):
-    model = tickets(server, **SMALL)
+    model = tickets(server)
     visit(model, "snapshots")
     expect(page.get_by_text("no snapshots yet")).to_be_visible()
     enter(page, "Note", "good")

@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from dashboard.pages import SMALL
 from everlearn.cli.reading import dates, spellings
 
 
@@ -35,7 +36,7 @@ def form(page, visit):
 
 
 def test_the_memory_shows_which_fields_hold_dates(server, form):
-    model = server.model()
+    model = server.model(**SMALL)
     model.teach([{"when": "2026-01-05", "price": 3, "remark": "hi"}], ["a"])
     page = form.open(model)
     assert form.sends("when", "14/03/2026") == "2026-03-14"
@@ -49,7 +50,7 @@ def test_the_memory_shows_which_fields_hold_dates(server, form):
 
 
 def test_the_form_reads_as_the_taught_file_was_read(server, form, tmp_path):
-    model, file = server.model(), tmp_path / "rows.csv"
+    model, file = server.model(**SMALL), tmp_path / "rows.csv"
     file.write_text("when;share;gross;y\n13/03/2026;12,5%;$2M;a\n", encoding="utf-8")
     server.command("teach", model.name, file, "--target", "y", "--missing=-999")
     page = form.open(model)
@@ -63,7 +64,7 @@ def test_the_form_reads_as_the_taught_file_was_read(server, form, tmp_path):
 
 
 def test_the_page_and_the_command_line_agree_on_spellings(server, page):
-    page.goto(server.url)
+    page.goto(f"{server.url}/#/-")
     days = ["31.1.2024", "31/01/24 2:30 pm", "Jan 5th, 2024", "5-Jan-24", "20240131", "2024/1/5"]
     days += ["Tue, 19 Mar 2024 22:10:00 -0800 (PST)", "3:16 PM", "30/02/2024", "March 2024"]
     script = "async (all) => { const m = await import('./dashboard/dates.js'); "

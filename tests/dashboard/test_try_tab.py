@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from dashboard.pages import SMALL, confirm, enter, panel, press, tickets
+from dashboard.pages import SMALL, confirm, enter, panel, poll_now, press, tickets
 from servers import blobs
 
 
@@ -29,7 +29,7 @@ def test_a_correction_changes_the_answer(page, visit, server):
 
 
 def test_lists_of_numbers_as_people_type_them(page, visit, server):
-    model = server.model()
+    model = server.model(**SMALL)
     model.teach(*blobs(100, width=3), wait="settled")
     visit(model, "try")
     for text in ["[0.5, -2, 3e0]", "0,5; -2; 3", "0,5\t-2\t3\n", "0.5 -2 3"]:
@@ -44,7 +44,7 @@ def test_lists_of_numbers_as_people_type_them(page, visit, server):
 
 
 def test_regression_on_records(page, visit, server):
-    model = server.model("regression")
+    model = server.model("regression", **SMALL)
     x = [{"area": area, "garden": area % 2 == 0, "town": "York"} for area in range(200)]
     for half in (x[::2], x[1::2]):
         model.teach(half, [1000.0 + 10 * row["area"] for row in half], wait="settled")
@@ -71,7 +71,7 @@ def test_regression_on_records(page, visit, server):
 
 
 def test_regression_with_several_outputs(page, visit, server):
-    model = server.model("regression")
+    model = server.model("regression", **SMALL)
     model.teach([[0.1], [0.2]], [[1.5, None], [2.5, 3.5]])
     visit(model, "memory")
     press(page, "Relabel #1")
@@ -114,9 +114,11 @@ def test_the_answer_follows_the_model_and_an_empty_string_stays(page, visit, ser
     expect(page.get_by_text("an empty string")).to_be_visible()
 
     model.call("POST", "corrections", {"x": x, "y": "b"})
+    poll_now(page)
     expect(page.locator(".verdict .label")).to_have_text("b")
     with page.expect_request("**/predictions?*"):
         model.call("POST", "rebuild")
+        poll_now(page)
 
 
 def test_reasons_and_abstaining(page, visit, server):

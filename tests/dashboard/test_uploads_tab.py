@@ -7,10 +7,12 @@ from dashboard.pages import confirm, panel, press, spoiled
 
 def test_a_bad_upload_is_found_undone_and_brought_back(page, server):
     model = spoiled(server)
-    page.goto(server.url)
+    page.goto(f"{server.url}/#/")
     card = page.get_by_role("article", name=model.name)
     expect(card).to_contain_text("Needs attention")
     expect(card).to_contain_text("Contradiction: Rows 801 to 950 agreed")
+    share = f"{model.call('GET', 'uploads')['uploads'][0]['agreement']:.0%}"
+    expect(card).to_contain_text(f"agreed with the model {share} of the time")
     card.get_by_role("link").click()
     panel(page, "Alerts").get_by_role("link", name="See its uploads").first.click()
 

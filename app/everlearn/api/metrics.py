@@ -54,7 +54,8 @@ class Metrics(Collector):
 
     @classmethod
     def of_models(cls, statuses: list[Status]) -> bytes:
-        """Without the figures for requests and the process, which tell of other models' use."""
+        """For a key that may see only some models. Figures for requests and the process are left
+        out, since they would tell it how the others are used."""
         own = cls()  # another thread may be writing the shared one out
         own._statuses = statuses
         return generate_latest(own)
@@ -70,8 +71,9 @@ class Metrics(Collector):
             "everlearn_quality", "Recent quality", labels=["model", "figure"]
         )
         for status in self._statuses:
-            for figure, value in (status.quality or {}).items():
-                if value is not None and figure not in ("position", "time", "count"):
+            figures = status.quality or {}
+            for figure, value in figures.items() if figures.get("period") != "all_time" else ():
+                if value is not None and figure not in ("position", "time", "period", "count"):
                     quality.add_metric([status.name, figure], value)
         yield quality
         alerts = GaugeMetricFamily("everlearn_alerts", "Alerts standing", labels=["model", "kind"])

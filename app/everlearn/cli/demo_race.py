@@ -14,7 +14,7 @@ from everlearn import Client, Model
 from everlearn.cli.demo_messages import REQUESTS, message
 
 AT_ONCE = 2  # classes; with one, a model could be right without reading the message
-BATCH, BATCHES = 250, 16  # before the next classes take over
+BATCH, BATCHES = 250, 16  # rows in a batch, and batches before the next classes take over
 BATCH_SECONDS = 0.25  # slow enough to follow
 QUESTIONS = 100  # of each class
 TAUGHT_ORDERS, TESTED_ORDERS = range(1000, 9000), range(9000, 10_000)  # so no message is in both
@@ -62,11 +62,17 @@ def _lessons(models: list[Model], seconds_each: float) -> Iterator[Scores]:
             texts = [message(topic, TAUGHT_ORDERS, random) for topic in answers]
             for model in models:
                 model.teach(texts, answers)
-            yield {
-                y: {model.name: model.predict(x).count(y) / len(x) for model in models}
-                for y, x in tests.items()
-            }
+            yield _scores(models, tests)
             time.sleep(max(0, due - time.monotonic()))
+
+
+def _scores(models: list[Model], tests: dict[str, list[str]]) -> Scores:
+    scores: Scores = {topic: {} for topic in tests}
+    for model in models:
+        said = iter(model.predict([text for texts in tests.values() for text in texts]))
+        for topic, texts in tests.items():
+            scores[topic][model.name] = fmean(next(said) == topic for _ in texts)
+    return scores
 
 
 def _table(scores: Scores, console: Console) -> Table:

@@ -30,7 +30,7 @@ def side_by_side(columns: Mapping[str, Figures], targets: Sequence[str]) -> str:
     rows = [["", *columns]] + [
         [words, *(figure(name, found.get(name)) for found in every)]
         for name, (words, _) in FIGURES.items()
-        if name in every[0]
+        if name in every[0] and name != "relative_error"  # it is the ratio of two columns
     ]
     if len(outputs := every[0].get("outputs", ())) > 1:
         for n in range(len(outputs)):

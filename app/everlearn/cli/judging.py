@@ -30,7 +30,7 @@ def evaluate(
     url: remote.Url = None,
 ) -> None:
     """Judge a model on a file's rows, without teaching it."""
-    from everlearn.cli import figures, showing, terminal
+    from everlearn.cli import evaluating, figures, showing, terminal
     from everlearn.cli.reading.known import Known
     from everlearn.cli.reading.plan import read
 
@@ -40,10 +40,8 @@ def evaluate(
         known = Known(model, model.status())
         known.allowed = []  # a label outside a closed list is only one that the model gets wrong
         with read(file, choices, known) as plan:
-            rows = plan.labelled()
+            found = evaluating.evaluate(model, plan)
             terminal.tell(plan.notes)
-            with plan.naming_lines(rows):
-                found = model.evaluate(rows.x, rows.y, weights=rows.weights)
         echo(showing.as_json(found) if json else figures.evaluation(name, found, target))
 
 
@@ -87,10 +85,7 @@ def backtest(
         raise SystemExit(f"The picture's name must end in .svg, and {svg} does not.")
     with terminal.plain_errors():
         with read(file, choices, Known(), task) as plan:
-            rows = plan.labelled()
-            terminal.tell(plan.notes)
-            with plan.naming_lines(rows):
-                result = report.judged(replay(rows, plan.task, delay, batch), target)
+            result = report.judged(replay(plan, delay, batch), target)
         echo(showing.as_json(result) if json else report.in_words(result, target))
         if svg:
             svg.write_text(pictures.as_svg(result.chart), encoding="utf-8")

@@ -33,6 +33,7 @@ FIGURES = {
     "balanced_accuracy": ("balanced accuracy", ".1%"),
     "log_loss": ("log loss", ".4f"),
     "absolute_error": ("mean error", ",.6g"),
+    "relative_error": ("relative error", ".1%"),
     "r2": ("R squared", ".3f"),
     "interval_coverage": ("within the 90% interval", ".1%"),
 }
@@ -182,6 +183,8 @@ def details(status: Status, quality: dict[str, Any]) -> str:
         "fault": status.fault,
     }
     lines = [*facts.items(), *(("alert", _alert(alert)) for alert in status.alerts)]
+    if any("uploads" in alert.detail for alert in status.alerts):
+        lines.append(("uploads", f"To list them, run `everlearn uploads {status.name}`."))
     return "\n".join(f"{name:<10} {fact}" for name, fact in lines if fact)
 
 
@@ -226,11 +229,13 @@ def _quality(quality: dict[str, Any]) -> str:
     recent = quality.get("recent", {})
     if not (name := _leading(recent)) or (recent.get("count") or 0) < FEWEST_SCORED:
         return ""
-    guess = recent.get(f"baseline_{name}")
+    if len(quality.get("outputs", ())) > 1 and recent.get("relative_error") is not None:
+        name = "relative_error"  # a mean of their errors would follow only the largest
+    guess = 1 if name == "relative_error" else recent.get(f"baseline_{name}")
     against = "" if guess is None else f", against {figure(name, guess)} for a guess,"
     return (
-        f"{_headline(recent)}{against} on the last {recent['count']:,.0f} rows "
-        "before they were learned"
+        f"{FIGURES[name][0]} {figure(name, recent[name])}{against} on the last "
+        f"{recent['count']:,.0f} rows before they were learned"
     )
 
 

@@ -5,7 +5,8 @@ ranking, and a baseline needs every answer. So the server only predicts, and its
 here with the code that it would have used.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -15,7 +16,7 @@ from everlearn.client import rows
 from everlearn.client.answers import Prediction, Status
 from everlearn.client.errors import Conflict, EverlearnError, Invalid
 from everlearn.learning.batch import Array, Forecast
-from everlearn.learning.evidence.evaluation import WEIGHTS, Marked, evaluate
+from everlearn.learning.evidence.evaluation import WEIGHTS, Marked, Marks
 from everlearn.service.errors import Problem
 from everlearn.service.model.schema import Schema
 from everlearn.service.model.spec import Spec
@@ -23,34 +24,59 @@ from everlearn.service.model.spec import Spec
 ROWS_AT_ONCE = 2000
 
 
-def evaluated(
-    status: Status, given: rows.Rows, predictions: Callable[..., list[Prediction]]
-) -> dict[str, Any]:
-    spec, weights = Spec(task=status.task), checked_weights(given.parts.get("weight"), len(given))
-    [first] = predictions(given.parts["x"][:1], top=0)
-    known = Schema(outputs=status.outputs, y_is_list=isinstance(first.y, list))
-    if status.classes:
-        known, _ = known.with_answers([status.classes] if known.has_sets else status.classes, spec)
-    try:
-        schema, targets = known.with_answers(_as_sent(given.parts["y"], "y"), spec)
-    except Problem as problem:
-        raise Invalid(problem.reason, problem.row) from None
+class Evaluation:
+    """Asks for the answers to rows as they are added, and keeps none of the rows."""
 
-    def parts() -> Iterator[Marked]:
+    def __init__(self, status: Status, predictions: Callable[..., list[Prediction]]) -> None:
+        self._status, self._spec = status, Spec(task=status.task)
+        self._predictions = partial(predictions, traffic=False)
+        self._marks, self._rows = Marks(status.task), 0
+        self._known = self._schema = Schema()  # the model's labels; and those with the rows' too
+
+    def add(self, given: rows.Rows) -> None:
+        weights, status = checked_weights(given.parts.get("weight"), len(given)), self._status
+        if not self._rows:
+            self._known = self._schema = self._model_schema(given.parts["x"][:1])
+        try:
+            y = _as_sent(given.parts["y"], "y")
+            self._schema, targets = self._schema.with_answers(y, self._spec)
+        except Problem as problem:
+            raise Invalid(problem.reason, problem.row) from None
         top = len(status.classes) if status.task == "classification" else 0
         for start in range(0, len(given), ROWS_AT_ONCE):
             part = slice(start, start + ROWS_AT_ONCE)
             try:
-                answers = predictions(given.parts["x"][part], top=top)
+                answers = self._predictions(given.parts["x"][part], top=top)
             except EverlearnError as error:
                 error.row = error.row and error.row + start
                 raise
-            yield Marked(*_said(answers, known, spec), targets[part], weights[part])
+            marked = Marked(*_said(answers, self._known, self._spec), targets[part], weights[part])
+            self._marks.add(marked, len(self._schema.labels))
+        self._rows += len(given)
 
-    position = status.position.learned if status.pinned_at is None else status.pinned_at
-    about = {"task": status.task, "position": position, "rows": len(given)}
-    unknown = {} if status.outputs else {"unknown_labels": list(schema.labels[len(known.labels) :])}
-    return about | evaluate(status.task, parts(), schema.labels) | unknown
+    def figures(self) -> dict[str, Any]:
+        """As POST /evaluations would give them."""
+        status, labels = self._status, self._schema.labels
+        position = status.position.learned if status.pinned_at is None else status.pinned_at
+        about = {"task": status.task, "position": position, "rows": self._rows}
+        unknown = {} if status.outputs else {"unknown_labels": [*labels[len(self._known.labels) :]]}
+        return about | self._marks.figures(labels) | unknown
+
+    def _model_schema(self, one_row: Any) -> Schema:
+        """The status does not say whether an answer is a list, so that takes a prediction."""
+        [answer], classes = self._predictions(one_row, top=0), self._status.classes
+        known = Schema(outputs=self._status.outputs, y_is_list=isinstance(answer.y, list))
+        if not classes:
+            return known
+        return known.with_answers([classes] if known.has_sets else classes, self._spec)[0]
+
+
+def evaluated(
+    status: Status, given: rows.Rows, predictions: Callable[..., list[Prediction]]
+) -> dict[str, Any]:
+    evaluation = Evaluation(status, predictions)
+    evaluation.add(given)
+    return evaluation.figures()
 
 
 def checked_weights(given: Any, count: int) -> Array:

@@ -6,19 +6,26 @@ import { count, moment } from "./format.js";
 import { firstFew, link, note, notice } from "./parts.js";
 import { undismissed } from "./set-aside.js";
 
-const UPLOADS = ["uploads", "See its uploads"];
-
 /** The gravest first. */
-const KINDS = {
-  fault: { title: "Fault", place: ["snapshots", "See its snapshots"] },
-  "set-aside": { title: "Set aside" },
-  contradiction: { title: "Contradiction", place: UPLOADS },
-  class: { title: "Class", place: UPLOADS },
-  quality: { title: "Quality", place: UPLOADS },
-  fields: { title: "Fields" },
-  inputs: { title: "Inputs" },
+const TITLES = {
+  fault: "Fault",
+  "set-aside": "Set aside",
+  contradiction: "Contradiction",
+  class: "Class",
+  quality: "Quality",
+  fields: "Fields",
+  inputs: "Inputs",
 };
+const LINKS = { snapshots: "See its snapshots", memory: "See its classes", uploads: "See its uploads" };
 const ON_A_CARD = 2;
+
+/** The tabs on which an alert's advice can be followed. */
+function tabsFor({ kind, subject }) {
+  if (kind === "fault") return ["snapshots"];
+  if (kind === "class") return subject.startsWith("case of ") ? ["memory"] : ["memory", "uploads"];
+  if (kind === "fields" || kind === "inputs") return subject.startsWith("taught ") ? ["uploads"] : [];
+  return ["uploads"];
+}
 
 function alertsOf(model) {
   // A model that cannot be loaded has a fault, but may have no alert of it.
@@ -31,7 +38,7 @@ function alertsOf(model) {
 export const needsAttention = (model) => alertsOf(model).length > 0;
 
 export function gravestFirst(models) {
-  const rank = (model) => Object.keys(KINDS).indexOf(alertsOf(model)[0].kind);
+  const rank = (model) => Object.keys(TITLES).indexOf(alertsOf(model)[0].kind);
   return models.toSorted((a, b) => rank(a) - rank(b));
 }
 
@@ -44,7 +51,7 @@ export function stateBadge(model) {
 }
 
 const toneOf = ({ kind }) => (kind === "fault" ? "bad" : "warn");
-const words = ({ kind, detail }) => h("p", h("b", `${KINDS[kind].title}: `), detail);
+const words = ({ kind, detail }) => h("p", h("b", `${TITLES[kind]}: `), detail);
 
 /** For a card, which has room for only the gravest. */
 export function briefAlerts(model) {
@@ -58,11 +65,12 @@ export function briefAlerts(model) {
 export function fullAlerts(model, shownTab) {
   const alerts = alertsOf(model).filter(({ kind }) => kind !== "set-aside");
   const draw = (alert) => {
-    const [tab, text] = KINDS[alert.kind].place ?? [];
+    const tabs = tabsFor(alert).filter((tab) => tab !== shownTab);
     return notice(toneOf(alert),
       words(alert),
       alert.since && h("span.about", `Since ${moment(alert.since)}`),
-      tab && tab !== shownTab && h("a", { href: link(model.name, tab) }, text));
+      h("div.actions", tabs.map((tab) =>
+        h("a", { href: link(model.name, tab), "data-key": tab }, LINKS[tab]))));
   };
   return alerts.length > 0 && h("section.alerts", { "aria-label": "Alerts" },
     firstFew(`alerts ${model.name}`, alerts, 3, (shown) => shown.map(draw)));

@@ -43,7 +43,7 @@ export async function call(method, path, { query = {}, body } = {}) {
   } catch {
     throw new Problem(0, "The server does not answer.");
   }
-  // The page sends one row at a time, so its number says nothing.
+  // The page sends one row at a time, so an error's "Row 1" is dropped.
   if (!response.ok) throw new Problem(response.status, answer.detail?.replace(/^Row 1: /, ""));
   if (response.status === 202 && method !== "GET") {
     throw new Problem(202, "The change is stored, and will be applied when the model catches up.");
@@ -55,7 +55,7 @@ export const callModel = (name, method, route, options) =>
   call(method, `models/${name}${route && `/${route}`}`, options);
 
 export function segment(value) {
-  // However they are escaped, a browser reads these as steps towards the model's own route.
+  // However they are escaped, a browser resolves these in a path, and would call another route.
   if (value === "." || value === "..") throw new Error(`A browser cannot address “${value}”.`);
   return encodeURIComponent(value);
 }

@@ -79,7 +79,7 @@ export function lineChart({ title, points, series, x, y, resting = points.length
       x.describe(x.of(points[shown]))));
 }
 
-/** One wild row stays in a recent mean for many points, so even the median may be an outlier. */
+/** Judged by the lower quartile, since one wild row can inflate over half of a curve's points. */
 function withoutOutliers(values) {
   const sorted = values.filter((value) => value > 0).sort((a, b) => a - b);
   const quartile = sorted[Math.floor((sorted.length - 1) / 4)];

@@ -5,7 +5,7 @@ import { redraw } from "./dom.js";
 
 const POLL_MS = 1000;
 const QUALITY_MS = 15_000; // a correction changes the figures without changing the status
-const GAP_SECONDS = 5; // of not looking, across which no curve is drawn
+const GAP_SECONDS = 5; // polls further apart than this leave a gap in the traffic curves
 export const TRAFFIC_SECONDS = 120;
 
 export const feed = {
@@ -20,7 +20,7 @@ export const feed = {
 let timer, wanted;
 let latest = 0;
 
-/** A name alone could since have passed to another model. */
+/** A deleted model's name may pass to a new one, so a name alone does not identify it. */
 export const identityOf = ({ name, created_at }) => `${name} ${created_at}`;
 
 export const backlog = ({ position }) => position.stored - position.learned;

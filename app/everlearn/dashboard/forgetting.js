@@ -4,19 +4,24 @@ import { bar, columns, legend } from "./charts.js";
 import { h } from "./dom.js";
 import { count, counted, percent, sum } from "./format.js";
 import { firstFew, label, note, tile } from "./parts.js";
+import { hasSets } from "./values.js";
 
 const LEAST_SLIP = 0.1;
 
 const isMeasured = ({ forgetting }) => forgetting.now !== null;
 const loss = ({ forgetting }) => (forgetting.now === null ? -1 : forgetting.best - forgetting.now);
-// On n exemplars, an accuracy's standard error is at most half of 1 / √n.
+// The loss that chance could explain: on n exemplars, two standard errors are at most 1 / √n.
 const chance = ({ forgetting }) => Math.max(LEAST_SLIP, 1 / Math.sqrt(forgetting.held_out));
 const hasSlipped = (each) => each.lost || loss(each) > chance(each);
 const worstFirst = (a, b) => hasSlipped(b) - hasSlipped(a) || loss(b) - loss(a);
 
-export function keptTile({ classes }) {
+/** Among several labels, what is tested is whether a row that has one is given it. */
+const figureOf = (model) => (hasSets(model) ? "Recall" : "Accuracy");
+
+export function keptTile(model, { classes }) {
+  const name = hasSets(model) ? "Mean label recall" : "Mean class accuracy";
   const measured = classes.filter(isMeasured);
-  if (!measured.length) return tile("Held-out accuracy", "–", "too few held out to tell");
+  if (!measured.length) return tile(name, "–", "too few held out to tell");
   const mean = sum(measured.map(({ forgetting }) => forgetting.now)) / measured.length;
   const lost = classes.filter((each) => each.lost).length;
   const slipped = measured.filter(hasSlipped).length - lost;
@@ -25,7 +30,7 @@ export function keptTile({ classes }) {
   const some = (number, fate) => number && `${counted(number, "class", "classes")} ${fate}`;
   const verdict = [some(lost, "lost"), some(slipped, "slipped")].filter(Boolean).join(", ") ||
     "no class slipped";
-  return tile("Held-out accuracy",
+  return tile(name,
     h(lost || slipped ? "span.slipped" : "span", percent(mean)),
     scope ? `${scope}; ${verdict}` : verdict);
 }
@@ -36,9 +41,10 @@ export function forgettingChart(model, { classes }, few) {
   const ordered = classes.length > few ? classes.toSorted(worstFirst) : classes;
   const heights = ordered.filter(isMeasured).map(({ forgetting: { now, best } }) => [now, best]);
   const unmeasured = classes.filter((each) => !isMeasured(each));
-  const draw = (shown) => h("ul.bars", { "aria-label": "Accuracy by class" }, shown.map(classBar));
+  const name = figureOf(model);
+  const draw = (shown) => h("ul.bars", { "aria-label": `${name} by class` }, shown.map(classBar));
   return h("div.forgetting",
-    heights.length > 0 && legend(["main", "Accuracy now"], ["lost", "Lost since its best"]),
+    heights.length > 0 && legend(["main", `${name} now`], ["lost", "Lost since its best"]),
     heights.length > few && columns("Every measured class, the most forgotten first", heights),
     firstFew(`forgetting ${model.name}`, ordered, few, draw),
     unmeasured.length > 0 &&

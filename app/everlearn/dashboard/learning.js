@@ -9,7 +9,7 @@ import { learnedTile, recentTile } from "./overview.js";
 import { firstFew, label, note, panel, table, tile, withQuality } from "./parts.js";
 import { rareClass } from "./rare.js";
 import { servingPanel } from "./serving.js";
-import { classifies, hasSets } from "./values.js";
+import { classifies, hasClasses, hasSets } from "./values.js";
 
 const FIGURES = [
   ["accuracy", "Accuracy", finePercent],
@@ -36,7 +36,7 @@ export class Learning {
     const { baseline } = measureOf(model);
     return withQuality(model, (quality) => [
       h("dl.tiles.panel",
-        classifies(model) && keptTile(quality),
+        hasClasses(model) && keptTile(model, quality),
         recentTile(model),
         learnedTile(model),
         tile("In memory", count(model.memory.size), `of ${count(model.memory.capacity)}`)),
@@ -44,13 +44,13 @@ export class Learning {
         panel("Quality",
           `Recent answers, given before learning. The baseline says ${baseline}.`,
           qualityCurve(model, quality)),
-        classifies(model)
+        hasClasses(model)
           ? panel("Forgetting", "Each exemplar tests the network that never learned from it.",
             forgettingChart(model, quality, 8))
           : figures(model, quality),
         quality.serving && servingPanel(model),
         quality.outputs?.length > 1 && outputs(model, quality),
-        hasSets(model) && byLabel(model, quality),
+        hasSets(model) && [figures(model, quality), byLabel(model, quality)],
         quality.rare_class && rareClass(model, quality.rare_class),
         panel("Throughput", null, trafficCurve(model, "rate", "Learned a second")),
         panel("Backlog", null, trafficCurve(model, "backlog", "Stored, not yet learned")),

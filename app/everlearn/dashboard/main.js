@@ -66,11 +66,13 @@ document.addEventListener("polled", () => {
 addEventListener("hashchange", () => {
   draw();
   poll();
-  // Where the link that was followed has gone, the keyboard goes on from the new heading.
-  if (document.activeElement === document.body) {
-    scrollTo(0, 0);
-    document.querySelector("h1")?.focus({ preventScroll: true });
-  }
+  if (document.activeElement !== document.body) return;
+  // The link that was followed has left the page, so the keyboard goes on from the new heading.
+  scrollTo(0, 0);
+  document.querySelector("h1")?.focus({ preventScroll: true });
+  // On a phone, alerts can push the tab that was asked for off the screen.
+  const tabs = address().tab && document.querySelector(".tabs");
+  if (tabs && tabs.getBoundingClientRect().top > innerHeight / 2) tabs.scrollIntoView();
 });
 draw();
 follow((models) => {

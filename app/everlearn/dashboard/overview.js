@@ -1,21 +1,21 @@
 // Every model, side by side, with those that need attention first.
 
 import { briefAlerts, gravestFirst, needsAttention, stateBadge } from "./alerts.js";
-import { measureOf, qualityCurve } from "./curves.js";
+import { headlineName, measureOf, qualityCurve } from "./curves.js";
 import { h } from "./dom.js";
 import { backlog } from "./feed.js";
 import { forgettingChart, keptTile } from "./forgetting.js";
-import { count, counted, finePercent } from "./format.js";
+import { count, counted } from "./format.js";
 import { link, note, panel, tile, withQuality } from "./parts.js";
 import { isOwner } from "./role.js";
 import { servingInBrief } from "./serving.js";
-import { classifies, hasClasses } from "./values.js";
+import { hasClasses } from "./values.js";
 import { firstSteps } from "./welcome.js";
 
 /** With more models than this the cards have no charts, so that looking loads none of them. */
 export const MOST_IN_DETAIL = 6;
 
-/** If so, the first steps stay until a reload, although the first of them makes a model. */
+/** Whether the page has been empty. Its commands then stay, though the first makes a model. */
 let wasEmpty = false;
 
 export function overview(models) {
@@ -56,24 +56,20 @@ export function learnedTile(model) {
 }
 
 export function recentTile(model) {
-  const { figure, name, y } = measureOf(model);
+  const { figure, ofBaseline, y } = measureOf(model);
   const figures = model.quality ?? {};
-  // A plain mean of several outputs' errors would follow only the largest.
-  if (model.outputs > 1) {
-    return tile("Relative error", finePercent(figures.relative_error), "of the baseline's, lately");
-  }
-  const baseline = y.describe(figures[`baseline_${figure}`]);
-  return tile(name, y.describe(figures[figure]), `baseline ${baseline}`);
+  const baseline = `baseline ${y.describe(ofBaseline(figures))}`;
+  return tile(headlineName(model, figures), y.describe(figures[figure]), baseline);
 }
 
 function card(model, inDetail) {
   const brief = () => h("dl.tiles", recentTile(model), learnedTile(model));
   const full = (quality) => [
     h("dl.tiles",
-      classifies(model) && keptTile(quality),
+      hasClasses(model) && keptTile(model, quality),
       recentTile(model),
       learnedTile(model)),
-    classifies(model) && forgettingChart(model, quality, 6),
+    hasClasses(model) && forgettingChart(model, quality, 6),
     qualityCurve(model, quality),
   ];
   return h("article.panel", { "data-key": model.name, "aria-label": model.name },

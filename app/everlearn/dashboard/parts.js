@@ -22,7 +22,7 @@ export const tile = (name, value, about) =>
   h("div.tile", h("dt", name), h("dd.figure", value), about && h("dd.about", about));
 
 export const button = (text, onclick, { kind = "plain", label, off, keys } = {}) =>
-  // Unlike a disabled button, this one keeps the focus.
+  // `off` sets aria-disabled, because a disabled button would lose the focus.
   h(`button.${kind}`, {
     type: onclick ? "button" : "submit",
     "aria-label": label,
@@ -84,11 +84,17 @@ export function firstFew(name, items, few, draw) {
   return expandable(name, texts, (isOpen) => draw(isOpen ? items : items.slice(0, few)));
 }
 
+/** A status has the figures of all time while a regression has no recent ones. */
+export const areRecent = (figures) => figures?.period !== "all_time";
+
 /** Draws from a model's quality report, once there is one. */
 export function withQuality(model, draw) {
   const { quality, problem } = feed.reports.get(model.name) ?? {};
-  // The report is read after the list of models. Recent figures have one source, so as to agree.
-  if (quality) return draw({ ...quality, recent: model.quality ?? quality.recent });
+  if (quality) {
+    // The report may be newer than the status. Tiles show the status's figures, so all else must.
+    const period = areRecent(model.quality) ? "recent" : "all_time";
+    return draw({ ...quality, [period]: model.quality ?? quality[period] });
+  }
   if (model.fault) return note("There are no figures until the fault is mended.");
   return note(problem?.message ?? "Loading…");
 }

@@ -7,7 +7,8 @@ import { count } from "./format.js";
 import { Activity, button, notice } from "./parts.js";
 import { mayManage } from "./role.js";
 
-// Not by name, which would outlast a lock, and could pass to another model.
+// Keyed by the model's time of creation: its name should not stay in the browser after Lock, and
+// could pass to another model.
 const place = (model) => `everlearn-dismissed ${model.created_at}`;
 
 export function undismissed(model) {

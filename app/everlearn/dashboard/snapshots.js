@@ -1,7 +1,7 @@
 // The Snapshots tab: keep a model as it is, go back to it or serve it, and undo going back.
 
 import { callModel } from "./api.js";
-import { measureOf } from "./curves.js";
+import { headlineName, measureOf } from "./curves.js";
 import { ask } from "./dialog.js";
 import { h } from "./dom.js";
 import { count, counted, moment } from "./format.js";
@@ -93,9 +93,10 @@ export class Snapshots extends Listing {
   }
 }
 
-/** What tells it from another, even one at the same position. */
+/** What a snapshot holds, to tell it from others at the same position. */
 function contents(model, { exemplars, classes, quality, includes }) {
-  const { figure, name, y } = measureOf(model);
+  const { figure, y } = measureOf(model);
+  const name = headlineName(model, quality);
   const held = [counted(exemplars, "exemplar"), classes && counted(classes, "class", "classes")];
   return [
     held.filter(Boolean).join(", "),

@@ -12,7 +12,8 @@ log = logging.getLogger("everlearn")
 
 
 class Alerts:
-    """Those in the model's summary are the same on every replica. The rest are this one's own."""
+    """The worker's alerts come in the model's summary, and are the same on every replica. This
+    process adds its own, about faults and about the rows that it is sent."""
 
     def __init__(self, name: str, summary: Summary) -> None:
         self._name, self._summary = name, summary
@@ -22,7 +23,7 @@ class Alerts:
         self._logged: dict[tuple[str, str], Alert] = {}
 
     def beside(self, summary: Summary) -> list[Alert]:
-        """The gravest first."""
+        """The summary's alerts and this process's own, the gravest first."""
         return sorted(summary.alerts + self._own, key=lambda alert: ALERT_KINDS.index(alert.kind))
 
     def note_rows(self, view: View, inputs: Inputs, *, is_taught: bool) -> None:

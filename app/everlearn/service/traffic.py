@@ -15,8 +15,8 @@ from everlearn.service.model.watch import Finding
 
 WINDOW = 50  # sampled rows that are judged together
 SHARE = 1 / 3  # of rows that are sampled
-GOLDEN = (5**0.5 - 1) / 2  # its multiples keep step with no sender's rhythm
-ACCEPTED_ROWS = 5000  # learned since a change, after which it is the new normal
+GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, so no pattern in the rows biases a sample
+ACCEPTED_ROWS = 5000  # once so many are learned after a change, it counts as usual
 
 
 class Traffic:
@@ -28,7 +28,7 @@ class Traffic:
         self._start()
 
     def observe(self, view: View, inputs: Inputs) -> bool:
-        """Whether `findings` were made afresh."""
+        """Sample these rows. Returns whether that filled a window, and so renewed `findings`."""
         if (count := len(inputs)) * SHARE >= WINDOW:
             self._start()
             rows = [int(n * GOLDEN % 1 * count) for n in range(WINDOW)]
@@ -51,7 +51,9 @@ class Traffic:
     def _start(self) -> None:
         self._rows = 0
         self._counts, self._unknown = Counter[str](), Counter[str]()
-        self._sums: dict[str, float] = {}  # of a number's level, or of categories that are new
+        self._sums: dict[
+            str, float
+        ] = {}  # by field: scaled numbers, or a count of unfamiliar values
 
     def _add(self, record: Record, view: View) -> None:
         self._rows += 1

@@ -1,9 +1,11 @@
 """Alerts come with their cause and go with it, and the uploads show which rows to undo."""
 
+import re
+
 import numpy as np
 import pytest
 
-from servers import blobs, eventually, refused
+from servers import ROOT, blobs, eventually, refused
 
 QUIET = {"rehearsal": {"idle": False}, "network": {"hidden": [16]}}
 NAMES = np.array(["ant", "bee", "cat", "dog"])
@@ -71,6 +73,55 @@ def test_a_lost_class_is_named_until_a_restore_which_can_be_previewed(server):
     assert preview["includes"]["rows"] == 2000
     assert model.call("POST", f"snapshots/{snapshot}/restore")["reversed"] == preview["reversed"]
     assert alerts(model) == [] and model.status()["quality"]["accuracy"] == good["accuracy"]
+
+
+def sets_of(y, sets):
+    return [sets[each] for each in y]
+
+
+def test_one_of_several_labels_is_named_when_it_vanishes_until_that_is_undone(server):
+    model, (x, y) = server.model("multilabel", **QUIET), blobs(2600)
+    for part in np.split(np.arange(2000), 4):
+        model.teach(x[part].tolist(), sets_of(y[part], [["bug"], ["bug", "ui"], ["auth"], []]))
+    assert alerts(model) == []
+    for part in np.split(np.arange(2000, 2600), 6):
+        model.teach(x[part].tolist(), sets_of(y[part], [["bug"], ["bug"], ["auth"], []]))
+    (alert,) = alerts(model, "class")
+    assert alert["detail"].startswith('Class "ui" is lost')
+    classes = model.call("GET", "quality")["classes"]
+    assert [each["y"] for each in classes if each["lost"]] == ["ui"]
+    assert [each["y"] for each in classes if each["forgetting"]["now"] < 0.3] == ["ui"]
+    model.call("POST", "undo", {"from": 2001, "to": 2600})
+    assert alerts(model) == []
+
+
+def test_one_of_several_labels_is_named_when_it_slips_until_it_is_retired(server):
+    forgetful = QUIET | {"rehearsal": {"replay": 0, "idle": False}}
+    model, x = server.model("multilabel", **forgetful), blobs(6000, classes=1)[0]
+    model.teach(x[:2000].tolist(), [["old"]] * 2000)
+    x[2000:, 0] += 1.5
+    model.teach(x[2000:].tolist(), [["new"]] * 4000)
+    (alert,) = alerts(model, "class")
+    assert alert["detail"].startswith('Class "old" has slipped')
+    model.call("DELETE", "classes/old")
+    assert alerts(model, "class") == []
+
+
+def test_a_model_whose_rows_have_had_no_label_yet_can_be_loaded_again(server):
+    model = server.model("multilabel", **QUIET)
+    for start in 0, 2:
+        model.teach([[start], [start + 1]], [[], []])
+    model.call("POST", f"snapshots/{model.call('POST', 'snapshots')['id']}/restore")
+    assert model.status()["fault"] is None and model.predict([[1]]) == [[]]
+
+
+def test_the_prometheus_rules_name_real_metrics_and_cover_every_kind(server):
+    model, rules = server.model(), (ROOT / "deploy/prometheus-rules.yml").read_text()
+    metrics = server.http.get("/metrics").text
+    assert all(f"\n{name}{{" in metrics for name in re.findall(r"everlearn_\w+", rules))
+    kinds = re.findall(f'everlearn_alerts{{kind="(.*)",model="{model.name}"', metrics)
+    ruled = "|".join(re.findall(r'kind=~?"(.*?)"', rules)).split("|")
+    assert sorted(kinds) == sorted([*ruled, "fault"]) and "everlearn_model_fault" in rules
 
 
 def test_labels_that_differ_in_case_are_flagged_until_merged(server):
@@ -175,14 +226,26 @@ def test_each_output_counts_alike_in_the_headline(server):
     large, small = (each["recent"] for each in model.call("GET", "quality")["outputs"])
     assert large["relative_error"] < 0.3 and small["relative_error"] > 0.9
     assert model.status()["quality"]["relative_error"] > 0.45
+    assert model.call("GET", "quality")["history"][-1]["relative_error"] > 0.45
     told = model.call("POST", "evaluations", rows_of(x, y.tolist()))
     errors = np.abs(np.array(model.predict(x)) - y).mean(axis=0)
     assert [each["absolute_error"] for each in told["outputs"]] == pytest.approx(errors)
 
 
+def test_figures_of_all_time_say_so_and_are_no_recent_metric(server):
+    model, x = server.model("regression", **QUIET), blobs(400)[0]
+    gauge = f'everlearn_quality{{figure="absolute_error",model="{model.name}"}}'
+    model.teach(x, x[:, 0])
+    assert model.status()["quality"]["period"] == "recent"
+    assert gauge in server.http.get("/metrics").text
+    model.call("DELETE", "exemplars/1", by="position")
+    assert model.status()["quality"]["period"] == "all_time"
+    assert gauge not in server.http.get("/metrics").text
+
+
 def test_sets_of_labels_are_scored_from_teaching_and_late_labels(server):
     model, (x, y) = server.model("multilabel", **QUIET), blobs(700)
-    sets = [[["a"], ["a", "b"], ["c"], []][each] for each in y]
+    sets = sets_of(y, [["a"], ["a", "b"], ["c"], []])
     model.teach(x[:600].tolist(), sets[:600])
     quality = model.call("GET", "quality")
     assert quality["recent"]["f1"] > 0.8 > quality["recent"]["baseline_f1"]

@@ -1,13 +1,15 @@
 """A line chart, in characters for a terminal and as SVG."""
 
+import math
 from dataclasses import dataclass
 from html import escape
+from itertools import count
 
 import numpy as np
 
 from everlearn.cli.showing import figure
 
-COLUMNS, LINES = 60, 12
+COLUMNS, LINES = 60, 13
 MARKS = "#", "-", "."
 STROKES = ("#0b62c4", "none"), ("#555555", "7 4"), ("#b85c00", "2 4")  # colour and dashes
 LEFT, TOP, WIDTH, HEIGHT = 90, 50, 620, 260  # of the plot within the SVG
@@ -25,11 +27,15 @@ class Chart:
     """A value for each stretch, or None where it has none."""
 
     def span(self) -> tuple[float, float]:
+        """The bottom and top of the scale: four round steps that hold every value."""
         values = [value for line in self.lines.values() for value in line if value is not None]
         low, high = min(values, default=0), max(values, default=1)
-        if high > low:
-            return low, high
-        return (0, high) if high > 0 else (low, 1)
+        least = math.floor(math.log10(high - low or abs(high) or 1)) - 1
+        steps = (size * 10.0**power for power in count(least) for size in (1, 2, 2.5, 5))
+        step = next(s for s in steps if math.ceil(high / s) - math.floor(low / s) <= 4)
+        bottom = (math.ceil(high / step) - 4) * step
+        bottom = max(bottom, 0) if low >= 0 else bottom
+        return bottom, bottom + 4 * step
 
     def points(self, name: str) -> list[Point]:
         """As shares of the way across and down the plot."""
@@ -50,7 +56,7 @@ def as_text(chart: Chart) -> str:
             across, down = (np.array(points) * (COLUMNS - 1, LINES - 1)).T
             columns = np.arange(round(across[0]), round(across[-1]) + 1)
             grid[np.interp(columns, across, down).round().astype(int), columns] = marks[name]
-    levels = [chart.level(n / (LINES - 1)) if n in (0, 5, LINES - 1) else "" for n in range(LINES)]
+    levels = [chart.level(n / (LINES - 1)) if n % 3 == 0 else "" for n in range(LINES)]
     margin, last = max(map(len, levels)), f"row {chart.rows[-1]:,}"
     plot = [
         f"{y:>{margin}} |{''.join(line)}".rstrip() for y, line in zip(levels, grid, strict=True)
@@ -67,6 +73,7 @@ def as_svg(chart: Chart) -> str:
         parts.append(f'<path d="M{LEFT} {y}h{WIDTH}" stroke="#dddddd"/>')
         parts.append(_text(LEFT - 8, y + 4, chart.level(share), "end"))
         parts.append(_text(x, bottom + 20, f"{share * chart.rows[-1]:,.0f}", "middle"))
+    parts.append(_text(LEFT - 16, bottom + 20, "row", "end"))
     for n, (name, (colour, dashes)) in enumerate(zip(chart.lines, STROKES, strict=True)):
         points = [(LEFT + x * WIDTH, TOP + y * HEIGHT) for x, y in chart.points(name)]
         path, x = " ".join(f"{x:.1f},{y:.1f}" for x, y in points), LEFT + 200 * n

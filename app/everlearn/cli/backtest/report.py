@@ -17,8 +17,8 @@ from everlearn.learning.evidence.evaluation import Marked, evaluate
 from everlearn.learning.evidence.ranking import MOST_CLASSES
 
 MOST_STRETCHES = 20
-FEWEST = 20  # rows in a stretch, or rows of a rare class; a figure from fewer is mostly chance
-FEW = 100  # the same, in the whole file
+FEWEST = 20  # rows, or rows of a rare class, for one point of the chart
+FEW = 100  # with fewer of those in the whole file, the verdict warns of chance
 LIMITS = (
     "Not replayed: rehearsal in quiet time, corrections, assumed labels, and settings other than "
     "the defaults. The figures are too good if a column was filled in after the answer was known, "
@@ -119,6 +119,10 @@ def _verdict(result: Result) -> str:
         f"By {FIGURES[name][0]}, {MODEL} did {'better' if is_ahead else 'no better'} than the best "
         f"baseline, the {best}: {figure(name, values[MODEL])} against {figure(name, values[best])}."
     )
+    lines = zip(result.chart.lines[MODEL], result.chart.lines[best], strict=True)
+    wins = [sign * (a - b) > 0 for a, b in lines if a is not None and b is not None]
+    if len(wins) > 1:
+        verdict += f" It was ahead in {sum(wins)} of the chart's {len(wins)} stretches."
     if (evidence := rare["positives"] if rare else result.scored) < FEW:
         which = " of the rare class" if rare else ""
         verdict += f" With only {counted(evidence)}{which}, that may be chance."

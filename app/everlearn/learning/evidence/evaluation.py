@@ -30,46 +30,62 @@ class Marked(NamedTuple):
     weights: Array
 
 
-def evaluate(task: str, parts: Iterable[Marked], labels: Sequence[Any] = ()) -> dict[str, Any]:
-    """`labels` are by class number, with None for a free one. The answers may lack the last."""
-    if task == "regression":
-        return _amounts(list(parts))
-    return _sets(parts, labels) if task == "multilabel" else _classes(parts, labels)
+class Marks:
+    """Takes answers a part at a time, and keeps only what their figures need."""
 
+    def __init__(self, task: str) -> None:
+        self._task = task
+        self._totals = SetTotals(0) if task == "multilabel" else ClassTotals(0)
+        self._kept: list[tuple[Array, ...]] = []  # for the figures that need every row at once
 
-def _amounts(parts: list[Marked]) -> dict[str, Any]:
-    scored = np.concatenate([score(part.said, part.targets) for part in parts])
-    weights, totals = np.concatenate([p.weights for p in parts]), NumberTotals(scored.shape[1])
-    scored[..., BASELINE] = mean_truth(scored, weights)
-    totals.add(scored, weights)
-    return totals.figures() | {"outputs": totals.by_output()}
-
-
-def _sets(parts: Iterable[Marked], labels: Sequence[Any]) -> dict[str, Any]:
-    totals = SetTotals(len(labels))
-    for part in parts:
-        totals.add(score_sets(part.decided, part.targets), part.weights)
-    return totals.figures() | {"classes": _each(totals, totals.labels[:, 0], labels)}
-
-
-def _classes(parts: Iterable[Marked], labels: Sequence[Any]) -> dict[str, Any]:
-    totals, kept = ClassTotals(len(labels)), []
-    for said, _, targets, weights in parts:
-        totals.add(score(said, targets), weights)
+    def add(self, part: Marked, classes: int) -> None:
+        """`classes` is how many there are so far. The answers may lack the last of them."""
+        said, decided, targets, weights = part
+        if self._task == "regression":
+            self._kept.append((score(said, targets), weights))
+            return
+        self._totals.grow(classes)
+        if self._task == "multilabel":
+            self._totals.add(score_sets(decided, targets), weights)
+            return
+        self._totals.add(score(said, targets), weights)
         if said.values.shape[1] <= MOST_CLASSES:
-            kept.append((grown(said.values, MOST_CLASSES, axis=1), targets, weights))
-    rare = None
-    if kept:
-        chances, targets, weights = map(np.concatenate, zip(*kept, strict=True))
-        if (number := rarest(np.bincount(targets)[:MOST_CLASSES])) is not None:
-            rare = ranked(chances[:, number], targets == number, weights)
-            rare = rare and {"y": labels[number]} | rare
-    return totals.figures() | {
-        "classes": _each(totals, totals.truths, labels),
-        "thresholds": totals.by_threshold(),
-        "confusions": totals.named_confusions(labels),
-        "rare_class": rare,
-    }
+            self._kept.append((said.values, targets, weights))
+
+    def figures(self, labels: Sequence[Any]) -> dict[str, Any]:
+        """`labels` are by class number, with None for a number that is not in use."""
+        if self._task == "regression":
+            return self._amounts()
+        if isinstance(totals := self._totals, SetTotals):
+            return totals.figures() | {"classes": _each(totals, totals.labels[:, 0], labels)}
+        return totals.figures() | {
+            "classes": _each(totals, totals.truths, labels),
+            "thresholds": totals.by_threshold(),
+            "confusions": totals.named_confusions(labels),
+            "rare_class": self._rare_class(labels) if self._kept else None,
+        }
+
+    def _amounts(self) -> dict[str, Any]:
+        scored, weights = map(np.concatenate, zip(*self._kept, strict=True))
+        scored[..., BASELINE], totals = mean_truth(scored, weights), NumberTotals(scored.shape[1])
+        totals.add(scored, weights)
+        return totals.figures() | {"outputs": totals.by_output()}
+
+    def _rare_class(self, labels: Sequence[Any]) -> dict[str, Any] | None:
+        chances, *others = zip(*self._kept, strict=True)
+        targets, weights = map(np.concatenate, others)
+        if (number := rarest(np.bincount(targets)[:MOST_CLASSES])) is None:
+            return None
+        theirs = [grown(part, MOST_CLASSES, axis=1)[:, number].copy() for part in chances]
+        rare = ranked(np.concatenate(theirs), targets == number, weights)
+        return rare and {"y": labels[number]} | rare
+
+
+def evaluate(task: str, parts: Iterable[Marked], labels: Sequence[Any] = ()) -> dict[str, Any]:
+    marks = Marks(task)
+    for part in parts:
+        marks.add(part, len(labels))
+    return marks.figures(labels)
 
 
 def _each(totals: ClassTotals | SetTotals, counts: Array, labels: Sequence[Any]) -> list[Any]:

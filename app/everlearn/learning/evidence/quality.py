@@ -20,10 +20,12 @@ from everlearn.learning.evidence.sets import SetTotals, overlap, with_label_move
 from everlearn.learning.heads.multilabel import unpacked
 
 RECENT_ROWS = 1000
-KEPT_ROWS = 4000  # over all outputs. An undo can take back only the scores that are kept.
+KEPT_ROWS = 4000  # scores that an undo can take back, shared among the outputs
 HISTORY_POINTS = 400
 MOST_UNSCORED = 50_000
-TAUGHT, UPLOADED = 0, -1  # the keys of scores that belong to no pending row
+TAUGHT, UPLOADED = 0, -1
+"""A late label's score has its pending row's number as its key. Other scores have one of these:
+UPLOADED if their rows came in one large request."""
 RECENT = slice(-RECENT_ROWS, None)
 
 Totals = ClassTotals | NumberTotals | SetTotals
@@ -56,9 +58,11 @@ class Quality:
         self.keys = np.zeros(0, np.int64)  # which pending row each score belongs to
         self.positions, self.weights = np.zeros(0, np.int64), np.zeros(0)
         self.unscored = np.zeros(0, np.int64)  # pending rows that were labelled but not scored
-        self.history = np.zeros((0, 7))  # position, time, count, then the four figures
         self.all_time, self.ranking = self._no_totals(), Ranking()
-        self._history_names = HISTORY[type(self.all_time)]
+        self._history_names = ["position", "time", "count", *HISTORY[type(self.all_time)]]
+        if (outputs or 0) > 1:  # with one output, it follows from the two errors
+            self._history_names.append("relative_error")
+        self.history = np.zeros((0, len(self._history_names)))
 
     def count(self, targets: Array, sign: int = 1) -> None:
         if self.outputs is None and len(numbers := self._classes_in(targets)):
@@ -74,7 +78,7 @@ class Quality:
         chances: Array | None = None,
     ) -> None:
         """`chances` are a classifier's probabilities."""
-        notes = np.empty((len(scored), 4))  # as a ranking has them
+        notes = np.empty((len(scored), 4))  # the first columns of `Ranking.rows`
         notes[:, 0], notes[:, 1], notes[:, 2], notes[:, 3] = (
             positions,
             keys,
@@ -89,7 +93,7 @@ class Quality:
         self.weights, new = np.concatenate([self.weights, notes[:, -1]]), self.window[-len(notes) :]
         if self.outputs is None:
             numbers = self._classes_in(np.concatenate([new[..., TRUTH], new[..., SAID]]))
-            self._make_room(int(numbers.max(initial=0)) + 1)
+            self._make_room(int(numbers.max(initial=-1)) + 1)
         else:
             rows = slice(-RECENT_ROWS - len(new), None)
             new[..., BASELINE] = mean_truth(self.window[rows], self.weights[rows])
@@ -128,7 +132,8 @@ class Quality:
         self.all_time.add(older, -weights)
 
     def undo(self, first: int, last: int) -> None:
-        """If some of these rows' scores are too old to be kept, all time starts from those kept."""
+        """Take these rows' scores out. If some are too old to have been kept, the all-time
+        figures start again from the scores that were."""
         ranked = self.ranking.rows[:, POSITION]
         self.ranking.drop((first <= ranked) & (ranked <= last))
         is_kept = len(self.positions) and 0 < self.positions[0] <= first
@@ -160,7 +165,7 @@ class Quality:
         self.seen[source], self.best[source] = 0, np.nan
 
     def without_amounts(self) -> "Quality":
-        """The same figures, but for the recent rows of a regression, which hold exemplars' `y`."""
+        """A copy that lacks a regression's recent scores, since they hold exemplars' `y`."""
         twin = copy.copy(self)
         if self.outputs is not None:
             twin._keep(slice(0))
@@ -174,12 +179,12 @@ class Quality:
         self.best[: len(rows)] = np.fmax(self.best[: len(rows)], bound)
 
     def recent_since(self, position: int) -> slice:
-        """The recent scores of rows after a position. Format 1's have none."""
+        """The recent scores of rows after a position. Those from format 1 have no position."""
         after = int(self.positions.searchsorted(position, "right")) if position else 0
         return slice(max(after, len(self.positions) - RECENT_ROWS), None)
 
     def confidences(self, since: int) -> Array:
-        """Of the recent answers, above whether each was right."""
+        """Two rows: each recent answer's confidence, and whether it was right."""
         rows = self.window[self.recent_since(since), 0]
         return np.array([rows[:, SURENESS], rows[:, TRUTH] == rows[:, SAID]], np.float32)
 
@@ -187,21 +192,24 @@ class Quality:
         return self._totals(RECENT)
 
     def between(self, first: int, last: int) -> Totals:
-        """Of the scores that are kept."""
+        """The totals of these positions, as far as their scores are still kept."""
         return self._totals((first <= self.positions) & (self.positions <= last))
 
     def headline(self, position: int) -> dict[str, Any] | None:
-        """The recent figures, or those of all time while a regression has none."""
-        figures = (self.recent() if len(self.window) else self.all_time).figures()
-        if not (len(self.history) and figures[self._history_names[0]] is not None):
+        """The recent figures. An erasure drops a regression's recent scores, as may a restore.
+        Until new ones come, these are the figures of all time. `period` says which."""
+        period = "recent" if len(self.window) else "all_time"
+        figures = (self.recent() if period == "recent" else self.all_time).figures()
+        if not len(self.history) or figures[HISTORY[type(self.all_time)][0]] is None:
             return None
-        return {"position": position, "time": float(self.history[-1, 1])} | figures
+        time = float(self.history[-1, 1])
+        return {"position": position, "time": time, "period": period} | figures
 
     def mark_history(self, position: int, time: float) -> None:
         if not len(self.window):
             return
-        figures = self.recent().figures()
-        point = [position, time, figures["count"], *(figures[name] for name in self._history_names)]
+        figures = {"position": position, "time": time} | self.recent().figures()
+        point = [figures[name] for name in self._history_names]
         self.history = np.vstack([self.history, np.array(point, float)])
         if len(self.history) > HISTORY_POINTS:
             # Drop the points whose loss leaves the smallest gap for their age.
@@ -211,11 +219,15 @@ class Quality:
             self.history = np.delete(self.history, odd[gap.argsort()[: len(odd) // 2]], axis=0)
 
     def points(self) -> list[dict[str, Any]]:
-        names = "position", "time", "count", *self._history_names
-        rows = np.where(np.isnan(self.history), np.array(None), self.history)
-        return [
-            dict(zip(names, (int(at), t, int(n), *rest), strict=True)) for at, t, n, *rest in rows
-        ]
+        points = []
+        for at, time, count, *rest in np.where(
+            np.isnan(self.history), np.array(None), self.history
+        ):
+            point = dict(zip(self._history_names, (int(at), time, int(count), *rest), strict=True))
+            if point.get("relative_error") is None:  # format 1's points lack it
+                point.pop("relative_error", None)
+            points.append(point)
+        return points
 
     def state(self) -> dict[str, Array]:
         return {key: getattr(owner, name) for key, (owner, name) in self._places().items()}
@@ -231,6 +243,8 @@ class Quality:
         state = since_format_1 | state
         if "all_time.pairs" in state:  # format 1 had no weights, and so counted in whole numbers
             state["all_time.pairs"] = state["all_time.pairs"].astype(np.float32)
+        if (outputs or 0) > 1 and state["history"].shape[1:] == (7,):  # nor a relative error
+            state["history"] = np.pad(state["history"], ((0, 0), (0, 1)), constant_values=np.nan)
         if len(state["seen"]) > classes or any(len(state[key]) != rows for key in COLUMNS):
             raise ValueError("the quality figures do not fit the model")
         if not all(np.isfinite(state[key]).all() for key in ("weights", "ranking")):

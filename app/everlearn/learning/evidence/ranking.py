@@ -1,7 +1,7 @@
 """How well probabilities single out a rare class, which accuracy cannot show.
 
-Enough of its rows may span millions of others. So those are thinned, the likelier ones less, and
-each that stays stands for those that went (Horvitz-Thompson).
+A window with enough rows of that class may hold millions of other rows. So those are sampled,
+favouring the ones that looked most like it, and weighted to make up for that (Horvitz-Thompson).
 """
 
 from typing import Any
@@ -79,7 +79,8 @@ class Ranking:
 
 
 def rarest(seen: Array) -> int | None:
-    """Of the classes with enough rows, if two have, so that a slip of the keyboard is not it."""
+    """The rarest class. A mistyped label should not be it, so classes of a few rows are passed
+    over, unless that leaves only one."""
     for fewest in FEWEST_POSITIVES, 0:
         if len(numbers := np.flatnonzero(seen > fewest)) > 1:
             return int(numbers[seen[numbers].argmin()])

@@ -44,7 +44,7 @@ def mean_truth(scored: Array, weights: Array) -> Array:
 
 
 class ClassTotals:
-    """The baseline answers these rows' own class rates, so no correction can leave it behind."""
+    """The baseline's figures are worked out from `truths`, so they follow corrected labels."""
 
     def __init__(self, classes: int) -> None:
         self.answers = np.zeros((classes, len(THRESHOLDS), 2))  # by class said, band, wrong/right
@@ -57,6 +57,8 @@ class ClassTotals:
         return self.answers[:, :, 1].sum(axis=1)
 
     def grow(self, classes: int) -> None:
+        if classes == len(self.truths):
+            return
         more = (0, classes - len(self.truths))
         self.answers = np.pad(self.answers, (more, (0, 0), (0, 0)))
         self.truths, self.pairs = np.pad(self.truths, more), np.pad(self.pairs, more)

@@ -17,12 +17,12 @@ from everlearn.service.model.lesson import Inputs
 MOST_FIELDS, MOST_COLUMNS = 200, 64
 RUNS, RUN_ROWS, RUN_SPAN = 16, 32, 150
 """Rows are sampled in runs, to see how far a field wanders between one stretch and the next."""
-COMMON = 3  # rows that have a category, at least
+COMMON = 3  # a category is common if so many of the sampled rows have it
 TRENDING = 0.6  # the correlation of a field's runs with time, from which it counts as a counter
 
 
 class Level(Struct, frozen=True):
-    """Of a number, on a scale that is logarithmic from about `unit` up."""
+    """A number's usual size, on a scale that is logarithmic from about `unit` up."""
 
     unit: float
     centre: float
@@ -66,7 +66,7 @@ def sample_of(rows: int) -> Array:
 
 
 def profile_of(records: list[Record]) -> Profile:
-    """Of the rows that `sample_of` chose."""
+    """`records` are the rows that `sample_of` chose, in its order."""
     names = Counter(name for record in records for name in record).most_common(MOST_FIELDS)
     return {name: _usual([record.get(name) for record in records]) for name, _ in names}
 
@@ -83,7 +83,7 @@ def _usual(values: list[Any]) -> Usual:
 
 
 def _level(runs: Array) -> Level | None:
-    """None for a counter, and for what has been all but constant: it may be a year."""
+    """None for a counter, and for a near constant, which may be a year that is about to turn."""
     if np.nanquantile(runs, 0.05) == np.nanquantile(runs, 0.95):
         return None
     unit = 2.0 ** max(round(math.log2(np.median(np.abs(runs[np.abs(runs) > 0])))) - 2, -200)
@@ -94,12 +94,12 @@ def _level(runs: Array) -> Level | None:
     if is_bound_to_time or (steps >= 0).all() or (steps <= 0).all():
         return None
     tolerance = 0.6 * spread + 4 * wander
-    # A change of under a half matters only to a field that hardly varies.
+    # Allow a change of about 50% (0.4 on this scale), unless the field hardly ever varies.
     return Level(unit, float(means.mean()), max(tolerance, min(0.4, 8 * tolerance)))
 
 
 def _categories(codes: list[int]) -> list[int]:
-    """None if the newer rows keep bringing others, as ids and free text do."""
+    """The common ones, or none if new rows keep bringing others, as with ids and free text."""
     counts, older = Counter(codes), set(codes[: len(codes) // 2])
     common = sorted(code for code, count in counts.items() if count >= COMMON)
     is_closed = np.mean([code in older for code in codes[len(codes) // 2 :]]) >= 0.9

@@ -27,7 +27,7 @@ PATIENCE_SECONDS = 10
 
 async def assume_labels(service: Service) -> None:
     for model in service.models:
-        # Whatever stops it here is in the model's status, or passes.
+        # Each of these either shows in the model's status or is gone by the next try.
         with suppress(Problem, OutOfTime, Gone, Rewound):
             for _ in range(ROUNDS if model.spec.late_labels.assume and not model.fault else 0):
                 if not await _round(model):

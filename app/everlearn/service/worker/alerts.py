@@ -1,4 +1,7 @@
-"""The alerts that a model's own state gives grounds for. Each says what to do."""
+"""The alerts that a model's own state gives grounds for.
+
+Each says what to do, in words that suit the dashboard and the command line as well as HTTP.
+"""
 
 import math
 from collections.abc import Iterator
@@ -8,21 +11,22 @@ import numpy as np
 
 from everlearn.learning.evidence.quality import RECENT_ROWS
 from everlearn.learning.evidence.ranking import rarest
-from everlearn.learning.evidence.report import lost_classes
 from everlearn.learning.evidence.scores import ClassTotals, NumberTotals
 from everlearn.service import limits
 from everlearn.service.model.schema import shown
 from everlearn.service.model.state import State
 from everlearn.service.model.watch import Finding
+from everlearn.service.worker import forgetting
 
-PICK = "GET /uploads shows the recent uploads, and POST /undo takes a bad one back."
+PICK = "look among the model's uploads for a bad one, and undo it."
 RETIRED_SHARE, RETIRED_ROWS, RETIRED_SPAN = 0.1, 50, 5000
-"""Of the memory, and at least so many, within so many positions."""
-USUAL_ROWS = 5000
-FALL = 1.5, 1.3  # times the usual error, to raise an alert and to keep one
+"""It is an alert if this share of the memory, and this many rows, are retired within this span."""
+USUAL_ROWS = 5000  # that the usual error is a moving mean of
+# In each pair, the first level raises an alert and the second keeps it, so it does not flicker.
+FALL = 1.5, 1.3  # times the usual error
+USELESS = 0.99, 0.97  # times the baseline's error
 LEAST_FALL = 0.08  # in accuracy or F1
-USELESS = 0.99, 0.97  # of the baseline's loss, likewise
-CHANCE_AREA = 0.56
+CHANCE_AREA = 0.56  # a ROC area below this may be chance
 
 
 def findings(state: State, time: float, rows: int) -> Iterator[Finding]:
@@ -47,20 +51,25 @@ def _set_aside(state: State, time: float) -> Iterator[Finding]:
         yield Finding(
             "set-aside",
             "",
-            f"{what} could not be applied. The status's set_aside says why. "
-            "GET /set-aside gives back any rows, to be mended and sent again.",
+            f"{what} could not be applied, for the reason given with the model's set-aside "
+            "entries. Download any rows from there, mend them and send them again.",
         )
 
 
 def _contradictions(state: State) -> Iterator[Finding]:
     for kind, agreement in state.watch.agreements.items():
         if dispute := agreement.dispute:
+            rows, share = (dispute.first, dispute.last), f"as little as {dispute.agreement:.0%}"
+            for upload in state.watch.uploads:  # give the figure that the list of uploads gives
+                if (upload.first, upload.last) == rows and upload.agreement is not None:
+                    share = f"{upload.agreement:.0%}"
             yield Finding(
                 "contradiction",
                 kind,
-                f"Rows {dispute.first} to {dispute.last} agreed with the model as little as "
-                f"{dispute.agreement:.0%} of the time, where {dispute.usual:.0%} is usual"
-                f"{_disputed(state, dispute.first, dispute.last)}. Check their labels. {PICK}",
+                f"Rows {dispute.first} to {dispute.last} agreed with the model {share} of the "
+                f"time, where {dispute.usual:.0%} is usual"
+                f"{_disputed(state, *rows)}. If those labels are wrong, "
+                f"{PICK}",
             )
     if not state.learner.retired or state.progress.learned < RECENT_ROWS:
         return
@@ -75,7 +84,7 @@ def _contradictions(state: State) -> Iterator[Finding]:
             "memory",
             f"{len(slots):,} remembered exemplars{whose} were retired, because rows from about "
             f"{table.marks['decided'][slots].min()} on contradict them. If the world has changed, "
-            f"do nothing. If not: {PICK}",
+            f"do nothing. If not, {PICK}",
         )
 
 
@@ -84,7 +93,7 @@ def _disputed(state: State, first: int, last: int) -> str:
     if not (isinstance(totals, ClassTotals) and (confusions := totals.confusions())):
         return ""
     truth, said, _ = confusions[0]
-    return f"; most often {_name(state, truth)} came where it said {_name(state, said)}"
+    return f"; most often it answered {_name(state, said)} for {_name(state, truth)}"
 
 
 def _twins(state: State) -> Iterator[Finding]:
@@ -98,14 +107,14 @@ def _twins(state: State) -> Iterator[Finding]:
             yield Finding(
                 "class",
                 f"case of {folded}",
-                f"The labels {shown(labels)} differ only in case. Merge them with PATCH /classes, "
+                f"The labels {shown(labels)} differ only in case. Merge the classes, "
                 "and mend the sender. If they should differ, list them in the spec's classes.",
             )
 
 
 def _slips(state: State) -> Iterator[Finding]:
     details = dict.fromkeys(
-        lost_classes(state.learner, state.quality),
+        forgetting.lost(state),
         "is lost: its exemplars were retired, as newer rows label such inputs otherwise",
     )
     for slip in state.watch.slips:
@@ -117,12 +126,12 @@ def _slips(state: State) -> Iterator[Finding]:
                 "class",
                 str(state.schema.labels[number]),
                 f"Class {_name(state, number)} {what}. If that is meant, merge or retire it. "
-                f"If not, teach it again, or find the cause: {PICK}",
+                f"If not, teach it again, or {PICK}",
             )
 
 
 def _quality(state: State, rows: int) -> Iterator[Finding]:
-    """It also brings the usual errors up to date."""
+    """Alerts for a fall, and for answers no better than the baseline. Updates `watch.errors`."""
     watch, quality = state.watch, state.quality
     if len(quality.window) < RECENT_ROWS or state.progress.learned < 2 * RECENT_ROWS:
         return
@@ -132,10 +141,10 @@ def _quality(state: State, rows: int) -> Iterator[Finding]:
     watch.errors = watch.errors if len(watch.errors) == len(errors) else errors
     for number, (figures, (error, baseline)) in enumerate(zip(outputs, errors, strict=True)):
         usual, usual_baseline = watch.errors[number]
-        name = f"Output {number}'s" if len(outputs) > 1 else "The"
+        name = f"Output {number + 1}'s" if len(outputs) > 1 else "The"
         fall, useless = f"fall {number}", f"baseline {number}"
         times, least = FALL[fall in raised], 0 if quality.outputs else LEAST_FALL
-        # Beside the baseline too, or a stretch of harder rows would be taken for a fall.
+        # It must also have risen against the baseline's, or harder rows would pass for a fall.
         has_fallen = (
             error > max(times * usual, usual + least)
             and error * usual_baseline > times * usual * baseline
@@ -145,7 +154,7 @@ def _quality(state: State, rows: int) -> Iterator[Finding]:
                 "quality",
                 fall,
                 f"{name} recent error is {error:.3g}, where {usual:.3g} is usual. "
-                f"Check the newest labels and inputs. {PICK}",
+                f"If the newest labels or inputs are wrong, {PICK}",
             )
         elif _is_useless(state, figures, USELESS[useless in raised]):
             yield Finding(
@@ -176,7 +185,7 @@ def _is_useless(state: State, figures: dict[str, Any], share: float) -> bool:
         return True
     if figures["log_loss"] < share * figures["baseline_log_loss"]:
         return False
-    # A rare class is never the likeliest, and its labels may come in bursts. Its rank still tells.
+    # A model may never answer a rare class and still rank it well, which the ROC area shows.
     number = rarest(state.quality.seen)
     rare = None if number is None else state.quality.ranking.figures(number)
     return not rare or (rare["positives"] >= 50 and rare["roc_area"] < CHANCE_AREA)

@@ -1,4 +1,8 @@
-"""Keeps the weights that are served in step with the spec's `serving`, and judges them."""
+"""Keeps the weights that are served in step with the spec's `serving`, and judges them.
+
+With `if-better`, the served weights are the champion, and a frozen copy of the learning ones is the
+challenger, which replaces them if it does better on new rows.
+"""
 
 from contextlib import suppress
 

@@ -6,10 +6,11 @@ import numpy as np
 
 from everlearn.learning.batch import Array
 from everlearn.learning.evidence.ranking import rarest
-from everlearn.learning.evidence.report import audit, contents, lost_classes
+from everlearn.learning.evidence.report import audit, contents
 from everlearn.learning.evidence.scores import ClassTotals, NumberTotals
 from everlearn.learning.evidence.sets import SetTotals
 from everlearn.service.model.state import State
+from everlearn.service.worker import forgetting
 
 TESTED_ROWS = 4000
 
@@ -39,7 +40,8 @@ def report(state: State) -> dict[str, Any]:
         untaught = NumberTotals(1).figures()
         return figures | {"recent": untaught, "all_time": untaught, "outputs": []}
     if isinstance(totals, SetTotals):
-        return figures | {"classes": list(_counted(state, totals, inside).values())}
+        labels = _classes(state, totals, inside, *forgetting.recalls(state, TESTED_ROWS))
+        return figures | {"classes": list(labels.values())}
     assert isinstance(totals, ClassTotals) and isinstance(recent, ClassTotals)
     names, (tested, recalls, rows) = state.schema.labels, audit(state.learner, TESTED_ROWS)
     if state.learner.recent.is_useful:  # the newest rows would vouch for their own answers
@@ -52,8 +54,11 @@ def report(state: State) -> dict[str, Any]:
         period: tested if sources[period] == "held_out" else arrivals
         for period, arrivals in (("recent", recent), ("all_time", totals))
     }
+    classes, ever = _classes(state, totals, inside, recalls, rows), tables["all_time"]
+    for n, each in classes.items():
+        each["thresholds"] = ever.by_threshold(n) if n < len(ever.truths) else []
     return figures | {
-        "classes": _classes(state, totals, tables["all_time"], inside, recalls, rows),
+        "classes": list(classes.values()),
         "thresholds": {period: table.by_threshold() for period, table in tables.items()},
         "thresholds_from": sources,
         "confusions": totals.named_confusions(names),
@@ -85,26 +90,24 @@ def _counted(
 
 def _classes(
     state: State,
-    totals: ClassTotals,
-    table: ClassTotals,
+    totals: ClassTotals | SetTotals,
     counts: dict[str, Any],
     recalls: Array,
     rows: Array,
-) -> list[Any]:
-    held_out, lost = _for_every_class(state, rows), lost_classes(state.learner, state.quality)
+) -> dict[int, dict[str, Any]]:
+    held_out, lost = _for_every_class(state, rows), forgetting.lost(state)
     now, best = (_for_every_class(state, each, np.nan) for each in (recalls, state.quality.best))
     classes = _counted(state, totals, counts)
     for n, each in classes.items():
-        forgetting = {"held_out": held_out[n], "now": None, "best": None, "note": None}
+        kept = {"held_out": held_out[n], "now": None, "best": None, "note": None}
         if n in lost or (each["retired"] and not held_out[n]):
             # Its retired exemplars count as forgotten, or losing a class would raise the mean.
-            left = int(state.learner.table.class_sizes[n])
+            left = forgetting.still_replayed(state, n)
             now[n] = float(np.nan_to_num(now[n])) * left / (left + each["retired"])
-            forgetting["note"] = "Its exemplars were retired as no longer true."
+            kept["note"] = "Its exemplars were retired as no longer true."
         if np.isnan(now[n]):
-            forgetting["note"] = "Too few held-out exemplars to tell."
+            kept["note"] = "Too few held-out exemplars to tell."
         else:
-            forgetting |= {"now": now[n], "best": float(np.fmax(now[n], best[n]))}
-        thresholds = table.by_threshold(n) if n < len(table.truths) else []
-        each |= {"lost": n in lost, "forgetting": forgetting, "thresholds": thresholds}
-    return list(classes.values())
+            kept |= {"now": now[n], "best": float(np.fmax(now[n], best[n]))}
+        each |= {"lost": n in lost, "forgetting": kept}
+    return classes

@@ -3,7 +3,6 @@
 import numpy as np
 
 from everlearn.learning.batch import Array
-from everlearn.learning.evidence.report import audit as audit_held_out
 from everlearn.service.model import uploads
 from everlearn.service.model.entries import Corrections, Teach
 from everlearn.service.model.profile import as_records, profile_of, sample_of
@@ -11,14 +10,14 @@ from everlearn.service.model.rows import columns_of, rows_from
 from everlearn.service.model.state import State
 from everlearn.service.model.uploads import FEW, Kind, Upload
 from everlearn.service.model.watch import Agreement, Slip, standing
-from everlearn.service.worker import alerts
+from everlearn.service.worker import alerts, forgetting
 
 AUDIT_ROWS = 2000
 """Both the new rows between audits, and about how many held-out rows one tests."""
-TROUBLED_AUDIT_ROWS = 200  # between audits while there is reason to look sooner
+TROUBLED_AUDIT_ROWS = 200  # between audits while a class has slipped, or rows are being retired
 PROFILE_ROWS = 400, 4000  # the fewest that a profile is made from, and the most between two
 BLOCK = 128  # rows of a large upload that are judged together
-SLIP, GOOD = 0.3, 0.6  # the loss of accuracy that is a slip, in a class that was at least so good
+SLIP, GOOD = 0.3, 0.6  # a class has slipped if its recall was GOOD, and has fallen by SLIP
 
 
 def note_upload(
@@ -45,7 +44,8 @@ def note_upload(
 
 
 def note_undo(state: State, first: int, last: int) -> None:
-    """The rows just after a bad batch disagree with what it taught, so their dispute goes too."""
+    """End any dispute over these rows, or over those just after them, which disagreed with the
+    model only because it had learned the bad ones."""
     for agreement in state.watch.agreements.values():
         dispute, agreement.waiting = agreement.dispute, (0, 0, 0)
         if dispute and first <= dispute.last and last >= dispute.first - BLOCK:
@@ -56,8 +56,8 @@ def note_undo(state: State, first: int, last: int) -> None:
 def audit(state: State, position: int) -> None:
     """Test each class on its held-out rows."""
     state.progress.audited, state.watch.retired = position, state.learner.retired
-    if state.spec.task == "classification":
-        _, recalls, rows = audit_held_out(state.learner, AUDIT_ROWS)
+    if state.spec.task != "regression":
+        recalls, rows = forgetting.recalls(state, AUDIT_ROWS)
         state.quality.note_audit(recalls, rows)
         best = state.quality.best[: len(rows)]
         has_slipped = (best >= GOOD) & (best - recalls > SLIP + np.maximum(rows, 1) ** -0.5)
