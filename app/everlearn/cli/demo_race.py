@@ -14,11 +14,11 @@ from everlearn import Client, Model
 from everlearn.cli.demo_messages import REQUESTS, message
 
 AT_ONCE = 2  # classes; with one, a model could be right without reading the message
-BATCH, BATCHES = 250, 16  # rows in a batch, and batches before the next classes take over
-BATCH_SECONDS = 0.25  # slow enough to follow
+BATCH, BATCHES = 250, 8  # rows in a batch, and batches before the next classes take over
+BATCH_SECONDS = 0.5  # slow enough to follow
 QUESTIONS = 100  # of each class
 TAUGHT_ORDERS, TESTED_ORDERS = range(1000, 9000), range(9000, 10_000)  # so no message is in both
-MEMORY = {"capacity": 4000}
+MEMORY = {"capacity": 2000}
 REHEARSALS = {"with-replay": {}, "without-replay": {"replay": 0, "idle": False}}
 BAR = 20
 

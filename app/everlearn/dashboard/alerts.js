@@ -16,15 +16,19 @@ const TITLES = {
   fields: "Fields",
   inputs: "Inputs",
 };
-const LINKS = { snapshots: "See its snapshots", memory: "See its classes", uploads: "See its uploads" };
+const LINKS = {
+  snapshots: "See its snapshots",
+  memory: "See its classes",
+  uploads: "See its uploads",
+};
 const ON_A_CARD = 2;
 
 /** The tabs on which an alert's advice can be followed. */
 function tabsFor({ kind, subject }) {
   if (kind === "fault") return ["snapshots"];
   if (kind === "class") return subject.startsWith("case of ") ? ["memory"] : ["memory", "uploads"];
-  if (kind === "fields" || kind === "inputs") return subject.startsWith("taught ") ? ["uploads"] : [];
-  return ["uploads"];
+  const isAboutInputs = kind === "fields" || kind === "inputs";
+  return isAboutInputs && !subject.startsWith("taught ") ? [] : ["uploads"];
 }
 
 function alertsOf(model) {
@@ -51,7 +55,13 @@ export function stateBadge(model) {
 }
 
 const toneOf = ({ kind }) => (kind === "fault" ? "bad" : "warn");
-const words = ({ kind, detail }) => h("p", h("b", `${TITLES[kind]}: `), detail);
+
+/** The title in bold, and only once if the detail starts with it. */
+function words({ kind, detail }) {
+  const title = TITLES[kind];
+  if (!detail.startsWith(`${title} `)) return h("p", h("b", `${title}: `), detail);
+  return h("p", h("b", title), detail.slice(title.length));
+}
 
 /** For a card, which has room for only the gravest. */
 export function briefAlerts(model) {
