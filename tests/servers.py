@@ -56,7 +56,7 @@ def failing_on(fewest, most=None):
 
 def held_up(go):
     """A prelude under which the journal is small, and nothing is learned while `go` is absent."""
-    small = "from everlearn.service import limits; limits.JOURNAL_ROWS = 100\n"
+    small = "from everlearn import limits; limits.JOURNAL_ROWS = 100\n"
     return small + in_workers(HOLDS_UP.format(go=str(go)))
 
 

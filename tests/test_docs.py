@@ -13,8 +13,9 @@ from pathlib import Path
 import httpx
 import pytest
 
+from everlearn import limits
 from everlearn.api.metrics import COUNTERS, GAUGES
-from everlearn.service import errors, limits
+from everlearn.service import errors
 from everlearn.service.model.spec import Spec
 from servers import ROOT, clean_environment, eventually, free_port
 

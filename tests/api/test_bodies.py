@@ -13,22 +13,21 @@ import msgspec
 import numpy as np
 import pytest
 
-from everlearn import Client
+from everlearn import Client, limits
 from everlearn.api import footprint
-from everlearn.service import limits
-from everlearn.service.limits import KIB, MIB
+from everlearn.limits import KIB, MIB
 from servers import Server, eventually, held_up, ok, refused
 
 ROW = b'{"x":"a remark","y":"a"}'
 GZIP, NPZ = {"Content-Encoding": "gzip"}, {"Content-Type": "application/x-npz"}
 CHEAP = {"memory": {"capacity": 10}, "network": {"hidden": [4]}, "rehearsal": {"idle": False}}
 TIGHT = """
-from everlearn.service import limits
+from everlearn import limits
 limits.BUDGET_BYTES, limits.SMALL_SHARE_BYTES = 8 * limits.MIB, limits.MIB // 2
 """
 IMPATIENT_AND_CAPPED = """
 import resource
-from everlearn.service import limits
+from everlearn import limits
 resource.setrlimit(resource.RLIMIT_DATA, (600 * limits.MIB,) * 2)
 limits.READ_SECONDS = 0.3
 """

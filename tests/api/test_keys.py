@@ -11,12 +11,12 @@ import pytest
 
 from everlearn.service.model.entries import Trickle, read_entry
 from everlearn.service.trainer.backlog import Backlog
-from everlearn.store.records import JournalRow
+from everlearn.store.types import JournalRow
 from servers import HOLDS_UP, Model, Server, in_workers, ok, refused
 
 STILL = {"rehearsal": {"idle": False}, "network": {"hidden": [4]}}
 OPERATOR = {"EVERLEARN_API_KEY": "full"}
-FEW_KEYS = "from everlearn.service import limits; limits.KEYS = 20\n"
+FEW_KEYS = "from everlearn import limits; limits.KEYS = 20\n"
 OTHER_PROTOCOLS = [
     ("get", "/v2/models/{name}"),
     ("get", "/v2/models/{name}/ready"),

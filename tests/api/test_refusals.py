@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.lib import format as npy
 
-from everlearn.service import limits
+from everlearn import limits
 from servers import npz, ok, refused
 
 GOOD = '{"x":[1,2],"y":"a"}'
@@ -118,7 +118,7 @@ def test_a_wrong_method_is_told_every_right_one(server, path, methods):
 
 CAPPED = """
 import resource
-from everlearn.service import limits
+from everlearn import limits
 resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
 limits.MODELS = 8
 """

@@ -15,12 +15,12 @@ from servers import ROOT, eventually, free_port, refused
 
 NEVER_PREDICTS = """
 import asyncio, sys
-from everlearn.api import serving
+from everlearn.api import uvicorn_serve
 from everlearn.service.requests import predicting
 async def never(*_):
     print("predicting", file=sys.stderr)
     await asyncio.Event().wait()
-serving.GRACE_SECONDS, predicting.predict = 0.1, never
+uvicorn_serve.GRACE_SECONDS, predicting.predict = 0.1, never
 """
 WITHOUT_UVLOOP = """
 import socket, sys

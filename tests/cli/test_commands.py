@@ -17,7 +17,7 @@ import polars as pl
 import pytest
 
 from everlearn import Client
-from everlearn.cli.reading import table
+from everlearn.cli.reading import text_table
 from servers import ROOT, Failed, blobs, clean_environment, free_port
 
 EXAMPLES = ROOT / "examples"
@@ -77,7 +77,7 @@ def test_a_bad_cell_anywhere_teaches_nothing_and_makes_no_model(server, run):
 
 
 def test_a_refusal_part_way_says_how_to_go_on(server, run, monkeypatch):
-    monkeypatch.setattr(table, "CHUNK_ROWS", 3)
+    monkeypatch.setattr(text_table, "CHUNK_ROWS", 3)
     model, text = server.model(**SMALL), "k,n,y\na,1,a\n\nb,2,\nc,3,a\nd,4,b\n..,5,b\n"
     words = "teach", model.name, "rows.csv", "--target", "y", "--id", "k"
     saved(text)
@@ -89,6 +89,16 @@ def test_a_refusal_part_way_says_how_to_go_on(server, run, monkeypatch):
     assert model.status()["position"] == {"stored": 4, "learned": 4}
 
 
+def test_a_resumed_upload_that_stops_at_once_is_not_sent_back_to_line_1(server, run, monkeypatch):
+    def press_ctrl_c(*arguments, **options):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("everlearn.Model.teach", press_ctrl_c)
+    words = "teach", server.model().name, saved("n,y\n1,a\n2,b\n3,a\n4,b\n"), "--target", "y"
+    with pytest.raises(Failed, match=r"Lines 4 to 5 were on their way.*--from-line 4"):
+        run(*words, "--from-line", 4)
+
+
 def test_rows_that_are_left_out_are_counted(server, run):
     file = saved("n,note,y\n1,x,a\n2,x,\n,x,b\n")
     printed = run("teach", server.model().name, file, "--target", "y", "--ignore", "note")
@@ -97,7 +107,7 @@ def test_rows_that_are_left_out_are_counted(server, run):
 
 
 def test_predictions_keep_the_files_cells_and_run_no_formula(server, run, monkeypatch):
-    monkeypatch.setattr(table, "CHUNK_ROWS", 2)
+    monkeypatch.setattr(text_table, "CHUNK_ROWS", 2)
     model = server.model(**SMALL)
     model.teach([{"note": "hi", "n": 1}], ["=cmd()"])
     file = saved("note;n;prediction;@x\n=1+1;-2,5;007;-1+1\n;;old;é\n\t+A1;3;;\n")

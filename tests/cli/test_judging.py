@@ -11,9 +11,8 @@ import pytest
 
 from everlearn import Client, Invalid
 from everlearn.cli.backtest.pictures import Chart
-from everlearn.cli.reading import table
+from everlearn.cli.reading import text_table
 from everlearn.client import evaluation
-from everlearn.client import model as client_model
 from servers import Failed, blobs
 
 QUICK = {"network": {"hidden": [8]}, "rehearsal": {"idle": False}}
@@ -53,7 +52,7 @@ def test_rows_beyond_one_request_get_the_figures_of_one(server, client, monkeypa
     y[-1] = {"classification": "new", "multilabel": ["new"], "regression": [None, 2]}[task]
     weights = np.linspace(0.5, 9, len(X))
     whole = model.evaluate(X, y, weights=weights)
-    monkeypatch.setattr(client_model, "EVALUATION_ROWS", 100)
+    monkeypatch.setattr("everlearn.limits.ROWS", 100)
     monkeypatch.setattr(evaluation, "ROWS_AT_ONCE", 250)
     in_parts = model.evaluate(X, y, weights=weights)
     assert in_parts == roughly(whole)
@@ -83,7 +82,7 @@ def test_a_long_file_is_evaluated_in_parts_and_raises_no_alert(server, client, r
     file = saved(a=X[:, 0], b=X[:, 1] + 1000, y=[*y[:-1], "new"])
     words = "evaluate", model.name, file, "--target", "y", "--json"
     whole = json.loads(run(*words).out)
-    monkeypatch.setattr(table, "CHUNK_ROWS", 200)
+    monkeypatch.setattr(text_table, "CHUNK_ROWS", 200)
     assert json.loads(run(*words).out) == roughly(whole) and whole["unknown_labels"] == ["new"]
     assert model.status().alerts == []
     model.predict([{"a": a, "b": b + 1000} for a, b in X.tolist()])
@@ -137,7 +136,7 @@ def test_a_backtest_learns_no_label_before_its_time(run, monkeypatch):
     """Each label is noise, but comes twice running with an input that gives it away."""
     y = np.random.default_rng(1).choice(["p", "q"], 30).repeat(2)
     file = saved(pair=[f"pair{n // 2}" for n in range(60)], y=y)
-    monkeypatch.setattr(table, "CHUNK_ROWS", 7)  # so that the delay reaches across chunks
+    monkeypatch.setattr(text_table, "CHUNK_ROWS", 7)  # so that the delay reaches across chunks
     for delay in 0, 2:
         found = backtest(run, file, "--batch", 1, "--delay", delay)
         latest = np.mean(y[delay + 1 :] == y[: -delay - 1])

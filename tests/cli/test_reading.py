@@ -16,13 +16,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from everlearn.cli.reading import dates, plan, spellings
-from everlearn.cli.reading import table as tables
+from everlearn.answers import Field
+from everlearn.cli.reading import iso_dates, plan, spellings
+from everlearn.cli.reading import text_table as tables
 from everlearn.cli.reading.choices import Choices
-from everlearn.cli.reading.known import Known
+from everlearn.cli.reading.known import KnownModel
 from everlearn.cli.reading.survey import Survey
-from everlearn.cli.reading.table import BadInput
-from everlearn.client.answers import Field
+from everlearn.cli.terminal import BadInput
 
 
 @pytest.fixture(autouse=True)
@@ -42,8 +42,8 @@ def model(classes=(), width=None, task="classification", reading=None, **kinds):
 
 
 def exemplars(path, status=None, task=None, targets=("y",), **options):
-    with plan.read(path, Choices(targets, **options), Known(None, status), task) as planned:
-        return [pair for each in planned.batches() for pair in zip(each.x, each.y, strict=True)]
+    with plan.read(path, Choices(targets, **options), KnownModel(None, status), task) as planned:
+        return [pair for each in planned.chunks() for pair in zip(each.x, each.y, strict=True)]
 
 
 @pytest.fixture
@@ -431,7 +431,7 @@ def test_numbers_survive_any_marks(number, marks):
     st.sampled_from(["%d/%m/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d-%b-%y", "%B %d, %Y", "%d/%m/%y"]),
 )
 def test_dates_survive_any_spelling(day, spelling):
-    assert dates.iso(day.strftime(spelling), day_first=True) == day.isoformat()
+    assert iso_dates.iso(day.strftime(spelling), day_first=True) == day.isoformat()
 
 
 @given(

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from dashboard.pages import SMALL
-from everlearn.cli.reading import dates, spellings
+from everlearn.cli.reading import iso_dates, spellings
 
 
 @pytest.fixture
@@ -69,7 +69,7 @@ def test_the_page_and_the_command_line_agree_on_spellings(server, page):
     days += ["Tue, 19 Mar 2024 22:10:00 -0800 (PST)", "3:16 PM", "30/02/2024", "March 2024"]
     script = "async (all) => { const m = await import('./dashboard/dates.js'); "
     found = page.evaluate(script + "return all.map((t) => m.datesOf(t, 'day-first')[0]) }", days)
-    assert found == [dates.iso(text, day_first=True) for text in days]
+    assert found == [iso_dates.iso(text, day_first=True) for text in days]
     amounts = ["1,234.50", "1 234.5", "($7.00)", "-$2", "$56.7M", "5 EUR", "1e-3", ".5", "1,23,456"]
     script = script.replace("dates", "values")
     found = page.evaluate(script + "return all.map((t) => m.readNumber(t)) }", amounts)

@@ -8,7 +8,7 @@ import pytest
 
 from learning.pupil import ALL_TASKS, QUICK, Pupil
 
-TINY = replace(QUICK, rehearsal_seconds=0.06, patience=8, stress_steps=16, first_steps=4)
+TINY = replace(QUICK, rehearsal_seconds=0.06, patience=8, priority_steps=16, first_steps=4)
 WORDS = "refund", "parcel", "passwörd", "invoice"
 
 

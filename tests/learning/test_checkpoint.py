@@ -95,7 +95,7 @@ def test_rows_that_the_weights_cannot_read_are_refused(damage):
         ("rehearsal.trial", lambda trial: 0 * trial),
         ("rehearsal.seconds_left", lambda seconds: seconds + 1e9),
         ("recent.places", lambda places: places[:, 1:]),
-        ("recent.surprises", lambda surprises: np.tile(surprises, 2)),
+        ("recent.residuals", lambda residuals: np.tile(residuals, 2)),
     ],
 )
 def test_a_part_that_is_well_formed_but_impossible_is_refused(key, damage, classifier):

@@ -70,7 +70,7 @@ def merge(pupil, case, rng, late):
 
 def retire(pupil, case, rng, late):
     if case[1] != "regression":
-        mending.retire(pupil.learner, int(rng.integers(4)))
+        mending.retire_class(pupil.learner, int(rng.integers(4)))
 
 
 def resize(pupil, case, rng, late):
@@ -179,7 +179,7 @@ def test_the_state_holds_no_exemplar_and_does_not_grow_with_capacity(case, count
         states.append(pupil.learner.state(newest=False))
     small, large = ({key: array.shape for key, array in state.items()} for state in states)
     assert small == large
-    assert not states[1]["recent.places"].size and not states[1]["recent.surprises"].size
+    assert not states[1]["recent.places"].size and not states[1]["recent.residuals"].size
 
     numbers = pupil.held.batch.features.numbers
     sent = np.append(numbers if isinstance(numbers, np.ndarray) else numbers.data, y)
@@ -236,7 +236,7 @@ def test_a_row_that_judges_a_member_was_never_taught_to_it(case, monkeypatch):
     monkeypatch.setattr(type(pupil.learner.ensemble), "training", spy)
     pupil.teach(x, y, entry=50).learner.rehearse()
     pupil.teach(x[::-1], y[::-1]).teach(x[:50], y[50:100]).learner.rehearse()
-    judges = pupil.learner.replay.held_out(1000)
+    judges = pupil.learner.table.sample(pupil.learner.replay.held_out(1000))
     assert len(judges) > 100
     for row, fold in zip(inputs_of(judges.features), judges.folds.tolist(), strict=True):
         assert taught[row] == {fold}

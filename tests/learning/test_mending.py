@@ -31,7 +31,7 @@ def test_merged_classes_answer_as_one():
 def test_a_new_class_inherits_nothing_from_a_retired_one_with_its_number():
     blobs = Blobs(4, spread=0.3)
     pupil = Pupil().teach(*blobs.draw(1500, [0, 1, 2])).settle()
-    mending.retire(pupil.learner, 0)
+    mending.retire_class(pupil.learner, 0)
     pupil.teach(blobs.draw(20, [3])[0], np.zeros(20)).settle()
     assert pupil.learner.ensemble.head.counts[0] <= pupil.contents["held"][0] == 20
     assert pupil.accuracy(blobs.draw(200, [3])[0], 0) > 0.9
@@ -42,7 +42,7 @@ def test_a_model_whose_classes_were_all_retired_starts_again():
     pupil = Pupil().teach(*blobs.draw(300))
     pupil.learner.rehearse()
     for number in 0, 1:
-        mending.retire(pupil.learner, number)
+        mending.retire_class(pupil.learner, number)
     assert pupil.reload().learner.predictor() is None and not pupil.learner.owes_rehearsal
     x, y = blobs.draw(300)
     assert pupil.teach(x, 1 - y).settle().accuracy(x, 1 - y) > 0.97

@@ -64,3 +64,12 @@ def test_undoing_a_correction_that_only_vouched_keeps_the_row():
     pupil = Pupil().teach(x, y).correct(x[:1], y[:1])
     assert pupil.undo(31, 31).removed == 0 and pupil.learner.corrections is None
     assert pupil.held.batch.targets.tolist() == y.tolist()
+
+
+def test_a_correction_that_was_sent_twice_is_undone_to_the_label_before_it():
+    x, y = Blobs(2).draw(100)
+    pupil = Pupil(idle=False).teach(x, y, ids=[str(n) for n in range(100)])
+    for _ in range(2):
+        pupil.correct(x[:1], 1 - y[:1], ids=["0"])
+    assert pupil.undo(101, 102).relabelled == 1
+    assert pupil.held.batch.targets[pupil.held.batch.ids.index("0")] == y[0]

@@ -4,8 +4,8 @@ import time
 
 import pytest
 
+from everlearn.limits import DAY
 from everlearn.service import clock
-from everlearn.service.limits import DAY
 from servers import eventually
 
 YEAR = 365 * DAY

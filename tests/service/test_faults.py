@@ -36,7 +36,7 @@ def test_a_port_in_use_is_named(server):
 
 
 AS_ANOTHER_USER = """
-import os, everlearn.api.serving, everlearn.cli
+import os, everlearn.api.uvicorn_serve, everlearn.cli
 if os.geteuid() == 0:  # root may write anywhere
     os.seteuid(65534)
 """

@@ -10,7 +10,7 @@ from itertools import count
 
 import pytest
 
-from everlearn.store import models, pending, server
+from everlearn.store import models, pending, server_values
 from everlearn.store.pending import PendingRow
 from everlearn.store.sqlite import Sqlite, files
 from everlearn.store.sqlite.scrubbing import Scrub
@@ -34,7 +34,7 @@ class Churn:
             pending.erase(connection, self.id, gone)
             rows = [PendingRow(id, b"", x, "") for id, x in new.items()]
             pending.add(connection, models.get(connection, self.id), rows, 0)
-            server.ask_for_scrub(connection)
+            server_values.ask_for_scrub(connection)
 
         self.database.write(write)
         self.held = {id: self.held[id] for id in self.held.keys() - gone} | new

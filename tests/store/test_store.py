@@ -25,8 +25,8 @@ from everlearn.learning.steps import finish
 from everlearn.options import Options
 from everlearn.service.model import parts
 from everlearn.service.model.entries import Rehearse, Teach, read_entry
-from everlearn.service.model.lesson import Inputs, Lesson
-from everlearn.service.model.rows import exemplars_from, rows_from
+from everlearn.service.model.exemplars import exemplars_from, rows_from
+from everlearn.service.model.rows import RawInputs, Rows
 from everlearn.service.model.schema import Schema
 from everlearn.service.model.spec import Spec
 from everlearn.service.model.state import Progress, State
@@ -57,6 +57,22 @@ def test_the_migrations_build_the_tables_that_the_code_uses(opened):
         return compare_metadata(context, tables.metadata)
 
     assert opened.read(differences) == []
+
+
+def test_a_current_database_is_opened_without_alembic(database, tmp_path, monkeypatch):
+    options = Options(data=tmp_path, database=database())
+    open_database(options).close()
+    monkeypatch.delattr("alembic.command.upgrade")
+    open_database(options).close()
+
+
+@pytest.mark.parametrize("change", [{"entries": 1}, {"settled": False}, {"fault": "damaged"}])
+def test_replicas_poll_for_exactly_the_models_that_have_work(opened, change):
+    idle, busy = (opened.write(models.create, name, "{}", "{}", 0) for name in ("idle", "busy"))
+    opened.write(models.change, busy.id, **change)
+    assert idle.has_work is False
+    found = opened.read(models.among, set(), or_with_work=True)
+    assert [(row.name, row.has_work) for row in found] == [("busy", True)]
 
 
 def by_id(rows):
@@ -115,7 +131,7 @@ class Store(RuleBasedStateMachine):
     )
     def teach(self, rows):
         ids, x, y = zip(*rows, strict=True)
-        entry = Teach.of(Lesson(Inputs(np.float32(x)[:, None]), y, ids), np.int32(y))
+        entry = Teach.of(Rows(RawInputs(np.float32(x)[:, None]), y, ids), np.int32(y))
         self.learn(entry, self.append(entry))
         self.latest |= {id: ([x], y) for id, x, y in rows}
 

@@ -31,7 +31,7 @@ from everlearn.service.encoder import DEFAULT_ALLOWED, Encoders
 from everlearn.service.running import running
 from everlearn.service.service import Service
 from everlearn.store import keys as scoped_keys
-from everlearn.store import server as server_values
+from everlearn.store import server_values
 from everlearn.store.database import Database
 from everlearn.store.opening import open_database
 

@@ -9,8 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from everlearn.service.model.watch import ALERT_KINDS
-from everlearn.service.requests.reports import Status
+from everlearn.answers import ALERT_KINDS, Status
 
 Table = dict[str, tuple[str, Callable[[Status], float]]]
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from everlearn.answers import Prediction, Status
 from everlearn.cli.reading import lists
 from everlearn.cli.reading.text_table import spelled
 from everlearn.cli.terminal import BadInput
-from everlearn.client.answers import Prediction, Status
 
 AMOUNT, CHANCE = ".10g", ".4f"
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from everlearn.answers import Status
 from everlearn.cli import showing
 from everlearn.cli.reading import targets
 from everlearn.cli.reading.choices import Choices
@@ -12,7 +13,6 @@ from everlearn.cli.reading.known import KnownModel
 from everlearn.cli.reading.plan import Plan
 from everlearn.cli.reading.text_table import Row, TextTable, match
 from everlearn.cli.terminal import BadInput, listed, shown, tell
-from everlearn.client.answers import Status
 from everlearn.client.errors import NotFound
 from everlearn.client.model import Model
 

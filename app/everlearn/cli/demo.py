@@ -47,7 +47,7 @@ def demo(
 def _temporary_server(port: int) -> Iterator[str]:
     """It runs in this process, so that it cannot outlive it, and reads no EVERLEARN_ variable."""
     from everlearn.api.app import create_app
-    from everlearn.api.serving import Server
+    from everlearn.api.uvicorn_serve import Server
 
     logging.getLogger("everlearn").setLevel(logging.ERROR)  # the demo provokes alerts on purpose
     try:

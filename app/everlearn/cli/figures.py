@@ -3,9 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from everlearn.cli.reading.table import listed, shown
 from everlearn.cli.showing import FIGURES, figure, table
-from everlearn.cli.terminal import counted
+from everlearn.cli.terminal import counted, listed, shown
 
 Figures = dict[str, Any]
 

@@ -31,13 +31,13 @@ def evaluate(
 ) -> None:
     """Judge a model on a file's rows, without teaching it."""
     from everlearn.cli import evaluating, figures, showing, terminal
-    from everlearn.cli.reading.known import Known
+    from everlearn.cli.reading.known import KnownModel
     from everlearn.cli.reading.plan import read
 
     choices = Choices.among(locals())
     with terminal.connected(url) as client:
         model = client.model(name)
-        known = Known(model, model.status())
+        known = KnownModel(model, model.status())
         known.allowed = []  # a label outside a closed list is only one that the model gets wrong
         with read(file, choices, known) as plan:
             found = evaluating.evaluate(model, plan)
@@ -77,14 +77,14 @@ def backtest(
     from everlearn.cli import showing, terminal
     from everlearn.cli.backtest import pictures, report
     from everlearn.cli.backtest.replay import replay
-    from everlearn.cli.reading.known import Known
+    from everlearn.cli.reading.known import KnownModel
     from everlearn.cli.reading.plan import read
 
     choices = Choices.among(locals())
     if svg and svg.suffix.lower() != ".svg":  # so that a slip cannot overwrite the data
         raise SystemExit(f"The picture's name must end in .svg, and {svg} does not.")
     with terminal.plain_errors():
-        with read(file, choices, Known(), task) as plan:
+        with read(file, choices, KnownModel(), task) as plan:
             result = report.judged(replay(plan, delay, batch), target)
         echo(showing.as_json(result) if json else report.in_words(result, target))
         if svg:

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator
 
-from everlearn.cli.reading.plan import Batch, Plan
-from everlearn.cli.reading.table import BadInput
-from everlearn.cli.terminal import counted
+from everlearn.cli.reading.plan import Chunk, Plan
+from everlearn.cli.terminal import BadInput, counted
 
 
-def labelled_chunks(plan: Plan) -> Iterator[Batch]:
+def labelled_chunks(plan: Plan) -> Iterator[Chunk]:
     """The rows that have an input and an answer. Afterwards the plan's notes count the others."""
     kept = 0
-    for batch in plan.batches():
+    for batch in plan.chunks():
         if (chunk := batch.labelled()).x:
             kept += len(chunk.x)
             yield chunk

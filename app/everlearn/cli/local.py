@@ -41,11 +41,11 @@ def serve(
 ) -> None:
     """Run the server. EVERLEARN_API_KEY and EVERLEARN_READ_KEY set its keys."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # before NumPy starts threads it won't use
-    from everlearn.api import serving
+    from everlearn.api import uvicorn_serve
 
     with _explained():
         place = {"host": host, "port": port, "data": data, "database": database}
-        serving.serve(Options.with_environment(**place, workers=workers))
+        uvicorn_serve.serve(Options.with_environment(**place, workers=workers))
 
 
 def key(data: Data = DEFAULT_DATA, database: DatabaseUrl = None) -> None:

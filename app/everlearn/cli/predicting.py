@@ -8,6 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from everlearn.answers import Prediction
 from everlearn.cli import answer_columns, writing
 from everlearn.cli.answer_columns import AddedColumns
 from everlearn.cli.reading.choices import Choices
@@ -15,7 +16,6 @@ from everlearn.cli.reading.delimited import SEPARATORS
 from everlearn.cli.reading.known import KnownModel
 from everlearn.cli.reading.plan import Chunk, Plan, read
 from everlearn.cli.terminal import BadInput, counted, progress, tell
-from everlearn.client.answers import Prediction
 from everlearn.client.errors import EverlearnError
 from everlearn.client.model import Model
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from everlearn.answers import Exemplar, Status, Unlabelled
 from everlearn.cli import showing
 from everlearn.cli.correcting import read_answer
 from everlearn.cli.reading.choices import Choices
 from everlearn.cli.reading.known import KnownModel
 from everlearn.cli.terminal import BadInput, counted, tell
-from everlearn.client.answers import Exemplar, Status, Unlabelled
 from everlearn.client.errors import Invalid, NotFound
 from everlearn.client.model import Model
 

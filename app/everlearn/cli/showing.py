@@ -6,9 +6,7 @@ from typing import Any
 
 import msgspec
 
-from everlearn.cli.reading.table import listed, shown
-from everlearn.cli.terminal import counted
-from everlearn.client.answers import (
+from everlearn.answers import (
     Alert,
     Erased,
     Exemplar,
@@ -20,6 +18,7 @@ from everlearn.client.answers import (
     Unlabelled,
     Upload,
 )
+from everlearn.cli.terminal import counted, listed, shown
 
 FEWEST_SCORED = 50  # rows; a figure from fewer is mostly chance
 HEADLINES = "f1", "accuracy", "absolute_error"

@@ -6,14 +6,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from everlearn.answers import Task, Wait
 from everlearn.cli import showing
 from everlearn.cli.reading.choices import Choices
 from everlearn.cli.reading.known import KnownModel
 from everlearn.cli.reading.plan import Plan, read
 from everlearn.cli.terminal import BadInput, counted, progress, tell
-from everlearn.client.answers import Task, Wait
 from everlearn.client.errors import EverlearnError, NotFound
-from everlearn.client.model import Model, check_learned
+from everlearn.client.model import Model
+from everlearn.client.sending import check_learned
 from everlearn.client.server import Client
 
 FIRST_BATCH = 8

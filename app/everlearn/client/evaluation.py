@@ -12,12 +12,13 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from everlearn.answers import Prediction, Status
 from everlearn.client import rows
-from everlearn.client.answers import Prediction, Status
 from everlearn.client.errors import Conflict, EverlearnError, Invalid
 from everlearn.learning.batch import Array, Forecast
 from everlearn.learning.evidence.evaluation import WEIGHTS, Marked, Marks
 from everlearn.service.errors import Problem
+from everlearn.service.model.checking import with_answers
 from everlearn.service.model.schema import Schema
 from everlearn.service.model.spec import Spec
 
@@ -33,13 +34,13 @@ class Evaluation:
         self._marks, self._rows = Marks(status.task), 0
         self._known = self._schema = Schema()  # the model's labels; and those with the rows' too
 
-    def add(self, given: rows.Rows) -> None:
+    def add(self, given: rows.Columns) -> None:
         weights, status = checked_weights(given.parts.get("weight"), len(given)), self._status
         if not self._rows:
             self._known = self._schema = self._model_schema(given.parts["x"][:1])
         try:
             y = _as_sent(given.parts["y"], "y")
-            self._schema, targets = self._schema.with_answers(y, self._spec)
+            self._schema, targets = with_answers(self._schema, y, self._spec)
         except Problem as problem:
             raise Invalid(problem.reason, problem.row) from None
         top = len(status.classes) if status.task == "classification" else 0
@@ -68,11 +69,11 @@ class Evaluation:
         known = Schema(outputs=self._status.outputs, y_is_list=isinstance(answer.y, list))
         if not classes:
             return known
-        return known.with_answers([classes] if known.has_sets else classes, self._spec)[0]
+        return with_answers(known, [classes] if known.has_sets else classes, self._spec)[0]
 
 
 def evaluated(
-    status: Status, given: rows.Rows, predictions: Callable[..., list[Prediction]]
+    status: Status, given: rows.Columns, predictions: Callable[..., list[Prediction]]
 ) -> dict[str, Any]:
     evaluation = Evaluation(status, predictions)
     evaluation.add(given)
@@ -98,7 +99,7 @@ def _as_sent(values: Any, name: str) -> list[Any]:
 
 def _said(answers: list[Prediction], known: Schema, spec: Spec) -> tuple[Forecast, Array]:
     """The forecast, and the targets that it comes to."""
-    now, decided = known.with_answers([answer.y for answer in answers], spec)
+    now, decided = with_answers(known, [answer.y for answer in answers], spec)
     named = {each.y for answer in answers for each in answer.probabilities}
     if not known.numbers.keys() >= named | now.numbers.keys():
         raise Conflict("The model's classes changed during the evaluation. Try again.")

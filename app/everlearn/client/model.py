@@ -106,15 +106,18 @@ class Model:
         reasons: int = 0,
         quantiles: Sequence[float] = (),
         precision: float | None = None,
+        traffic: bool = True,
     ) -> list[Prediction]:
         """Each answer with its confidence and `top` probabilities, or its interval.
 
         `explain` adds a novelty score and that many similar exemplars, and `reasons` that many
         of the fields and words that moved the answer. `quantiles` are levels, such as 0.9. With a
         `precision`, answers `abstain` unless they are sure enough to be right that often.
+        With `traffic=False`, the rows raise and clear no alert about fields or inputs.
         """
         levels = ",".join(map(str, quantiles))
         extras = {"reasons": reasons or None, "quantiles": levels or None, "precision": precision}
+        extras["traffic"] = None if traffic else "false"
         items = max(top, limits.OUTPUTS) * (1 + len(quantiles) + max(reasons, 0)) + max(explain, 0)
         found = []
         for batch in batches.batches(rows.questions(x, ids), max(limits.ANSWER_ITEMS // items, 1)):

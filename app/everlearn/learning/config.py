@@ -83,7 +83,7 @@ class Tuning:
     evicted_worth: float = 0.04
     """The share of the loss by which a spell must win, if nearly all past rows are evicted.
     A fresh start must win by as much again."""
-    stress_steps: int = 200
+    priority_steps: int = 200
     """The most steps of oversampling after a merge of classes or a replaced label."""
     urgent_steps: int = 32
     """The same, taken at once, when a corrected or recurring input gets a new answer."""

@@ -58,10 +58,13 @@ def _correct_some(learner: Learner, batch: Batch, slots: Array | None) -> Steps[
     for row, one in enumerate(ones):
         named = _named(table, one, keys[row]) if slots is None else slots[[row]]
         withdrawn.append(table.targets[named[table.active[named]]])
-        position = int(one.positions[0])
+        position, was_corrected = int(one.positions[0]), table.marks["corrected"][named].any()
         release(table, table.corrected[table.readings[table.corrected] == keys[row]], position)
         is_held = len(named) and table.readings[named[0]] == keys[row]
-        held = _relabel(learner, named, one.targets) if is_held else _add(learner, named, one)
+        if was_corrected and is_held and (table.targets[named] == one.targets).all():
+            held = named  # a retry, which must not overwrite the label that is kept for undoing
+        else:
+            held = _relabel(learner, named, one.targets) if is_held else _add(learner, named, one)
         _mark(table, held, position, position if slots is None else 0)
         placed += held.tolist()
     held = np.unique(placed)
@@ -72,13 +75,13 @@ def _correct_some(learner: Learner, batch: Batch, slots: Array | None) -> Steps[
     each, taken_back = np.arange(len(held)), np.concatenate(withdrawn)
     arrivals = Arrivals(each < 0, held, each, sample.weights, held, sample, NO_SLOTS, taken_back)
     learner.forget_newest()
-    has_strangers = learner.take_in(new.batch, arrivals)
+    has_few_shot = learner.take_in(new.batch, arrivals)
     # Training is left to rehearsal, where held-out rows check that it harms no other answer.
     learner.rehearsal.note(learner.tuning.correction_worth * len(held))
     if learner.memory.seen <= SMALL_MEMORY or learner.predictor() is None:
         yield from learner.train(arrivals, len(held))
-    if has_strangers:
-        yield from learner.introduce()
+    if has_few_shot:
+        yield from learner.train_few_shot()
 
 
 def _make_way(learner: Learner, ones: list[Batch], keys: Array) -> None:

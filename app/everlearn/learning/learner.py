@@ -102,11 +102,11 @@ class Learner(Part):
             if first:
                 scored.append(rows[~arrivals.resent])
                 answers.append(first.served[~arrivals.resent])
-            has_strangers = False
+            has_few_shot = False
             if len(new := arrivals.novel_rows):
                 if first and len(unseen := new[~arrivals.resent[new]]):
                     self._weigh_evidence(chunk, first, unseen, is_live)
-                has_strangers = self.take_in(chunk.pick(new), arrivals)
+                has_few_shot = self.take_in(chunk.pick(new), arrivals)
             if not in_order:
                 self.drift.clear()
             yield from self.train(arrivals, len(arrivals.novel_rows) * in_order)
@@ -114,11 +114,11 @@ class Learner(Part):
             if first and is_live:
                 changed = np.append(changed, revising.follow_recurring(self, chunk, first))
             if len(changed) and self.settings.replay:
-                self.discarded_steps += yield from self.rehearsal.insist(
+                self.discarded_steps += yield from self.rehearsal.train_until_right(
                     self.ensemble, changed, self.tuning.urgent_steps
                 )
-            if has_strangers and len(batch) <= CHUNK:
-                yield from self.introduce()
+            if has_few_shot and len(batch) <= CHUNK:
+                yield from self.train_few_shot()
         return (np.concatenate(scored), Forecast.joined(answers)) if answers else None
 
     def rehearsing(self) -> Steps[None]:
@@ -134,7 +134,7 @@ class Learner(Part):
         self.ensemble, discarded = yield from self.rehearsal.advance(self.ensemble)
         self.discarded_steps += discarded
         if is_spell and not self.rehearsal.spell_is_due:
-            yield from self.introduce()
+            yield from self.train_few_shot()
 
     @property
     def owes_rehearsal(self) -> bool:
@@ -203,7 +203,7 @@ class Learner(Part):
         rows, claims, wrong = head.mistakes(first.own[new], targets)
         self.retirement.observe(claims, wrong, chunk.positions[new[rows]])
         # A new class's first rows are bound to be answered wrongly, which is no sign of drift.
-        if len(told := np.flatnonzero(~self.rehearsal.are_strangers(targets, head))):
+        if len(told := np.flatnonzero(~self.rehearsal.are_few_shot(targets, head))):
             wrong = wrong[head.is_familiar(targets[rows])]
             self.drift.observe(self.ensemble, through.pick(told), targets[told], wrong)
             if is_live:
@@ -225,16 +225,16 @@ class Learner(Part):
             most = len(new) if has_new_columns else max(16, SCALE_ROWS - len(old))
             some = new.pick(np.arange(len(new))[-most:])
             for ensemble in self.ensembles:
-                ensemble.follow(*self.table.beneath(some, old), self.rng)
+                ensemble.follow(*self.table.stacked_with(some, old), self.rng)
         for ensemble in self.ensembles:
             ensemble.observe(new.features)
             ensemble.head.observe(new.targets, arrivals.novel_weights, new.positions)
             ensemble.head.withdraw(arrivals.withdrawn, self.table.class_sizes)
         if len(arrivals.replaced) <= FEW:  # a person's fixes; bulk relabelling may be noisy
-            self.rehearsal.stress(arrivals.replaced)
-        has_strangers = self.rehearsal.note_newcomers(arrivals.novel_slots, self.ensemble.head)
+            self.rehearsal.prioritise(arrivals.replaced)
+        has_few_shot = self.rehearsal.note_newcomers(arrivals.novel_slots, self.ensemble.head)
         revising.revise(self, len(new), quiet=False)
-        return has_strangers
+        return has_few_shot
 
     def train(self, arrivals: Arrivals, novel: int) -> Steps[None]:
         """Train on new rows mixed with replayed ones. `novel` of them are live and not repeats."""
@@ -253,14 +253,16 @@ class Learner(Part):
             calibrate(self.ensemble, self.replay, effort=0.25)
             self.unmeasured = 0
 
-    def introduce(self) -> Steps[None]:
+    def train_few_shot(self) -> Steps[None]:
         """Oversample the new classes that have only a few rows, and then set their biases."""
         slots = np.flatnonzero(self.table.active)
-        slots = slots[self.rehearsal.are_strangers(self.table.targets[slots], self.ensemble.head)]
+        slots = slots[self.rehearsal.are_few_shot(self.table.targets[slots], self.ensemble.head)]
         if len(slots) and self.settings.replay and self.tuning.new_class_share:
             is_embedded = self.ensemble.inputs.columns < self.table.layout.embedded
             noise = self.tuning.embedding_noise * is_embedded
-            self.discarded_steps += yield from self.rehearsal.dwell(self.ensemble, slots, noise)
+            self.discarded_steps += yield from self.rehearsal.oversample(
+                self.ensemble, slots, noise
+            )
             balance_new_classes(self.ensemble, self.replay, np.unique(self.table.labels[slots]))
 
     @property

@@ -35,14 +35,14 @@ def merge(learner: Learner, source: int, into: int) -> Steps[None]:
         moved = _replace_class(learner, source, into)
         for ensemble in learner.ensembles:
             ensemble.head.merge(source, into)
-        retire(learner, source)
+        retire_class(learner, source)
         learner.rehearsal.note(learner.size)
         # The networks would otherwise still answer the moved rows with the class that is gone.
-        some, steps = learner.rng.permutation(moved)[:CHUNK], learner.tuning.stress_steps
-        yield from learner.rehearsal.insist(learner.ensemble, some, steps, share=0.9)
+        some, steps = learner.rng.permutation(moved)[:CHUNK], learner.tuning.priority_steps
+        yield from learner.rehearsal.train_until_right(learner.ensemble, some, steps, share=0.9)
 
 
-def retire(learner: Learner, number: int) -> None:
+def retire_class(learner: Learner, number: int) -> None:
     """Leave nothing of a class, since a new one may be given its number."""
     if number < learner.ensemble.head.outputs:
         _replace_class(learner, number, None)
@@ -57,13 +57,15 @@ def retire(learner: Learner, number: int) -> None:
 def _replace_class(learner: Learner, old: int, new: int | None) -> Array:
     """Change or drop a class, also in the targets kept for undoing. Returns the changed slots."""
     table, head = learner.table, learner.ensemble.head
-    slots = np.flatnonzero((table.marks["earlier_position"] > 0) & head.concern(table.earlier, old))
+    slots = np.flatnonzero(
+        (table.marks["earlier_position"] > 0) & head.involves(table.earlier, old)
+    )
     with table.changing(slots):
         if (earlier := head.replaced(table.earlier[slots], old, new)) is None:
             table.marks["earlier_position"][slots] = 0
         else:
             table.earlier[slots] = earlier
-    slots = np.flatnonzero(table.live & head.concern(table.targets, old))
+    slots = np.flatnonzero(table.live & head.involves(table.targets, old))
     if (targets := head.replaced(table.targets[slots], old, new)) is None:
         learner.memory.discard(slots)
         return slots[:0]

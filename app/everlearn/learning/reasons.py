@@ -44,8 +44,10 @@ def likely_causes(
 ) -> list[list[Cause]]:
     """Up to `count` for each row. A list of numbers has no `records`."""
     through = predictor.run(features)
-    emphasis = predictor.head.emphasis(said := predictor.answer(through)).astype(np.float32)
-    error = np.broadcast_to(emphasis, through.outputs.shape)
+    output_weights = predictor.head.output_weights(said := predictor.answer(through)).astype(
+        np.float32
+    )
+    error = np.broadcast_to(output_weights, through.outputs.shape)
     delta = backward(predictor.layers, predictor.activation, through.given, error)[0]
     by_input = through.given[0] * (delta @ predictor.layers[0].mT).sum(axis=0)
     inputs = predictor.inputs

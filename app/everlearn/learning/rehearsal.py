@@ -26,8 +26,8 @@ NONE, AUGMENTED, PLAIN, AFRESH = range(4)
 SLICE_SECONDS = 0.04  # of rehearsal between two chances for new rows to go first
 SMALL_MEMORY = 256  # rows
 VOCABULARY_ROWS = 16_384  # rows whose tokens a fresh start counts
-MOST_STRESSED = 64
-DWELL = 8  # steps of oversampling between two checks of the answers
+MOST_PRIORITY = 64
+OVERSAMPLING = 8  # steps of oversampling between two checks of the answers
 FEW = 8  # a new class with no more rows than this is few-shot
 
 
@@ -42,8 +42,8 @@ class Rehearsal(Part):
         "best_at": "best_at",
         "best_loss": "best_loss",
         "loss_to_beat": "loss_to_beat",
-        "stressed": "stressed",
-        "stress_left": "stress_left",
+        "priority": "priority",
+        "priority_left": "priority_left",
     }
 
     def __init__(self, settings: Settings, memory: Memory, replay: Replay) -> None:
@@ -55,8 +55,8 @@ class Rehearsal(Part):
         self.steps = self.judged_at = self.best_at = 0  # within the trial
         self.best_loss = 0.0
         self.loss_to_beat = 0.0  # the served weights' held-out loss, or 0 if it is out of date
-        self.stressed = np.zeros((0, 2), np.int64)  # slots, and the positions that they held
-        self.stress_left = 0  # steps
+        self.priority = np.zeros((0, 2), np.int64)  # slots, and the positions that they held
+        self.priority_left = 0  # steps
 
     @property
     def spell_is_due(self) -> bool:
@@ -68,19 +68,19 @@ class Rehearsal(Part):
 
     @property
     def is_due(self) -> bool:
-        return self.spell_is_due or len(self._still_stressed()) > 0
+        return self.spell_is_due or len(self._priority_slots()) > 0
 
     def note(self, rows: float) -> None:
         """Count new or changed rows towards the next spell."""
         self.unrehearsed += rows
         self.loss_to_beat = 0.0
 
-    def stress(self, slots: Array) -> None:
+    def prioritise(self, slots: Array) -> None:
         """Have these rows oversampled in quiet time, until they are answered rightly."""
-        if len(slots) and self.tuning.stress_steps:
+        if len(slots) and self.tuning.priority_steps:
             added = np.column_stack([slots, self.table.positions[slots]])
-            self.stressed = np.concatenate([self.stressed, added])[-MOST_STRESSED:]
-            self.stress_left = self.tuning.stress_steps
+            self.priority = np.concatenate([self.priority, added])[-MOST_PRIORITY:]
+            self.priority_left = self.tuning.priority_steps
 
     def note_newcomers(self, slots: Array, head: Head) -> bool:
         """Make a spell due each time a new class doubles. True if one is still few-shot."""
@@ -89,7 +89,7 @@ class Rehearsal(Part):
         self.note(self.tuning.rehearsal_due * len(self.table) * float(np.sum(1 / sizes)))
         return bool((sizes <= FEW).any())
 
-    def are_strangers(self, targets: Array, head: Head) -> Array:
+    def are_few_shot(self, targets: Array, head: Head) -> Array:
         """Whether each target is a new class that has only a few rows."""
         found = head.is_newcomer(targets)
         if found.any():
@@ -102,7 +102,7 @@ class Rehearsal(Part):
     def advance(self, served: Ensemble) -> Steps[tuple[Ensemble, int]]:
         """One short slice. Returns the ensemble to serve, and how many steps were discarded."""
         if not self.spell_is_due:
-            return served, (yield from self._dwell_on_stressed(served))
+            return served, (yield from self._oversample_priority(served))
         if self.challenger is None:
             self._begin_spell(served, AUGMENTED)
         challenger, tuning = self.challenger, self.tuning
@@ -212,47 +212,51 @@ class Rehearsal(Part):
             return 1 / (1 + self._doubt + self.tuning.evicted_worth * self.lost)
         return float((1 + self._doubt) ** (1 - 2 * self.lost))
 
-    def dwell(self, served: Ensemble, slots: Array, noise: Array | float = 0) -> Steps[int]:
+    def oversample(self, served: Ensemble, slots: Array, noise: Array | float = 0) -> Steps[int]:
         """A few steps in which these rows make up a quarter of each batch."""
         batch = self.replay.batch
-        stressed = self.table.sample(np.resize(self.rng.permutation(slots), DWELL * batch // 4))
+        priority = self.table.sample(
+            np.resize(self.rng.permutation(slots), OVERSAMPLING * batch // 4)
+        )
         # Weight moves into `shares`, or logit adjustment would take their class for a common one.
-        light = replace(stressed, weights=stressed.weights / batch, shares=stressed.shares * batch)
-        sample = light + self.replay.draw(3 * len(stressed))
+        light = replace(priority, weights=priority.weights / batch, shares=priority.shares * batch)
+        sample = light + self.replay.draw(3 * len(priority))
         rate, pace = self.tuning.rehearsal_rate, self.tuning.averaging[1]
-        return (yield from served.training(sample, DWELL, rate, pace, self.rng, noise=noise))
+        return (yield from served.training(sample, OVERSAMPLING, rate, pace, self.rng, noise=noise))
 
-    def insist(self, served: Ensemble, slots: Array, steps: int, share: float = 1) -> Steps[int]:
+    def train_until_right(
+        self, served: Ensemble, slots: Array, steps: int, share: float = 1
+    ) -> Steps[int]:
         """Train on some rows until a `share` are answered rightly, for at most so many steps."""
         slots, discarded = np.unique(slots[(slots >= 0) & self.table.active[slots]]), 0
-        for _ in range(steps // DWELL):
+        for _ in range(steps // OVERSAMPLING):
             if not len(slots) or self._share_learned(served, slots) >= share:
                 break
-            discarded += yield from self.dwell(served, slots)
+            discarded += yield from self.oversample(served, slots)
         return discarded
 
     def _share_learned(self, served: Ensemble, slots: Array) -> float:
         said = served.predictor().predict(self.table.features(slots))
         return float(served.head.are_right(said, self.table.targets[slots]).mean())
 
-    def _dwell_on_stressed(self, served: Ensemble) -> Steps[int]:
-        discarded = yield from self.dwell(served, slots := self._still_stressed())
-        self.stress_left = max(self.stress_left - DWELL, 0)
-        if not self.stress_left or self._share_learned(served, slots) == 1:
-            self.stressed = self.stressed[:0]
+    def _oversample_priority(self, served: Ensemble) -> Steps[int]:
+        discarded = yield from self.oversample(served, slots := self._priority_slots())
+        self.priority_left = max(self.priority_left - OVERSAMPLING, 0)
+        if not self.priority_left or self._share_learned(served, slots) == 1:
+            self.priority = self.priority[:0]
         return discarded
 
-    def _still_stressed(self) -> Array:
-        slots, positions = self.stressed[self.stressed[:, 0] < self.table.top].T
+    def _priority_slots(self) -> Array:
+        slots, positions = self.priority[self.priority[:, 0] < self.table.top].T
         is_there = self.table.active[slots] & (self.table.positions[slots] == positions)
         return np.unique(slots[is_there])
 
     def prepare(self, state: State) -> None:
-        self.stressed = np.zeros((shape_of(state, "stressed", 2)[0], 2), np.int64)
+        self.priority = np.zeros((shape_of(state, "priority", 2)[0], 2), np.int64)
         if any(key.startswith("challenger.") for key in state):
             self.challenger = Ensemble(self.settings)
 
     def verify(self) -> None:
         require(self.trial <= AFRESH, "the trial is unknown")
         require((self.trial == NONE) == (self.challenger is None), "a trial has no challenger")
-        require(self.seconds_left < 60 and self.stress_left < 10_000, "too much rehearsal is due")
+        require(self.seconds_left < 60 and self.priority_left < 10_000, "too much rehearsal is due")

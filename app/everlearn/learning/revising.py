@@ -8,9 +8,9 @@ import numpy as np
 from everlearn.learning.batch import Array, Batch
 from everlearn.learning.checkpoint import grown
 from everlearn.learning.memory.bad_batches import bad_batch
+from everlearn.learning.memory.comparison import Describe
 from everlearn.learning.memory.corrections import release
 from everlearn.learning.memory.distances import points, usual_square
-from everlearn.learning.memory.hearing import Describe
 from everlearn.learning.memory.index import reading_keys
 from everlearn.learning.memory.marks import NO_FOLD
 from everlearn.learning.memory.recurring import MOST_DISPUTES, RUNS
@@ -21,13 +21,16 @@ if TYPE_CHECKING:
 
 
 def retire(
-    learner: "Learner", slots: Array, decided: Array | int, *, may_appeal: bool = False
+    learner: "Learner", slots: Array, decided: Array | int, output: int | None = None
 ) -> None:
-    """Stop replaying rows that the row at position `decided` has shown to be no longer true."""
-    table = learner.table
+    """Stop replaying rows that the row at position `decided` has shown to be no longer true.
+
+    If the `output` that changed is given, later rows are checked to see if it has changed back.
+    """
+    table, marks = learner.table, learner.table.marks
     with table.changing(slots):
-        table.marks["dormant"][slots], table.marks["decided"][slots] = True, decided
-        table.marks["may_appeal"][slots] = may_appeal
+        marks["dormant"][slots], marks["decided"][slots] = True, decided
+        marks["may_wake"][slots], marks["changed_output"][slots] = output is not None, output or 0
     for ensemble in learner.ensembles:
         ensemble.head.withdraw(table.targets[slots], table.class_sizes)
     learner.rehearsal.note(len(slots))
@@ -48,18 +51,20 @@ def revise(learner: "Learner", rows: int, *, quiet: bool) -> None:
     """After `rows` more rows: if it is time, look for stale rows, and recheck retired ones."""
     retirement, table, head = learner.retirement, learner.table, learner.ensemble.head
     if (suspect := retirement.due(rows, quiet=quiet)) is not None:
-        own = head.concern(table.targets, suspect)
-        stale, decided = retirement.inquire(suspect, own, _describer(learner, suspect))
+        own = head.involves(table.targets, suspect)
+        stale, decided = retirement.find_stale(suspect, own, _describer(learner, suspect))
         if len(stale):
-            retire(learner, stale, decided, may_appeal=True)
-    if (slot := retirement.appellant()) is not None:
-        outputs = range(head.outputs)
-        suspect = learner.rng.choice([n for n in outputs if head.concern(table.targets[[slot]], n)])
-        own = head.concern(table.targets, suspect)
+            retire(learner, stale, decided, suspect)
+    if (slot := retirement.due_for_recheck()) is not None:
+        # A class's number can change in a merge, so a row's own label is surer than its mark.
+        changed = table.targets if table.targets.ndim == 1 else table.marks["changed_output"]
+        suspect = min(int(changed[slot]), head.outputs - 1)
+        if not (own := head.involves(table.targets, suspect))[slot]:
+            return
         # One member judges all rows here. The newest are mostly in one fold, so a difference
         # between members would look like a difference between old rows and new.
         describe = _describer(learner, suspect, by_one_member=True)
-        if len(true := retirement.appeal(slot, suspect, own, describe)):
+        if len(true := retirement.recheck(slot, suspect, own, describe)):
             wake(learner, true)
 
 
@@ -86,7 +91,7 @@ def _describer(learner: "Learner", suspect: int, *, by_one_member: bool = False)
         sample = learner.table.sample(slots)
         sample = replace(sample, folds=0 * sample.folds) if by_one_member else sample
         expected = head.expected(predictor.held_out(sample).through)
-        said = head.testimony(sample.targets, expected, suspect)
+        said = head.observed(sample.targets, expected, suspect)
         return points(sample.features, predictor.inputs), said, expected[:, suspect]
 
     return describe
@@ -128,7 +133,8 @@ def follow_recurring(learner: "Learner", new: Batch, first: "FirstAnswers") -> A
         if len(stale):
             # A recheck samples the whole class, so it can only judge a large part of one.
             is_large = len(stale) > table.class_sizes[table.labels[stale[0]]] / 4
-            retire(learner, stale, int(recurring.onsets[dispute]), may_appeal=is_large)
+            output = int(np.ptp(recurring.answers[dispute], axis=0).argmax()) if is_large else None
+            retire(learner, stale, int(recurring.onsets[dispute]), output)
             learner.retirement.retired[min(table.labels[stale[0]], head.outputs - 1)] += len(stale)
             if len(true_again := fresh[~table.active[fresh]]):
                 wake(learner, true_again)

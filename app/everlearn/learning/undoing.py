@@ -16,7 +16,7 @@ from everlearn.learning.steps import Steps
 LITTLE_LOST = 0.1
 
 
-class Undone(NamedTuple):
+class UndoCounts(NamedTuple):
     removed: int
     relabelled: int
     """Older rows that got back the label which an undone row had replaced."""
@@ -24,7 +24,7 @@ class Undone(NamedTuple):
     rebuilt: bool
 
 
-def undo(learner: Learner, first: int, last: int) -> Steps[Undone]:
+def undo(learner: Learner, first: int, last: int) -> Steps[UndoCounts]:
     table, marks = learner.table, learner.table.marks
 
     def among(positions: Array) -> Array:
@@ -63,7 +63,7 @@ def undo(learner: Learner, first: int, last: int) -> Steps[Undone]:
         yield from rebuild(learner)
     elif table.class_sizes.any():
         learner.ensemble = yield from learner.rehearsal.replacement(learner.ensemble, afresh=False)
-    return Undone(len(going), len(relabelled), len(retired), is_whole)
+    return UndoCounts(len(going), len(relabelled), len(retired), is_whole)
 
 
 def _take_back_repeats(learner: Learner, first: int, last: int, came: Array) -> Array:

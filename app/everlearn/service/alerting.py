@@ -3,9 +3,10 @@
 import logging
 import time
 
-from everlearn.service.model.lesson import Inputs
+from everlearn.answers import ALERT_KINDS, Alert
+from everlearn.service.model.rows import RawInputs
 from everlearn.service.model.view import Summary, View
-from everlearn.service.model.watch import ALERT_KINDS, Alert, Finding, standing
+from everlearn.service.model.watch import Finding, standing
 from everlearn.service.traffic import Traffic
 
 log = logging.getLogger("everlearn")
@@ -26,7 +27,7 @@ class Alerts:
         """The summary's alerts and this process's own, the gravest first."""
         return sorted(summary.alerts + self._own, key=lambda alert: ALERT_KINDS.index(alert.kind))
 
-    def note_rows(self, view: View, inputs: Inputs, *, is_taught: bool) -> None:
+    def note_rows(self, view: View, inputs: RawInputs, *, is_taught: bool) -> None:
         if (self._taught if is_taught else self._predicted).observe(view, inputs):
             self._update()
 

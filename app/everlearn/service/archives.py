@@ -17,7 +17,7 @@ from everlearn.service.model.exemplars import columns_of
 from everlearn.service.model.rows import Rows
 from everlearn.service.model.state import FORMAT, Header, State, Stored
 from everlearn.service.worker import quality
-from everlearn.store.records import ExemplarRow
+from everlearn.store.types import ExemplarRow
 
 BYTE_COLUMNS = ("id", "marks", "y", "x")
 LEFT_OUT = ("exemplars", "corrections")

@@ -12,7 +12,7 @@ from everlearn.service.clock import clock
 from everlearn.service.model.spec import read_spec
 from everlearn.service.requests.assuming import assume_labels
 from everlearn.service.service import Service
-from everlearn.store import dates, models, outcomes, pending, receipts, server
+from everlearn.store import models, outcomes, pending, receipts, server_values, timestamps
 from everlearn.store.database import Database, Unavailable
 
 log = logging.getLogger("everlearn")
@@ -23,7 +23,7 @@ TIDY_SECONDS, PROBE_SECONDS, ASSUME_SECONDS = 600, 1, 1
 @asynccontextmanager
 async def running(service: Service) -> AsyncIterator[None]:
     database = service.database
-    if saved := await database.read_async(server.get, server.CLOCK):
+    if saved := await database.read_async(server_values.get, server_values.CLOCK):
         clock.resume(saved)
     await service.start()
     work = [
@@ -56,7 +56,7 @@ async def _repeat(name: str, chore: Callable[[], Awaitable[None]], seconds: floa
 
 
 async def _tidy(database: Database) -> None:
-    await database.write_to_free(server.put, server.CLOCK, clock.check())
+    await database.write_to_free(server_values.put, server_values.CLOCK, clock.check())
     await database.write_to_free(_expire)
 
 
@@ -67,4 +67,4 @@ def _expire(connection: Connection) -> None:
     for row in models.every(connection):
         kept = read_spec(row.spec).late_labels
         pending.expire(connection, row.id, row.asked - kept.rows, earliest - kept.days * limits.DAY)
-        dates.bring_back(connection, row.id, latest + limits.CLOCK_JUMP_SECONDS, latest)
+        timestamps.clamp(connection, row.id, latest + limits.CLOCK_JUMP_SECONDS, latest)

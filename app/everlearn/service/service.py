@@ -31,11 +31,11 @@ from everlearn.service.model.spec import Spec
 from everlearn.service.model.state import State
 from everlearn.service.trainer.pool import Pool
 from everlearn.service.trainer.trainer import Trainer
-from everlearn.store import checkpoints, models, server
+from everlearn.store import checkpoints, models, server_values
 from everlearn.store.database import Database, Unavailable
 from everlearn.store.models import Gone, ModelRow
-from everlearn.store.records import Checkpoint
-from everlearn.store.server import SHOWN
+from everlearn.store.server_values import SHOWN
+from everlearn.store.types import Checkpoint
 
 log = logging.getLogger("everlearn")
 
@@ -62,7 +62,7 @@ class Service:
         if not self.database.shared:
             shown = None  # after a crash, readers may have seen the whole journal
             with suppress(Unavailable):
-                if left := await self.database.write_async(server.take, SHOWN):
+                if left := await self.database.write_async(server_values.take, SHOWN):
                     shown = json.loads(left)
         delay = 0.0
         for row in await self.database.read_async(models.every):
@@ -81,7 +81,7 @@ class Service:
         if not self.database.shared:
             shown = {m.name: m.shown for m in self.models if m.shown > m.checkpointed}
             with suppress(Unavailable):
-                await self.database.write_async(server.set_default, SHOWN, json.dumps(shown))
+                await self.database.write_async(server_values.set_default, SHOWN, json.dumps(shown))
 
     @property
     def fault(self) -> str | None:
@@ -201,7 +201,7 @@ class Service:
 def _insert(
     connection: Connection, name: str, state: State, checkpoint: Checkpoint
 ) -> tuple[ModelRow, bool]:
-    server.lock(connection)
+    server_values.lock(connection)
     if row := models.named(connection, name):
         return row, False
     if models.count(connection) >= limits.MODELS:

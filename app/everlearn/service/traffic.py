@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from everlearn.learning.features import Record
-from everlearn.service.model.lesson import Inputs
+from everlearn.service.errors import shown
 from everlearn.service.model.profile import MOST_FIELDS, Profile, as_records, category
-from everlearn.service.model.schema import shown
+from everlearn.service.model.rows import RawInputs
 from everlearn.service.model.view import View
 from everlearn.service.model.watch import Finding
 
@@ -27,7 +27,7 @@ class Traffic:
         self._profiled = 0
         self._start()
 
-    def observe(self, view: View, inputs: Inputs) -> bool:
+    def observe(self, view: View, inputs: RawInputs) -> bool:
         """Sample these rows. Returns whether that filled a window, and so renewed `findings`."""
         if (count := len(inputs)) * SHARE >= WINDOW:
             self._start()

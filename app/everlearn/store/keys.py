@@ -1,13 +1,12 @@
 """API keys that are limited to some models and a role. Only a hash of each is stored."""
 
 import json
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Row, delete, insert, select
 
+from everlearn.answers import Role
 from everlearn.store.tables import keys
-
-Role = Literal["read", "teach", "manage"]
 
 
 class KeyRow(NamedTuple):

@@ -38,7 +38,7 @@ def test_merging_and_retiring_keep_the_rows():
     x, y = rows(1000)
     pupil = Pupil("multilabel").teach(x, y)
     list(mending.merge(pupil.learner, 0, 1))
-    mending.retire(pupil.learner, 2)
+    mending.retire_class(pupil.learner, 2)
     wanted = np.column_stack([0 * y[:, 0], y[:, 0] | y[:, 1], 0 * y[:, 2]])
     assert np.array_equal(unpacked(pupil.held.batch.targets, 3), wanted)
     assert (given(pupil.settle(), x) == wanted).mean() > 0.97

@@ -92,7 +92,7 @@ def test_a_retired_class_comes_back_when_its_own_rows_are_sent_again():
     pupil = Pupil().teach(*blobs.draw(300, [1])).teach(x, y)
     pupil.teach(blobs.draw(300, [0])[0], np.full(300, 2), entry=25).settle()
     assert pupil.contents["dormant"] == 300
-    mending.retire(pupil.learner, 2)
+    mending.retire_class(pupil.learner, 2)
     assert pupil.teach(x, y).settle().accuracy(x, y) > 0.9
 
 
@@ -118,3 +118,14 @@ def test_a_burst_of_real_rare_cases_is_not_a_bad_batch():
     rng = np.random.default_rng(0)
     pupil = Pupil().teach(*rare_rows(rng, 2000)).teach(*rare_rows(rng, 150, rate=1)).settle()
     assert pupil.teach(*rare_rows(rng, 600), entry=50).settle().contents["dormant"] == 0
+
+
+def test_rows_retired_over_one_label_are_not_woken_by_another_that_they_have():
+    blobs, before = Blobs(4), np.array([[1, 0, 0], [1, 1, 0], [0, 0, 1], [0, 0, 0]])
+    x, y = blobs.draw(1600)
+    pupil, after = Pupil("multilabel", idle=False).teach(x, before[y]), before * [1, 0, 1]
+    for rows in 600, 2500:
+        x, y = blobs.draw(rows)
+        assert pupil.teach(x, after[y], entry=100).contents["dormant"] > 250
+    x, y = blobs.draw(2500)
+    assert pupil.teach(x, before[y], entry=100).held.marks["dormant"][:1600].sum() < 50

@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 from everlearn.learning.steps import finish
 from everlearn.service.errors import Damaged
 from everlearn.service.model import parts
+from everlearn.service.model.checking import admit
 from everlearn.service.model.entries import Teach
-from everlearn.service.model.lesson import Inputs, Lesson
 from everlearn.service.model.patches import Patcher, patched
+from everlearn.service.model.rows import RawInputs, Rows
 from everlearn.service.model.spec import Spec
 from everlearn.service.model.state import Progress
 from everlearn.service.worker import applying
@@ -47,8 +48,8 @@ def test_a_change_of_sign_alone_is_seen():
 
 
 def teach(copy, texts):
-    lesson = Lesson(Inputs(None, [{"text": t} for t in texts]), [len(t) % 3 for t in texts])
-    schema, targets = copy.state.schema.admit(lesson, copy.state.spec)
+    lesson = Rows(RawInputs(None, [{"text": t} for t in texts]), [len(t) % 3 for t in texts])
+    schema, targets = admit(copy.state.schema, lesson, copy.state.spec)
     copy.state.use(schema.text)
     finish(applying.teach(copy.state, Teach.of(lesson, targets), 0))
     copy.state.progress.learned += len(texts)
@@ -65,7 +66,7 @@ def taught():
 def test_a_view_never_changes_and_one_more_row_sends_little(taught):
     first = taught.publish()
     view, arrays = first.opened([])
-    asked = Inputs(None, [{"text": "one more"}]).features(view.schema.fields)
+    asked = RawInputs(None, [{"text": "one more"}]).features(view.schema.fields)
     before = view.predictor.predict(asked).values
     teach(taught, ["one more"])
     second = taught.publish()

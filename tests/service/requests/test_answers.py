@@ -172,3 +172,12 @@ def test_abstaining_goes_by_the_weights_that_are_served(server):
     assert not any(answer["abstain"] for answer in model.answers(x[4200:], precision=0.9))
     model.call("PATCH", json={"serving": {"snapshot": snapshot}})
     assert all(answer["abstain"] for answer in model.answers(x[4200:], precision=0.9))
+
+
+def test_a_model_taught_only_empty_sets_opens_again(server):
+    model = server.model("multilabel")
+    for texts in ["a", "b"] * 20, ["c", "d"]:
+        model.teach(texts, [[]] * len(texts))
+    copy, archive = server.model(None), model.request("GET", "archive").content
+    assert copy.request("PUT", "archive", content=archive).status_code == 201
+    assert copy.predict(["a"]) == [[]]

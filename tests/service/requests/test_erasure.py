@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from everlearn.service import limits
+from everlearn import limits
 from servers import blobs, eventually, held_up, refused
 
 

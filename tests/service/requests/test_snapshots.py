@@ -1,6 +1,6 @@
 import pytest
 
-from everlearn.service import limits
+from everlearn import limits
 from everlearn.service.trainer import saving
 from everlearn.store.snapshots import SnapshotRow
 from servers import blobs, refused

@@ -11,12 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from everlearn.answers import Task
 from everlearn.cli.backtest.baselines import NAMES, Baselines
 from everlearn.cli.labelled import labelled_chunks
 from everlearn.cli.reading.plan import Plan
-from everlearn.cli.reading.table import BadInput
-from everlearn.cli.terminal import counted, progress, tell
-from everlearn.client.answers import Task
+from everlearn.cli.terminal import BadInput, counted, progress, tell
 from everlearn.client.errors import Invalid
 from everlearn.client.evaluation import checked_weights
 from everlearn.learning.batch import Array, Batch
@@ -24,7 +23,8 @@ from everlearn.learning.evidence.evaluation import Marked
 from everlearn.learning.learner import CHUNK, Learner
 from everlearn.loaded import as_inputs
 from everlearn.service.errors import Problem
-from everlearn.service.model.lesson import Lesson
+from everlearn.service.model.checking import admit, with_answers
+from everlearn.service.model.rows import Rows
 from everlearn.service.model.schema import Schema
 from everlearn.service.model.spec import Spec
 
@@ -91,7 +91,7 @@ def _admitted(plan: Plan, spec: Spec) -> tuple[Schema, int]:
     for chunk in labelled_chunks(plan):
         with plan.naming_lines(chunk):
             try:
-                schema, _ = schema.admit(Lesson(as_inputs(chunk.x), chunk.y), spec)
+                schema, _ = admit(schema, Rows(as_inputs(chunk.x), chunk.y), spec)
             except Problem as problem:
                 raise Invalid(problem.reason, problem.row) from None
         count += len(chunk.x)
@@ -111,7 +111,7 @@ def _batch(rows: list[Row], positions: Array, schema: Schema, spec: Spec) -> Bat
         inputs.features(schema.fields),
         inputs.stored() if schema.takes_records else None,
     )
-    targets = schema.with_answers(y, spec)[1]
+    targets = with_answers(schema, y, spec)[1]
     return Batch(features, targets, positions, ids if any(ids) else None, raw, weights)
 
 

@@ -10,9 +10,8 @@ from everlearn.cli import figures
 from everlearn.cli.backtest import pictures
 from everlearn.cli.backtest.replay import MODEL, Replay
 from everlearn.cli.figures import Figures
-from everlearn.cli.reading.table import listed, shown
 from everlearn.cli.showing import FIGURES, figure
-from everlearn.cli.terminal import counted
+from everlearn.cli.terminal import counted, listed, shown
 from everlearn.learning.evidence.evaluation import Marked, evaluate
 from everlearn.learning.evidence.ranking import MOST_CLASSES
 

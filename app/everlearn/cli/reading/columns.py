@@ -18,11 +18,12 @@ from everlearn.cli.reading.spellings import DATES, NUMBERS, SCALES, WHOLES, Shap
 from everlearn.cli.reading.survey import Cell, Survey
 from everlearn.cli.reading.text_table import TextTable, folded
 from everlearn.cli.terminal import BadInput, shown
+from everlearn.limits import CLASSES
 from everlearn.records import LONGEST_TEXT
 
 Reader = Callable[[Sequence[str]], list[Any]]
 
-MOST_VALUES = 1001  # one more than a model's most classes, so that too many can be noticed
+MOST_VALUES = CLASSES + 1  # so that too many can be noticed
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 # Postcodes are always text, even in a file where all of them happen to look like numbers.
 POSTCODE = re.compile(r"\b(zip|post ?code|postal|zipcode|plz)\b")

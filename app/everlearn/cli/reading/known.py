@@ -9,10 +9,10 @@ from typing import Any, Literal, TypeVar
 
 import msgspec
 
+from everlearn.answers import Status
 from everlearn.cli.reading import iso_dates
 from everlearn.cli.reading.choices import Dates
 from everlearn.cli.terminal import BadInput, tell
-from everlearn.client.answers import Status
 from everlearn.client.errors import NotAllowed
 from everlearn.client.model import Model
 

@@ -8,6 +8,7 @@ from itertools import repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from everlearn.answers import Task
 from everlearn.cli.reading import formats, targets
 from everlearn.cli.reading.choices import Choices
 from everlearn.cli.reading.columns import Column, Reader, as_text, each
@@ -17,7 +18,6 @@ from everlearn.cli.reading.spellings import DATES, NUMBERS, Shape
 from everlearn.cli.reading.survey import Cell
 from everlearn.cli.reading.text_table import TextTable, folded, match
 from everlearn.cli.terminal import BadInput, counted, listed, progress, shown
-from everlearn.client.answers import Task
 from everlearn.client.errors import EverlearnError
 
 MOST_FIELDS = 1000  # the server's limit; more numbers than this go as one list

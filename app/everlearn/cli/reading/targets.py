@@ -9,14 +9,14 @@ from typing import Any
 
 import msgspec
 
+from everlearn.answers import Label, Task
 from everlearn.cli.reading import lists
 from everlearn.cli.reading.columns import MOST_VALUES, Column, Reader, as_text, each
 from everlearn.cli.reading.survey import Cell
 from everlearn.cli.terminal import BadInput, listed, shown
-from everlearn.client.answers import Label, Task
+from everlearn.limits import NAME_LENGTH
 
 FEW_CLASSES = 20
-LONGEST_LABEL = 256
 LABEL_KINDS = {str: "string", int: "number", bool: "boolean"}
 LIKE_AMOUNT = re.compile(r"\W{0,3}([A-Z]{3} )?[1-9]")
 
@@ -112,8 +112,8 @@ def _check(column: Column, cell: Cell, label: Any) -> None:
         raise column.fault(cell, f"unlike the other labels. {advice}, {as_class}.")
     if isinstance(label, float):
         raise column.fault(cell, "but this model's classes are whole numbers.")
-    if isinstance(label, str) and len(label) > LONGEST_LABEL:
-        raise column.fault(cell, f"over {LONGEST_LABEL} characters. Check --target.")
+    if isinstance(label, str) and len(label) > NAME_LENGTH:
+        raise column.fault(cell, f"over {NAME_LENGTH} characters. Check --target.")
 
 
 def _key(label: Label) -> object:

@@ -17,7 +17,8 @@ def audit_labels(learner: Learner, most: int, labels: int) -> tuple[Array, Array
     Returns each label's recall (NaN if it cannot be told), and how many of the rows have it.
     """
     rows, found = np.zeros((2, labels), np.int64)
-    if (predictor := learner.predictor()) and len(sample := learner.replay.held_out(most)):
+    if (predictor := learner.predictor()) and len(slots := learner.replay.held_out(most)):
+        sample = learner.table.sample(slots)
         through = predictor.held_out(sample).through
         if predictor.recent:  # the newest rows correct answers by where the whole model places them
             through = replace(through, given=predictor.run(sample.features).given)
@@ -30,7 +31,7 @@ def audit_labels(learner: Learner, most: int, labels: int) -> tuple[Array, Array
 def still_replayed(learner: Learner, label: int) -> int:
     """How many exemplars have the label, and have not been retired."""
     table = learner.table
-    return int((table.active & learner.ensemble.head.concern(table.targets, label)).sum())
+    return int((table.active & learner.ensemble.head.involves(table.targets, label)).sum())
 
 
 def lost_labels(learner: Learner, quality: Quality, rows: int) -> list[int]:
@@ -38,7 +39,7 @@ def lost_labels(learner: Learner, quality: Quality, rows: int) -> list[int]:
     retired, lost = learner.retirement.retired, []
     for label in np.flatnonzero(retired[: len(quality.seen)]).tolist():
         if (left := still_replayed(learner, label)) <= retired[label] / 4:
-            lately = learner.ensemble.head.concern(quality.window[RECENT, :, TRUTH], label)
+            lately = learner.ensemble.head.involves(quality.window[RECENT, :, TRUTH], label)
             if not left or lately.sum() < quality.seen[label] / rows * len(lately) / 4:
                 lost.append(label)
     return lost

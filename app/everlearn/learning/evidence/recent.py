@@ -23,7 +23,7 @@ MOST_UNITS = 128
 
 
 class Recent(Part):
-    STORED: ClassVar = {"places": "places", "surprises": "surprises", "regrets": "regrets"}
+    STORED: ClassVar = {"places": "places", "residuals": "residuals", "regrets": "regrets"}
 
     def __init__(self, tuning: Tuning) -> None:
         self.tuning = tuning
@@ -36,7 +36,7 @@ class Recent(Part):
 
     def clear(self) -> None:
         self.places = np.zeros((0, 0), np.float32)
-        self.surprises = np.zeros((0, 2, 0), np.float32)
+        self.residuals = np.zeros((0, 2, 0), np.float32)
 
     def corrected(self, head: Head, expected: Array, through: Pass) -> Array:
         sharpness, span, prior = np.unravel_index(self.regrets.argmin(), KERNELS)
@@ -45,7 +45,7 @@ class Recent(Part):
 
     def observe(self, head: Head, expected: Array, through: Pass, targets: Array) -> None:
         """Score each kernel on new rows, and then take them in."""
-        places, surprises = _places(through), head.surprises(expected, targets)
+        places, residuals = _places(through), head.residuals(expected, targets)
         if len(self.places):
             sums = self._sums(through, SHARPNESS, SPANS, head.outputs)[:, :, None]
             answers = head.corrected(expected, sums, PRIORS[:, None, None])
@@ -55,14 +55,14 @@ class Recent(Part):
                 rows + self.tuning.drift_rows
             )
             places = np.concatenate([self.places, places])
-            surprises = np.concatenate([self._widened(head.outputs), surprises])
-        self.places, self.surprises = (
+            residuals = np.concatenate([self._widened(head.outputs), residuals])
+        self.places, self.residuals = (
             places[-self.tuning.window :],
-            surprises[-self.tuning.window :],
+            residuals[-self.tuning.window :],
         )
 
     def _sums(self, through: Pass, sharpness: Array, spans: Array, outputs: int) -> Array:
-        """Each row's weighted surprises: (sharpness, spans, rows, 2, outputs)."""
+        """Each row's weighted residuals: (sharpness, spans, rows, 2, outputs)."""
         squares = squared_distances(_places(through), self.places).clip(0)
         gaps = self.places - self.places.mean(axis=0)
         squares /= 2 * np.vdot(gaps, gaps) / len(gaps) + 1e-6
@@ -73,16 +73,16 @@ class Recent(Part):
         return sums.reshape(*weights.shape[:3], 2, outputs)
 
     def _widened(self, outputs: int) -> Array:
-        is_short = self.surprises.shape[2] < outputs
-        return grown(self.surprises, outputs, axis=2) if is_short else self.surprises
+        is_short = self.residuals.shape[2] < outputs
+        return grown(self.residuals, outputs, axis=2) if is_short else self.residuals
 
     def prepare(self, state: State) -> None:
         self.places = np.zeros(shape_of(state, "places", 2), np.float32)
-        self.surprises = np.zeros(shape_of(state, "surprises", 3), np.float32)
+        self.residuals = np.zeros(shape_of(state, "residuals", 3), np.float32)
 
     def fits(self, inputs: int, outputs: int) -> bool:
         """Whether its rows could have come from a last layer of this shape."""
-        (rows, units), shape = self.places.shape, self.surprises.shape
+        (rows, units), shape = self.places.shape, self.residuals.shape
         is_whole = shape[:2] == (rows, 2) and shape[2] <= outputs
         return is_whole and (not rows or units == min(inputs - 1, MOST_UNITS))
 

@@ -156,12 +156,12 @@ class Head(Part, ABC):
         """Targets as float32 (rows, outputs), near unit size."""
 
     @abstractmethod
-    def surprises(self, expected: Array, targets: Array) -> Array:
+    def residuals(self, expected: Array, targets: Array) -> Array:
         """How each answer was off (rows, 2, outputs), as two terms that can be summed over rows."""
 
     @abstractmethod
-    def corrected(self, expected: Array, surprises: Array, prior: Array) -> Array:
-        """Answers moved by the summed `surprises` of nearby rows. Each itself counts as `prior`
+    def corrected(self, expected: Array, residuals: Array, prior: Array) -> Array:
+        """Answers moved by the summed `residuals` of nearby rows. Each itself counts as `prior`
         rows."""
 
     @abstractmethod
@@ -176,7 +176,7 @@ class Head(Part, ABC):
         """The targets that some forecasts predict."""
 
     @abstractmethod
-    def emphasis(self, said: Forecast) -> Array:
+    def output_weights(self, said: Forecast) -> Array:
         """How each output bears on each row's answer, for explaining it: (rows, outputs)."""
 
     @abstractmethod
@@ -188,7 +188,7 @@ class Head(Part, ABC):
         """How much each row's label would teach."""
 
     @abstractmethod
-    def disbelief(self, said: Forecast, targets: Array) -> Array:
+    def label_error(self, said: Forecast, targets: Array) -> Array:
         """How wrong each row's label looks beside its answer; above 0 if it may well be."""
 
     @abstractmethod
@@ -207,9 +207,9 @@ class Head(Part, ABC):
         return None
 
     @abstractmethod
-    def concern(self, targets: Array, output: int) -> Array:
+    def involves(self, targets: Array, output: int) -> Array:
         """Whether each row is about one class, or gives one output."""
 
     @abstractmethod
-    def testimony(self, targets: Array, expected: Array, output: int) -> Array:
+    def observed(self, targets: Array, expected: Array, output: int) -> Array:
         """What old and new rows are compared by: if each is of the class, or else its residual."""

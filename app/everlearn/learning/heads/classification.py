@@ -178,12 +178,12 @@ class Classification(Head):
     def encoded(self, targets: Array) -> Array:
         return (targets[:, None] == np.arange(self.outputs)).astype(np.float32)
 
-    def surprises(self, expected: Array, targets: Array) -> Array:
+    def residuals(self, expected: Array, targets: Array) -> Array:
         return np.stack([self.encoded(targets), expected], axis=1)
 
-    def corrected(self, expected: Array, surprises: Array, prior: Array) -> Array:
+    def corrected(self, expected: Array, residuals: Array, prior: Array) -> Array:
         """Each class's odds are multiplied by how often it came over how often it was expected."""
-        factors = (prior + surprises[..., 0, :]) / (prior + surprises[..., 1, :])
+        factors = (prior + residuals[..., 0, :]) / (prior + residuals[..., 1, :])
         chances = expected * np.maximum(factors, self.tuning.least_factor)
         return chances / chances.sum(axis=-1, keepdims=True)
 
@@ -196,7 +196,7 @@ class Classification(Head):
     def decided(self, said: Forecast) -> Array:
         return said.values.argmax(axis=1)
 
-    def emphasis(self, said: Forecast) -> Array:
+    def output_weights(self, said: Forecast) -> Array:
         """The gradient of the likeliest class's log odds."""
         chosen = self.encoded(self.decided(said))
         others = said.values * (1 - chosen)
@@ -210,7 +210,7 @@ class Classification(Head):
         ordered = np.sort(np.pad(said.values, ((0, 0), (1, 0))))
         return 1 - (ordered[:, -1] - ordered[:, -2])
 
-    def disbelief(self, said: Forecast, targets: Array) -> Array:
+    def label_error(self, said: Forecast, targets: Array) -> Array:
         chances = said.values[np.arange(len(targets)), targets]
         return np.log((said.values.max(axis=1) + 1e-9) / (chances + 1e-9))
 
@@ -218,10 +218,10 @@ class Classification(Head):
         claims = said.values.argmax(axis=1)
         return np.arange(len(targets)), claims, claims != targets
 
-    def concern(self, targets: Array, output: int) -> Array:
+    def involves(self, targets: Array, output: int) -> Array:
         return targets == output
 
-    def testimony(self, targets: Array, expected: Array, output: int) -> Array:
+    def observed(self, targets: Array, expected: Array, output: int) -> Array:
         return targets == output
 
     def _log_prior(self) -> Array:

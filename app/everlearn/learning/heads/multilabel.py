@@ -164,14 +164,14 @@ class Multilabel(Head):
     def encoded(self, targets: Array) -> Array:
         return unpacked(targets, self.outputs).astype(np.float32)
 
-    def surprises(self, expected: Array, targets: Array) -> Array:
+    def residuals(self, expected: Array, targets: Array) -> Array:
         return np.stack([self.encoded(targets) - expected, expected * (1 - expected)], axis=1)
 
-    def corrected(self, expected: Array, surprises: Array, prior: Array) -> Array:
+    def corrected(self, expected: Array, residuals: Array, prior: Array) -> Array:
         """A step of Newton's method on each label's log odds, held within a factor of ten."""
         bound = -np.log(self.tuning.least_factor)
         odds = expected * np.exp(
-            (surprises[..., 0, :] / (prior + surprises[..., 1, :])).clip(-bound, bound)
+            (residuals[..., 0, :] / (prior + residuals[..., 1, :])).clip(-bound, bound)
         )
         return odds / (odds + 1 - expected)
 
@@ -185,7 +185,7 @@ class Multilabel(Head):
     def decided(self, said: Forecast) -> Array:
         return packed(said.values >= self.threshold)
 
-    def emphasis(self, said: Forecast) -> Array:
+    def output_weights(self, said: Forecast) -> Array:
         """The likeliest label's."""
         return (said.values.argmax(axis=1)[:, None] == np.arange(self.outputs)).astype(np.float32)
 
@@ -195,7 +195,7 @@ class Multilabel(Head):
     def doubts(self, said: Forecast, through: Pass) -> Array:
         return (said.values * (1 - said.values)).sum(axis=1)
 
-    def disbelief(self, said: Forecast, targets: Array) -> Array:
+    def label_error(self, said: Forecast, targets: Array) -> Array:
         """Of the label whose presence or absence is the most surprising, beside its rate."""
         chances, has = said.values.clip(1e-6, 1 - 1e-6), unpacked(targets, self.outputs)
         return np.where(has, logit(self._rates()) - logit(chances), logit(chances)).max(axis=1)
@@ -204,11 +204,11 @@ class Multilabel(Head):
         rows, claims = np.nonzero(said.values >= 0.5)
         return rows, claims, ~unpacked(targets, self.outputs)[rows, claims]
 
-    def concern(self, targets: Array, output: int) -> Array:
+    def involves(self, targets: Array, output: int) -> Array:
         return (targets[:, output // 8] >> output % 8 & 1).astype(bool)
 
-    def testimony(self, targets: Array, expected: Array, output: int) -> Array:
-        return self.concern(targets, output)
+    def observed(self, targets: Array, expected: Array, output: int) -> Array:
+        return self.involves(targets, output)
 
     def _is_late(self) -> Array:
         """Whether each label came into use along the way, and was not just too rare to be seen."""

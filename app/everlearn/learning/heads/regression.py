@@ -114,12 +114,12 @@ class Regression(Head):
     def encoded(self, targets: Array) -> Array:
         return self.scaler(targets).clip(-1e6, 1e6).astype(np.float32)
 
-    def surprises(self, expected: Array, targets: Array) -> Array:
+    def residuals(self, expected: Array, targets: Array) -> Array:
         errors = (self.encoded(targets) - expected).clip(-HUBER, HUBER)
         return np.stack([np.nan_to_num(errors), ~np.isnan(errors)], axis=1)
 
-    def corrected(self, expected: Array, surprises: Array, prior: Array) -> Array:
-        return expected + surprises[..., 0, :] / (prior + surprises[..., 1, :])
+    def corrected(self, expected: Array, residuals: Array, prior: Array) -> Array:
+        return expected + residuals[..., 0, :] / (prior + residuals[..., 1, :])
 
     def losses(self, expected: Array, targets: Array) -> Array:
         return np.nansum(np.minimum(np.abs(expected - self.encoded(targets)), HUBER), axis=-1)
@@ -138,7 +138,7 @@ class Regression(Head):
     def decided(self, said: Forecast) -> Array:
         return said.values
 
-    def emphasis(self, said: Forecast) -> Array:
+    def output_weights(self, said: Forecast) -> Array:
         return np.ones(said.values.shape, np.float32)
 
     def overruled(self, said: Forecast, shares: Array, targets: Array) -> Forecast:
@@ -151,7 +151,7 @@ class Regression(Head):
         """The members' disagreement (query by committee). A wide interval may be mere noise."""
         return through.outputs.std(axis=0).mean(axis=1)
 
-    def disbelief(self, said: Forecast, targets: Array) -> Array:
+    def label_error(self, said: Forecast, targets: Array) -> Array:
         assert said.intervals is not None
         widths = np.ptp(said.intervals, axis=-1) + 1e-3 * self.scaler.scale
         return np.nan_to_num(np.abs(targets - said.values) / widths).max(axis=1) - 1
@@ -173,10 +173,10 @@ class Regression(Head):
     def coordinates(self, targets: Array) -> Array:
         return self.encoded(targets).clip(-8, 8)
 
-    def concern(self, targets: Array, output: int) -> Array:
+    def involves(self, targets: Array, output: int) -> Array:
         return ~np.isnan(targets[:, output])
 
-    def testimony(self, targets: Array, expected: Array, output: int) -> Array:
+    def observed(self, targets: Array, expected: Array, output: int) -> Array:
         return (self.encoded(targets) - expected)[:, output]
 
     def _unscaled(self, amounts: Array) -> Array:

@@ -17,9 +17,10 @@ MARKS = np.dtype(
         ("corrected", "<i8"),  # the stream's position when a person corrected it, or 0
         ("reach", "<f4"),  # the squared distance within which that correction overrules
         ("decided", "<i8"),  # the position of what corrected or retired it, or else its own
-        ("may_appeal", "?"),  # whether a recheck against newer rows may wake it
+        ("may_wake", "?"),  # whether a recheck against newer rows may wake it
         ("earlier_position", "<i8"),  # the position of the label that it had before, or 0
         ("overruled", "<i8"),  # the position of the row that ended its correction, or 0
+        ("changed_output", "<i2"),  # if it may wake: the label or output that it was retired over
     ]
 )
 NO_FOLD = -1
@@ -39,7 +40,8 @@ def classes_of(targets: Array, marks: Array) -> Array:
 
 def are_sane(marks: Array, folds: int) -> bool:
     positive = "count", "weight", "importance"
-    others = "repeats", "rarest", "corrected", "reach", "decided", "earlier_position", "overruled"
+    positions = "corrected", "decided", "earlier_position", "overruled"
+    others = "repeats", "rarest", "reach", "changed_output", *positions
     return (
         all((marks[name] > 0).all() for name in positive)
         and all(((marks[name] >= 0) & (marks[name] < 2**62)).all() for name in positive + others)

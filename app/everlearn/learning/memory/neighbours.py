@@ -19,7 +19,7 @@ PROBES = 256
 DOUBT = 1.0  # how much the networks' doubt adds to a row's strangeness
 CLOSE = 0.03  # a distance too small to be strange, however crowded the memory
 
-_atlases: WeakKeyDictionary[Table, "Atlas"] = WeakKeyDictionary()
+_indexes: WeakKeyDictionary[Table, "SearchIndex"] = WeakKeyDictionary()
 
 
 def explain(
@@ -35,16 +35,16 @@ def explain(
     if predictor is None or not positions.any() or not count:
         return np.ones(count), np.zeros((count, 0), np.int64), np.zeros((count, 0), np.float32)
     stamp = hash(predictor.layers[-1].tobytes()), hash(positions.tobytes())
-    atlas = _atlases.get(table)
-    if atlas is None or atlas.stamp != stamp:
-        atlas = _atlases[table] = Atlas(table, np.flatnonzero(positions), predictor, stamp)
-    places, distances = atlas.nearest(features, predictor, max(k, NEIGHBOURS))
+    index = _indexes.get(table)
+    if index is None or index.stamp != stamp:
+        index = _indexes[table] = SearchIndex(table, np.flatnonzero(positions), predictor, stamp)
+    places, distances = index.nearest(features, predictor, max(k, NEIGHBOURS))
     strangeness = _strangeness(distances, predictor.predict(features))
-    novelty = expit(math.log(9) * (strangeness - atlas.rare) / (atlas.rare - atlas.typical))
-    return novelty, atlas.slots[places[:, :k]], np.exp(-np.square(distances[:, :k]))
+    novelty = expit(math.log(9) * (strangeness - index.rare) / (index.rare - index.typical))
+    return novelty, index.slots[places[:, :k]], np.exp(-np.square(distances[:, :k]))
 
 
-class Atlas:
+class SearchIndex:
     """The memory laid out for searching, with rare words counting most. It is good until the
     learner changes."""
 

@@ -12,8 +12,14 @@ import numpy as np
 
 from everlearn.learning.batch import Array
 from everlearn.learning.checkpoint import Part, State, grown, shape_of
+from everlearn.learning.memory.comparison import (
+    NEIGHBOURS,
+    Comparison,
+    Describe,
+    change,
+    separability,
+)
 from everlearn.learning.memory.distances import squared_distances
-from everlearn.learning.memory.hearing import NEIGHBOURS, Describe, Hearing, change, separability
 from everlearn.learning.memory.marks import MOST_CLASSES
 from everlearn.learning.memory.table import NO_SLOTS, Table
 
@@ -38,8 +44,8 @@ class Retirement(Part):
         "retired": "retired",
         "error_rate": "usual",
         "clock": "clock",
-        "next_inquiry": "next_inquiry",
-        "next_appeal": "next_appeal",
+        "next_search": "next_search",
+        "next_recheck": "next_recheck",
         "patience": "patience",
     }
 
@@ -50,7 +56,7 @@ class Retirement(Part):
         self.rests = np.zeros(0, np.int64)  # when each may be looked into again
         self.retired = np.zeros(0, np.int64)
         self.usual = 0.0
-        self.clock = self.next_inquiry = self.next_appeal = 0  # in rows
+        self.clock = self.next_search = self.next_recheck = 0  # in rows
         self.patience = INTERVAL  # rows between rechecks; it grows while they wake nothing
 
     def widen(self, outputs: int) -> None:
@@ -80,17 +86,17 @@ class Retirement(Part):
     def due(self, rows: int, *, quiet: bool) -> int | None:
         """The class or output to look into, if any, now that `rows` more have come."""
         self.clock += rows
-        if self.clock < self.next_inquiry:
+        if self.clock < self.next_search:
             return None
         suspicion = self.suspicion * (self.rests <= self.clock)
         return (
             int(suspicion.argmax()) if suspicion.max() >= self.alarm / (3 if quiet else 1) else None
         )
 
-    def inquire(self, suspect: int, own: Array, describe: Describe) -> tuple[Array, int]:
+    def find_stale(self, suspect: int, own: Array, describe: Describe) -> tuple[Array, int]:
         """The slots that newer rows contradict about one class or output, and the position of
         those rows. `own` says which slots concern it."""
-        self.next_inquiry = self.clock + INTERVAL
+        self.next_search = self.clock + INTERVAL
         self.suspicion[suspect] *= 0.8
         table, onset = self.table, self.onsets[suspect]
         # Rows that this same change has already retired still tell how things were.
@@ -108,8 +114,10 @@ class Retirement(Part):
         )
         if min(len(old), len(new)) < FEWEST:
             return NO_SLOTS, 0
-        hearing = Hearing(table, old, new, describe)
-        verdict = self._verdict(hearing.places, hearing.answers, hearing.estimates, len(old))
+        comparison = Comparison(table, old, new, describe)
+        verdict = self._verdict(
+            comparison.places, comparison.answers, comparison.estimates, len(old)
+        )
         if verdict is False:
             self.suspicion[suspect], self.rests[suspect] = 0, self.clock + REST
         if not verdict:
@@ -119,32 +127,32 @@ class Retirement(Part):
         against = new[~own[new]] if len(sides) > 1 and not own[new].all() else new
         times = table.positions[against]
         has_stayed = own[new] & (table.positions[new] > np.quantile(times, 0.25)) & (len(sides) > 1)
-        has_stayed[has_stayed] = hearing.changes(new[has_stayed])[0] > -STALE
-        stayed = hearing.estimates[len(old) :][has_stayed]
+        has_stayed[has_stayed] = comparison.changes(new[has_stayed])[0] > -STALE
+        stayed = comparison.estimates[len(old) :][has_stayed]
         ceiling = np.quantile(stayed, WORST_FITTING) if len(stayed) > NEIGHBOURS else np.inf
         accused = own & table.active & (table.positions < onset)
         accused[table.corrected] = False
         slots = np.flatnonzero(accused)
-        changes, fits = hearing.changes(slots)
+        changes, fits = comparison.changes(slots)
         slots = slots[(changes > STALE) & (fits < ceiling)]
         self.retired[suspect] += len(slots)
         self.patience = INTERVAL
-        self.next_appeal = min(self.next_appeal, self.clock + INTERVAL)
+        self.next_recheck = min(self.next_recheck, self.clock + INTERVAL)
         return slots, int(np.median(times))
 
-    def appellant(self) -> int | None:
+    def due_for_recheck(self) -> int | None:
         """A random retired row that may wake, if a recheck is due."""
         table = self.table
-        if self.clock < self.next_appeal or len(table) == table.class_sizes.sum():
+        if self.clock < self.next_recheck or len(table) == table.class_sizes.sum():
             return None
-        self.next_appeal = self.clock + self.patience
-        slots = np.flatnonzero(table.marks["dormant"] & table.marks["may_appeal"])
+        self.next_recheck = self.clock + self.patience
+        slots = np.flatnonzero(table.marks["dormant"] & table.marks["may_wake"])
         return int(self.rng.choice(slots)) if len(slots) else None
 
-    def appeal(self, slot: int, suspect: int, own: Array, describe: Describe) -> Array:
+    def recheck(self, slot: int, suspect: int, own: Array, describe: Describe) -> Array:
         """The rows retired together with `slot`, if the newest rows agree with them again."""
         table, marks, decided = self.table, self.table.marks, self.table.marks["decided"][slot]
-        is_fellow = own & marks["dormant"] & marks["may_appeal"]
+        is_fellow = own & marks["dormant"] & marks["may_wake"]
         fellows = np.flatnonzero(is_fellow & (np.abs(marks["decided"] - decided) <= REST))
         era = table.positions[fellows].max()
         pool = table.survey(decided, self.rng, dormant_too=True)
@@ -153,10 +161,10 @@ class Retirement(Part):
         new = pool[table.positions[pool] > decided][-SAMPLE:]
         old = self._some(pool[table.positions[pool] <= era], len(new))
         if min(len(old), len(new)) >= FEWEST:
-            hearing = Hearing(table, old, new, describe)
-            if np.mean(hearing.changes(self._some(fellows, SAMPLE))[0] < STALE / 2) > AGREED:
-                self.patience, self.next_appeal = INTERVAL, self.clock
-                return fellows[~(hearing.changes(fellows)[0] > 1)]
+            comparison = Comparison(table, old, new, describe)
+            if np.mean(comparison.changes(self._some(fellows, SAMPLE))[0] < STALE / 2) > AGREED:
+                self.patience, self.next_recheck = INTERVAL, self.clock
+                return fellows[~(comparison.changes(fellows)[0] > 1)]
         self.patience = min(self.patience * 5 // 4, 4 * INTERVAL)
         return NO_SLOTS
 

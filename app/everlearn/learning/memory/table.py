@@ -75,7 +75,7 @@ class Table:
         )
         return Sample(features, targets, marks["fold"], weights, shares, self.positions[slots])
 
-    def beneath(self, batch: Batch, slots: Array) -> tuple[Features, Array]:
+    def stacked_with(self, batch: Batch, slots: Array) -> tuple[Features, Array]:
         """The features and targets of a batch, followed by those of some slots."""
         targets = np.concatenate([batch.targets, self.targets[slots]])
         return stacked([batch.features, self.features(slots)]), targets

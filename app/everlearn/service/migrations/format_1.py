@@ -21,7 +21,7 @@ from everlearn.learning.network.optimiser import Optimiser
 from everlearn.learning.steps import finish
 from everlearn.service.errors import Damaged
 from everlearn.service.migrations.refit import Refit
-from everlearn.service.model.lesson import Inputs
+from everlearn.service.model.rows import RawInputs
 from everlearn.service.model.schema import Schema, read_schema
 from everlearn.service.model.spec import Spec, read_spec
 from everlearn.service.model.state import FORMAT, Stored
@@ -85,11 +85,11 @@ def _learner(spec: Spec, schema: Schema, old: State, memory: Iterable[ExemplarRo
     return learner
 
 
-def _sample(memory: Iterable[ExemplarRow], most_held: int, schema: Schema) -> Inputs | None:
+def _sample(memory: Iterable[ExemplarRow], most_held: int, schema: Schema) -> RawInputs | None:
     """Evenly spaced rows of the memory, up to `SAMPLE_ROWS` and about `SAMPLE_BYTES`."""
     rows = [row.x for row in islice(memory, 0, None, most_held // SAMPLE_ROWS + 1)]
     rows = rows[:: sum(map(len, rows)) // SAMPLE_BYTES + 1]
-    return Inputs.from_stored(rows, schema.takes_records) if rows else None
+    return RawInputs.from_stored(rows, schema.takes_records) if rows else None
 
 
 def _served(old: State) -> tuple[list[Array], int]:

@@ -22,7 +22,7 @@ from everlearn.learning.features.inputs import FAR, absent_as_zero
 from everlearn.learning.features.scaling import LARGEST
 from everlearn.learning.network.embedding import FREE, MOST_LINES, Embedding
 from everlearn.service.migrations.old_inputs import MADE_UP, OldNumbers, OldTokens
-from everlearn.service.model.lesson import Inputs
+from everlearn.service.model.rows import RawInputs
 from everlearn.service.model.schema import Schema
 from everlearn.service.model.spec import Spec
 
@@ -58,7 +58,7 @@ class Refit:
         old: State,
         spec: Spec,
         schema: Schema,
-        sample: Inputs | None,
+        sample: RawInputs | None,
     ) -> None:
         self.ensemble, self.inputs, self.rng = ensemble, ensemble.inputs, generator(0)
         self.old_layers, self.units = layers, layers[0].shape[1]

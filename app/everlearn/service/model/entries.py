@@ -14,7 +14,7 @@ from everlearn.service.errors import Damaged
 from everlearn.service.model.packing import decoder_for, pack, unpack
 from everlearn.service.model.rows import RawInputs, Rows
 from everlearn.service.model.tally import Tally
-from everlearn.store.records import Draft
+from everlearn.store.types import Draft
 
 ENTRY_ROWS = 2048
 ENTRY_BYTES = 4 * limits.MIB

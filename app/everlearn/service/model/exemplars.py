@@ -10,7 +10,7 @@ from everlearn.learning.batch import LABEL_BYTES, Array, Batch, Held
 from everlearn.learning.memory.marks import MARKS, NO_FOLD
 from everlearn.service.model.rows import RawInputs
 from everlearn.service.model.schema import Schema
-from everlearn.store.records import ExemplarRow
+from everlearn.store.types import ExemplarRow
 
 BATCH_ROWS, BATCH_BYTES = 4096, 1 << 20
 

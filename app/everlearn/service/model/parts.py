@@ -8,7 +8,7 @@ from everlearn.service.errors import Damaged
 from everlearn.service.model.packing import decoder_for, pack, unpack
 from everlearn.service.model.patches import PATCH_BYTES, Patch, Patcher, patched
 from everlearn.service.model.state import Stored, read_stored
-from everlearn.store.records import Saved
+from everlearn.store.types import Saved
 
 LARGE_BYTES = 16 * limits.KIB
 _DECODER = decoder_for(list[Patch])

@@ -32,6 +32,8 @@ class PredictionOptions(BaseModel):
     """The share of right answers that is wanted among those that do not abstain."""
     quantiles: Annotated[str, Field(max_length=1000)] = ""
     """Levels from 0.005 to 0.995, separated by commas."""
+    traffic: bool = True
+    """Whether the rows count towards the `fields` and `inputs` alerts."""
 
     @field_validator("quantiles")
     @classmethod

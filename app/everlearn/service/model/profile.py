@@ -12,7 +12,7 @@ from msgspec import Struct
 from everlearn.learning.batch import Array
 from everlearn.learning.features import Record
 from everlearn.learning.features.dates import moment_of
-from everlearn.service.model.lesson import Inputs
+from everlearn.service.model.rows import RawInputs
 
 MOST_FIELDS, MOST_COLUMNS = 200, 64
 RUNS, RUN_ROWS, RUN_SPAN = 16, 32, 150
@@ -44,7 +44,7 @@ class Usual(Struct, frozen=True, omit_defaults=True):
 Profile = dict[str, Usual]
 
 
-def as_records(inputs: Inputs, rows: list[int]) -> Iterator[Record]:
+def as_records(inputs: RawInputs, rows: list[int]) -> Iterator[Record]:
     """A list of numbers is a record of some of its columns."""
     if inputs.vectors is None:
         return (inputs.records[row] for row in rows)

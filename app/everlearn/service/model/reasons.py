@@ -1,6 +1,5 @@
 """The reasons for an answer: leave out each likely field or word, and see what changes."""
 
-
 import numpy as np
 
 from everlearn.answers import Reason

@@ -23,7 +23,7 @@ from everlearn.service.model.spec import Spec, read_spec
 from everlearn.service.model.tally import Runs, Tally
 from everlearn.service.model.view import Failure, Summary, View
 from everlearn.service.model.watch import Watch
-from everlearn.store.records import Checkpoint, ExemplarRow, Saved
+from everlearn.store.types import Checkpoint, ExemplarRow, Saved
 
 FORMAT = 2
 YOUNG_ROWS = 4 * RECENT_ROWS  # before this, a model changes too fast to judge by past answers

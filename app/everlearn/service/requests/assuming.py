@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from sqlalchemy import Connection
 
-from everlearn.service import limits
+from everlearn import limits
 from everlearn.service.clock import clock
 from everlearn.service.errors import Invalid, OutOfTime, Problem, Rewound
 from everlearn.service.live import LiveModel

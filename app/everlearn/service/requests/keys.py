@@ -15,7 +15,7 @@ from everlearn.answers import Key, NewKey, Role
 from everlearn.service.errors import Conflict, NotFound
 from everlearn.service.model.spec import Strict
 from everlearn.service.service import NAME
-from everlearn.store import keys, server
+from everlearn.store import keys, server_values
 from everlearn.store.database import Database
 from everlearn.store.keys import KeyRow
 
@@ -39,7 +39,7 @@ async def create(database: Database, wanted: KeyRequest) -> NewKey:
     row = KeyRow(secrets.token_hex(8), wanted.name, models, wanted.role, time.time())
 
     def add(connection: Connection) -> None:
-        server.lock(connection)
+        server_values.lock(connection)
         names = [key.name for key in keys.every(connection)]
         if row.name in names:
             raise Conflict(f"There is a key named {row.name}. Revoke it, or use another name.")

@@ -37,7 +37,8 @@ async def predict(
         answer, served = _answer(view, inputs, options, bool(rows.ids))
     else:
         answer, served = await asyncio.to_thread(_answer, view, inputs, options, bool(rows.ids))
-    model.alerts.note_rows(view, inputs, is_taught=False)
+    if options.traffic:
+        model.alerts.note_rows(view, inputs, is_taught=False)
     if options.reasons:
         answer.extras["reasons"] = await _reasons(service, model, view, inputs, options.reasons)
     if options.explain:

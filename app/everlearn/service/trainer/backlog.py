@@ -18,7 +18,7 @@ from everlearn.service.model.entries import (
 from everlearn.service.worker.messages import Unit
 from everlearn.store import journal, models
 from everlearn.store.models import NotOwner
-from everlearn.store.records import JournalRow
+from everlearn.store.types import JournalRow
 
 READ_AHEAD, SMALL_READ_AHEAD = 8, 64  # entries
 LEARNING = {each.kind() for each in (Teach, Trickle, Assumed, EndTrickle, Rehearse)}

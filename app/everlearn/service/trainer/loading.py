@@ -14,7 +14,7 @@ from everlearn.service.model.view import View
 from everlearn.service.worker.messages import Whole
 from everlearn.store import checkpoints, exemplars, models, parts, snapshots
 from everlearn.store.models import ModelRow
-from everlearn.store.records import ExemplarRow
+from everlearn.store.types import ExemplarRow
 
 
 def view(connection: Connection, model_id: int) -> View:

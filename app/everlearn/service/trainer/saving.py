@@ -23,14 +23,14 @@ from everlearn.store import (
     outcomes,
     parts,
     receipts,
-    server,
+    server_values,
     set_aside,
     snapshots,
 )
 from everlearn.store.database import Database
 from everlearn.store.models import ModelRow
-from everlearn.store.records import Checkpoint
 from everlearn.store.snapshots import SnapshotRow
+from everlearn.store.types import Checkpoint
 
 FIRST_SNAPSHOT_SECONDS, SNAPSHOT_SECONDS = 60.0, 600.0
 REVERSING, KEPT_REVERSING = (BEFORE_RESTORE, BEFORE_UNDO), 5
@@ -143,7 +143,7 @@ def erase(
             others = [row for address, row in rows if address not in among]
             set_aside.put(connection, model_id, entry, _json(others))
     snapshots.mark_erasure(connection, model_id)
-    server.ask_for_scrub(connection)
+    server_values.ask_for_scrub(connection)
     for entry, erasure in erasures.items():
         outcome = {"found": [held or address in found for address, held in erasure.items()]}
         outcomes.add(connection, model_id, entry, _json(outcome), clock.latest())

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from everlearn import limits
 from everlearn.learning.evidence.quality import RECENT_ROWS
 from everlearn.learning.evidence.ranking import rarest
 from everlearn.learning.evidence.scores import ClassTotals, NumberTotals
-from everlearn.service import limits
-from everlearn.service.model.schema import shown
+from everlearn.service.errors import shown
 from everlearn.service.model.state import State
 from everlearn.service.model.watch import Finding
 from everlearn.service.worker import forgetting

@@ -131,7 +131,7 @@ def mend(state: State, command: Command) -> Steps[Outcome]:
             state.quality.move_class(source, into)
             watching.audit(state, state.progress.learned)
         case Retire(number):
-            mending.retire(learner, number)
+            mending.retire_class(learner, number)
             state.quality.move_class(number, None)
             watching.audit(state, state.progress.learned)
         case Reconfigure(spec):

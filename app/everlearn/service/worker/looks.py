@@ -45,7 +45,7 @@ def suspects(
         return [], rest
     sample = table.sample(slots)
     said = predictor.answer(predictor.held_out(sample).through)
-    scores, decided = predictor.head.disbelief(said, sample.targets), predictor.head.decided(said)
+    scores, decided = predictor.head.label_error(said, sample.targets), predictor.head.decided(said)
     scores[answer_keys(decided) == answer_keys(sample.targets)] = 0
     worst = np.argsort(-scores, kind="stable")[: min(limit, np.count_nonzero(scores > 0))]
     if not len(worst):
@@ -61,7 +61,7 @@ def _matching(
     table, head = state.learner.table, state.learner.ensemble.head
     is_listed = table.live[cursor:]
     if wanted.y is not None:
-        is_listed = is_listed & head.concern(
+        is_listed = is_listed & head.involves(
             table.targets[cursor:], state.schema.class_number(wanted.y)
         )
     if wanted.corrected is not None:
@@ -104,7 +104,7 @@ def emptied(state: State, any_size: bool) -> tuple[int, list[int]]:
         return state.progress.learned, []
     few = [n for n in classes if any_size or n >= len(seen) or seen[n] <= FEW]
     targets = table.targets[table.live]
-    return state.progress.learned, [n for n in few if not head.concern(targets, n).any()]
+    return state.progress.learned, [n for n in few if not head.involves(targets, n).any()]
 
 
 def uploads(state: State) -> tuple[list[UploadStats], Tally]:

@@ -13,7 +13,7 @@ from everlearn.learning.batch import Array
 from everlearn.service.model.entries import Address, Entry, Teach, read_entry
 from everlearn.service.model.patches import Patch, Patcher, patched
 from everlearn.service.model.view import View
-from everlearn.store.records import ExemplarRow, JournalRow, Saved
+from everlearn.store.types import ExemplarRow, JournalRow, Saved
 
 REQUESTED, AUTOMATIC = "requested", "automatic"
 BEFORE_RESTORE, BEFORE_UNDO = "before-restore", "before-undo"

@@ -12,7 +12,7 @@ from everlearn.learning.batch import Array, Forecast
 from everlearn.learning.learner import CHUNK, Answered
 from everlearn.learning.steps import Steps
 from everlearn.service.errors import Invalid
-from everlearn.service.model.lesson import Inputs
+from everlearn.service.model.rows import RawInputs
 from everlearn.service.model.serving import Frozen, Serving
 from everlearn.service.model.state import State
 
@@ -60,7 +60,7 @@ def follow(state: State, position: int) -> None:
         serving.challenger = Frozen.of(state.learner, state.schema, position)
 
 
-def judge(state: State, inputs: Inputs, targets: Array, answered: Answered) -> Steps[Answered]:
+def judge(state: State, inputs: RawInputs, targets: Array, answered: Answered) -> Steps[Answered]:
     """Score the frozen weights on the rows that were `answered`. Returns the served answers."""
     serving, head = state.serving, state.learner.ensemble.head
     if serving.pinned is None or answered is None or not len(rows := answered[0]):

@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from everlearn.answers import UploadKind
 from everlearn.learning.batch import Array
 from everlearn.service.model import uploads
-from everlearn.service.model.entries import Corrections, Teach
+from everlearn.service.model.entries import CorrectRows, Teach
+from everlearn.service.model.exemplars import columns_of, rows_from
 from everlearn.service.model.profile import as_records, profile_of, sample_of
-from everlearn.service.model.rows import columns_of, rows_from
 from everlearn.service.model.state import State
-from everlearn.service.model.uploads import FEW, Kind, Upload
+from everlearn.service.model.uploads import FEW, UploadStats
 from everlearn.service.model.watch import Agreement, Slip, standing
 from everlearn.service.worker import alerts, forgetting
 
@@ -22,8 +23,8 @@ SLIP, GOOD = 0.3, 0.6  # a class has slipped if its recall was GOOD, and has fal
 
 def note_upload(
     state: State,
-    kind: Kind,
-    entry: Teach | Corrections,
+    kind: UploadKind,
+    entry: Teach | CorrectRows,
     rows: int,
     time: float,
     agreed: Array | None = None,
@@ -39,7 +40,7 @@ def note_upload(
             np.array_split(agreed, count // BLOCK, 1) if count > BLOCK else [agreed]
         ):
             agreement.observe(positions, values, usual)
-    new = Upload(first, first + rows - 1, time, time, kind, entry.sender, count, total, usual)
+    new = UploadStats(first, first + rows - 1, time, time, kind, entry.sender, count, total, usual)
     uploads.note(watch.uploads, new)
 
 

@@ -42,7 +42,7 @@ from everlearn.service.worker.messages import (
     Whole,
     read_rows,
 )
-from everlearn.store.records import Checkpoint, Saved
+from everlearn.store.types import Checkpoint, Saved
 
 T = TypeVar("T")
 

@@ -16,7 +16,7 @@ Describe = Callable[[Array], tuple[Array, Array, Array]]
 amount, its residual); and the held-out estimate of that class's probability (or of the amount)."""
 
 
-class Hearing:
+class Comparison:
     """A sample of old rows and one of new rows, which vote on the answer near any other row."""
 
     def __init__(self, table: Table, old: Array, new: Array, describe: Describe) -> None:
