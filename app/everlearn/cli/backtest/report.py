@@ -8,7 +8,7 @@ import numpy as np
 
 from everlearn.cli import figures
 from everlearn.cli.backtest import pictures
-from everlearn.cli.backtest.replay import MODEL, Replay
+from everlearn.cli.backtest.running import MODEL, Backtest
 from everlearn.cli.figures import Figures
 from everlearn.cli.showing import FIGURES, figure
 from everlearn.cli.terminal import counted, listed, shown
@@ -40,7 +40,7 @@ class Result:
     chart: pictures.Chart
 
 
-def judged(replay: Replay, targets: Sequence[str]) -> Result:
+def judged(replay: Backtest, targets: Sequence[str]) -> Result:
     whole = {name: _figures(replay, parts) for name, parts in replay.answers.items()}
     _, *baselines = whole.values()
     for found in baselines:  # they give no intervals, and the latest label no probabilities
@@ -99,7 +99,7 @@ def in_words(result: Result, targets: Sequence[str]) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def _figures(replay: Replay, parts: list[Marked]) -> Figures:
+def _figures(replay: Backtest, parts: list[Marked]) -> Figures:
     found = evaluate(replay.task, parts, replay.schema.labels)
     if len(replay.schema.labels) > MOST_CLASSES and "rare_class" in found:
         found["rare_class"] = None  # it would cover only the rows from when there were fewer

@@ -135,4 +135,6 @@ def _number(id: str) -> int:
 
 
 def _missing(id: str) -> NotFound:
-    return NotFound(f"There is no snapshot {shown(id)}. GET /snapshots lists those kept.")
+    return NotFound(
+        f"There is no snapshot {shown(id)}. The list of snapshots has those that are kept."
+    )

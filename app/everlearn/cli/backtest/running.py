@@ -34,7 +34,7 @@ FIRST_BATCH = 8
 
 
 @dataclass
-class Replay:
+class Backtest:
     task: Task
     schema: Schema
     rows: int
@@ -51,7 +51,7 @@ class Row(NamedTuple):
     weight: float | None
 
 
-def replay(plan: Plan, delay: int, batch: int | None) -> Replay:
+def replay(plan: Plan, delay: int, batch: int | None) -> Backtest:
     spec = Spec(task=plan.task)
     schema, count = _admitted(plan, spec)
     tell(plan.notes)
@@ -82,7 +82,7 @@ def replay(plan: Plan, delay: int, batch: int | None) -> Replay:
             f"With {counted(count)} and a delay of {delay:,}, no row comes after the first labels "
             "have been learned. Use a longer file, or a smaller --delay or --batch."
         )
-    return Replay(plan.task, schema, count, delay, batch, answers)
+    return Backtest(plan.task, schema, count, delay, batch, answers)
 
 
 def _admitted(plan: Plan, spec: Spec) -> tuple[Schema, int]:
