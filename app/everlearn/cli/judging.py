@@ -76,7 +76,7 @@ def backtest(
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from everlearn.cli import showing, terminal
     from everlearn.cli.backtest import pictures, report
-    from everlearn.cli.backtest.running import replay
+    from everlearn.cli.backtest.prequential import replay
     from everlearn.cli.reading.known import KnownModel
     from everlearn.cli.reading.plan import read
 

@@ -13,8 +13,8 @@ from scipy.sparse import csr_array
 
 from everlearn.learning.batch import Array, Features, rows_of
 from everlearn.learning.features import Fields, Record, dates, featurise
+from everlearn.learning.features.featurising import SOURCES_EACH, layout
 from everlearn.learning.features.hashing import HASH_BITS, SOURCES
-from everlearn.learning.features.records import SOURCES_EACH, layout
 from everlearn.learning.network.layers import backward
 from everlearn.learning.predictor import Predictor
 

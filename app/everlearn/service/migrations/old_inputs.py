@@ -15,10 +15,10 @@ from everlearn.learning.batch import Array
 from everlearn.learning.checkpoint import State, require
 from everlearn.learning.features import hashing
 from everlearn.learning.features.dates import AMOUNTS, YEAR, moment_of
+from everlearn.learning.features.featurising import _salt
 from everlearn.learning.features.fields import Field
 from everlearn.learning.features.hashing import HASH_BITS, HASHES
 from everlearn.learning.features.inputs import absent_as_zero
-from everlearn.learning.features.records import _salt
 from everlearn.learning.network.embedding import FREE
 from everlearn.service.model.schema import Schema
 from everlearn.service.model.spec import Spec

@@ -8,7 +8,7 @@ import numpy as np
 
 from everlearn.cli import figures
 from everlearn.cli.backtest import pictures
-from everlearn.cli.backtest.running import MODEL, Backtest
+from everlearn.cli.backtest.prequential import MODEL, Backtest
 from everlearn.cli.figures import Figures
 from everlearn.cli.showing import FIGURES, figure
 from everlearn.cli.terminal import counted, listed, shown
