@@ -11,7 +11,7 @@ install: .venv/server.installed
 
 test: .venv/dev.installed
 	$(BIN)/python -m compileall -q app migrations  # or each test server may compile it again
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

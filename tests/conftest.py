@@ -40,9 +40,14 @@ def new_postgres():
 
 
 @pytest.fixture(scope="session", params=["sqlite", "postgres"])
-def database(request):
+def engine(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def database(engine, request):
     """Gives the --database value for a new, empty database of each kind."""
-    return request.getfixturevalue("new_postgres") if request.param == "postgres" else lambda: None
+    return request.getfixturevalue("new_postgres") if engine == "postgres" else lambda: None
 
 
 @pytest.fixture(scope="session")
@@ -54,14 +59,27 @@ def server(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def each_server(database, request, tmp_path_factory):
+def postgres_server(new_postgres, tmp_path_factory):
+    running = Server(tmp_path_factory.mktemp("server"), new_postgres()).start()
+    yield running
+    running.close()
+
+
+@pytest.fixture(scope="session")
+def each_server(engine, request):
     """Like `server`, once on each kind of database."""
-    if url := database():
-        running = Server(tmp_path_factory.mktemp("server"), url).start()
-        yield running
-        running.close()
-    else:
-        yield request.getfixturevalue("server")
+    return request.getfixturevalue("postgres_server" if engine == "postgres" else "server")
+
+
+@pytest.fixture(autouse=True)
+def delete_new_models(request):
+    """A model that a test left in a shared server would go on rehearsing beside later tests."""
+    shared = {"server", "each_server"} & set(request.fixturenames)
+    before = {running: running.names() for running in map(request.getfixturevalue, shared)}
+    yield
+    for running, names in before.items():
+        for name in running.names() - names:
+            running.model(None, name).call("DELETE")
 
 
 @pytest.fixture

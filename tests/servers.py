@@ -17,8 +17,14 @@ import numpy as np
 import pytest
 from sqlalchemy import NullPool, create_engine, text
 
+from forking import Forked
+
 ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "tests/fixtures"
+
+# Specs for models whose accuracy is not under test. A spell of rehearsal takes about a second.
+STILL = {"rehearsal": {"idle": False}}
+SMALL = STILL | {"network": {"hidden": [8]}}
 
 
 def in_workers(program):
@@ -80,22 +86,30 @@ def clean_environment():
 
 
 class Server:
-    """`prelude` is Python run in the server's process first, to plant a fault or lower a limit."""
+    """`prelude` is Python run in the server's process first, to plant a fault or lower a limit.
+
+    The server is forked with its modules imported. Set `python` to have that interpreter start it.
+    """
 
     def __init__(self, folder, database=None, host="127.0.0.1", env=None, prelude=""):
         folder.mkdir(parents=True, exist_ok=True)
         self.data, self.log_file, self.database = folder / "data", folder / "server.log", database
-        self.port, self.prelude, self.python = free_port(), prelude, sys.executable
+        self.port, self.prelude, self.python = free_port(), prelude, None
         self.url = f"http://127.0.0.1:{self.port}"
         self.env = clean_environment() | {"EVERLEARN_DATA": str(self.data), "EVERLEARN_HOST": host}
         self.env |= ({"EVERLEARN_DATABASE": database} if database else {}) | (env or {})
-        self.http = httpx.Client(base_url=self.url, timeout=120, trust_env=False)
+        # There is no TLS to verify, and loading the certificates is slow.
+        self.http = httpx.Client(base_url=self.url, timeout=120, trust_env=False, verify=False)
 
     def launch(self):
         program = f"{self.prelude}\nfrom everlearn.cli import main\nmain()"
-        command = [self.python, "-c", program, "serve", "--port", str(self.port)]
-        with self.log_file.open("ab") as log:
-            self.process = subprocess.Popen(command, env=self.env, stdout=log, stderr=log)
+        words = ["serve", "--port", str(self.port)]
+        if self.python:
+            with self.log_file.open("ab") as log:
+                command = [self.python, "-c", program, *words]
+                self.process = subprocess.Popen(command, env=self.env, stdout=log, stderr=log)
+        else:
+            self.process = Forked(program, words, self.env, self.log_file)
 
     def wait_until_ready(self):
         deadline = time.monotonic() + 60
@@ -158,6 +172,9 @@ class Server:
 
     def files(self):
         return b"".join(path.read_bytes() for path in self.data.rglob("*") if path.is_file())
+
+    def names(self):
+        return {model["name"] for model in ok(self.http.get("/v1/models"))["models"]}
 
     def model(self, task="classification", name=None, **spec):
         """A new model; with task=None, only a name that no model has yet."""

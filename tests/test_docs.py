@@ -44,7 +44,7 @@ def shell(tmp_path_factory):
     def is_up():
         assert make.poll() is None
         with suppress(httpx.TransportError):
-            return httpx.get(f"{url}/health", trust_env=False).is_success
+            return httpx.get(f"{url}/health", trust_env=False, verify=False).is_success
 
     def run(script):
         strict = 'set -eo pipefail; curl() { command curl -sS --fail-with-body "$@"; echo; }\n'

@@ -12,11 +12,10 @@ import pytest
 
 import everlearn
 from everlearn.service.encoder import Encoders
-from servers import FIXTURES, blobs, npz
-from tiny_encoder import FIXTURES
+from servers import FIXTURES, SMALL, blobs, npz
+from tiny_encoder import FIXTURES as ENCODERS
 
 FORMAT_1 = FIXTURES / "format-1"
-STILL = {"rehearsal": {"idle": False}, "network": {"hidden": [8]}}
 X, Y = blobs(1100)
 FRAME = pd.DataFrame(
     {
@@ -43,7 +42,7 @@ def client(server):
     ],
 )
 def test_it_gives_the_servers_answers(server, client, tmp_path, task, x, y):
-    model = client.model(server.model(task, **STILL).name)
+    model = client.model(server.model(task, **SMALL).name)
     model.teach(x[:100], y[:100])
     model.export(tmp_path / "m.npz")
     loaded = everlearn.load(tmp_path / "m.npz")
@@ -61,7 +60,7 @@ def test_it_gives_the_servers_answers(server, client, tmp_path, task, x, y):
 @pytest.fixture(scope="module")
 def private(server, client, tmp_path_factory):
     """A model with a correction, and its exports with and without the memory."""
-    raw, folder = server.model("regression", **STILL), tmp_path_factory.mktemp("exports")
+    raw, folder = server.model("regression", **SMALL), tmp_path_factory.mktemp("exports")
     records = [{"note": f"confidential {n}", "size": n + 0.123} for n in range(60)]
     raw.teach(records[:50], [n * 1.0137 for n in range(50)], [f"customer-{n}" for n in range(50)])
     for record in records[50:]:
@@ -101,7 +100,7 @@ def test_it_lacks_the_corrections_but_loads_imports_and_learns(server, client, p
 
 
 def test_pinned_weights_answer(server, client, tmp_path):
-    raw = server.model(**STILL)
+    raw = server.model(**SMALL)
     raw.teach(X[:50], Y[:50])
     raw.call("PATCH", json={"serving": {"snapshot": raw.call("POST", "snapshots")["id"]}})
     raw.teach(X[:100], 3 - Y[:100])
@@ -126,10 +125,10 @@ assert not {{"fastapi", "starlette", "sqlalchemy", "httpx"}} & sys.modules.keys(
 
 
 def test_an_encoder_is_opened_only_if_the_caller_allows_it(start_server, tmp_path, monkeypatch):
-    folder, texts = str(FIXTURES / "saved"), ["lost my card", "a new card"]
+    folder, texts = str(ENCODERS / "saved"), ["lost my card", "a new card"]
     server, file = start_server(env={"EVERLEARN_ENCODERS": folder}), tmp_path / "m.npz"
     with everlearn.Client(server.url) as client:
-        model = client.model("m", "classification", text={"encoder": folder}, **STILL)
+        model = client.model("m", "classification", text={"encoder": folder}, **SMALL)
         model.teach(texts, ["lost", "new"])
         model.export(file)
         assert everlearn.load(file, encoder=folder).predictions(texts) == model.predictions(texts)

@@ -8,9 +8,8 @@ import pytest
 from tritonclient.http import InferenceServerClient, InferInput, InferRequestedOutput
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
-from servers import blobs, ok
+from servers import SMALL, blobs, ok
 
-STILL = {"rehearsal": {"idle": False}, "network": {"hidden": [8]}}
 X, Y = blobs(60, width=3)
 
 
@@ -22,7 +21,7 @@ def triton(server):
 
 @pytest.fixture(scope="module")
 def numbers(server):
-    model = server.model(**STILL)
+    model = server.model(**SMALL)
     model.teach(X, Y)
     return model
 
@@ -75,7 +74,7 @@ def test_lists(triton, numbers):
 
 @pytest.mark.parametrize("task", ["classification", "multilabel"])
 def test_text(server, triton, task):
-    model, texts = server.model(task, **STILL), ["naïve café", "密码", "lost card"]
+    model, texts = server.model(task, **SMALL), ["naïve café", "密码", "lost card"]
     model.teach(texts, ["é", "b", "b"] if task == "classification" else [["é", "b"], [], ["b"]])
     assert signature(triton, model, "inputs") == {"x": ("BYTES", -1)}
     said = infer(triton, model, {"x": np.array(texts, object)})
@@ -89,7 +88,7 @@ def test_records_with_missing_values(server, triton):
         {"size": 1.5, "city": "Oslo", "new": True, "at": [1, 2], "tags": ["a", "b"]},
         {"new": False, "tags": ["b"]},
     ]
-    model = server.model("regression", **STILL)
+    model = server.model("regression", **SMALL)
     model.teach(records, [[1, 10], [5, 20]])
     assert signature(triton, model, "inputs") == {
         "size": ("FP64", -1),

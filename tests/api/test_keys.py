@@ -58,7 +58,9 @@ def make(server, role, *models, name=None):
 
 
 def holding(server, key):
-    return httpx.Client(base_url=server.url, headers=bearer(key["key"]), trust_env=False)
+    return httpx.Client(
+        base_url=server.url, headers=bearer(key["key"]), trust_env=False, verify=False
+    )
 
 
 @pytest.mark.parametrize("role", ["read", "teach", "manage"])
@@ -101,7 +103,7 @@ def test_lists_metrics_and_explanations_show_only_what_a_key_may_see(keyed):
 
 def test_other_protocols_need_a_key_and_only_label_studio_may_send_it_as_a_password(keyed):
     key, health = make(keyed, "teach", "mine")["key"], "/v1/models/mine/label-studio/health"
-    with httpx.Client(base_url=keyed.url, trust_env=False) as http:
+    with httpx.Client(base_url=keyed.url, trust_env=False, verify=False) as http:
         for method, path in [*OTHER_PROTOCOLS, ("get", "/v2")]:
             assert http.request(method, path.format(name="neighbour")).status_code == 401
         assert list(http.get("/v2").json()) == ["error"]

@@ -1,6 +1,6 @@
 import pytest
 
-from servers import blobs, ok, refused
+from servers import blobs, refused
 
 
 def test_the_same_put_changes_nothing_and_another_spec_never_wipes(each_server):
@@ -15,13 +15,9 @@ def test_the_same_put_changes_nothing_and_another_spec_never_wipes(each_server):
 def test_a_deleted_model_is_gone_and_its_name_starts_afresh(each_server):
     model = each_server.model()
     model.teach(*blobs(50), key="k")
-
-    def names():
-        return [each["name"] for each in ok(each_server.http.get("/v1/models"))["models"]]
-
-    assert model.name in names()
+    assert model.name in each_server.names()
     model.call("DELETE")
-    assert model.name not in names()
+    assert model.name not in each_server.names()
     refused(model.request("GET"), 404, model.name)
     assert model.teach(["other", "shape"], ["a", "b"], key="k")["position"]["stored"] == 2
 

@@ -18,10 +18,10 @@ import pytest
 
 from everlearn import Client
 from everlearn.cli.reading import table
-from servers import ROOT, Failed, blobs, clean_environment, free_port
+from servers import ROOT, STILL, Failed, blobs, clean_environment, free_port
 
 EXAMPLES = ROOT / "examples"
-SMALL = {"network": {"hidden": [16]}}
+SMALL = STILL | {"network": {"hidden": [16]}}
 
 
 def saved(text, name="rows.csv"):
@@ -115,7 +115,7 @@ def test_predictions_keep_the_files_cells_and_run_no_formula(server, run, monkey
 
 def test_a_model_taught_arrays_predicts_from_a_file_of_numbers(server, run):
     model, (x, y) = server.model(**SMALL), blobs(300)
-    model.teach(x, y, wait="settled")
+    model.teach(x, y)
     np.savetxt("x.csv", x, delimiter=",")
     rows = rows_of(run("predict", model.name, "x.csv", "--top", 2).out)
     assert [int(row["prediction"]) for row in rows] == model.predict(x)
@@ -135,7 +135,7 @@ def test_amounts_come_with_their_intervals(server, run):
 
 def test_export_and_import_overwrite_nothing(server, run):
     model, copy = server.model(**SMALL), server.model(task=None)
-    model.teach(["red", "green"], ["a", "b"], wait="settled")
+    model.teach(["red", "green"], ["a", "b"])
     run("export", model.name)
     with pytest.raises(Failed, match="--force"):
         run("export", model.name)
@@ -200,7 +200,7 @@ def test_several_labels_tags_and_weights(server, run):
 
 
 def test_reasons_abstaining_and_a_closed_list(server, run):
-    model = server.model(**SMALL, rehearsal={"idle": False})
+    model = server.model(**SMALL)
     file = saved("text,y\nlate parcel,post\nmoney back,pay\n")
     run("teach", model.name, file, "--target", "y")
     printed = run("predict", model.name, file, "--reasons", 1, "--precision", 0.95)
@@ -219,7 +219,7 @@ def test_reasons_abstaining_and_a_closed_list(server, run):
 
 
 def test_searching_merging_and_retiring(server, run, monkeypatch):
-    model = server.model(**SMALL, rehearsal={"idle": False})
+    model = server.model(**SMALL)
     model.teach(["red \x1b apple", "green apple", "sky", "sea"], [1, 2, 3, 4])
     found = run("exemplars", model.name, "APPLE", "--limit", 1)
     assert found.out == "#1  1\n    text: 'red \\x1b apple'\n" and "Raise --limit" in found.err
@@ -317,7 +317,7 @@ def test_one_table_gives_the_same_model_and_answers_however_it_is_saved(server, 
     Path("german.csv").write_bytes(re.sub(r"\.(\d%)", r",\1", german).encode("cp1252"))
     files, first, results = sorted(Path().iterdir()), None, []
     for file in files:
-        model = server.model(**SMALL, rehearsal={"idle": False})
+        model = server.model(**SMALL)
         run("teach", model.name, file, "--target", "y")
         first = first or model
         run("predict", first.name, file, "-o", "out.xlsx")

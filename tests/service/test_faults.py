@@ -3,71 +3,21 @@
 import os
 import resource
 import socket
-import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import suppress
 from itertools import count
 
 import httpx
-import numpy as np
 import pytest
 
-from servers import blobs, eventually, failing_on, held_up, in_workers, ok, refused
-
-STILL = {"rehearsal": {"idle": False}}
-
-
-def refuses_to_start(server):
-    assert server.process.wait(60) == 1
-    assert "Traceback" not in server.log
-    return server.log
-
-
-def test_a_second_server_on_the_same_file_says_why_it_will_not_start(server, start_server):
-    second = start_server(env={"EVERLEARN_DATA": str(server.data)}, ready=False)
-    assert "another Everlearn server" in refuses_to_start(second)
-
-
-def test_a_port_in_use_is_named(server):
-    second = server.command("serve", "--port", server.port, "--data", server.data / "other")
-    assert second.returncode == 1 and "another --port" in second.stderr
-    assert not (server.data / "other").exists()
-
-
-AS_ANOTHER_USER = """
-import os, everlearn.api.serving, everlearn.cli
-if os.geteuid() == 0:  # root may write anywhere
-    os.seteuid(65534)
-"""
-
-
-def test_a_folder_or_file_that_cannot_be_used_is_named(start_server, tmp_path):
-    (locked := tmp_path / "locked").mkdir(0o555)
-    (junk := tmp_path / "junk.db").write_text("not a database" * 100)
-    with closing(sqlite3.connect(newer := tmp_path / "newer.db")) as connection, connection:
-        connection.execute("CREATE TABLE alembic_version AS SELECT '9999' AS version_num")
-    (empty := tmp_path / "empty.db").touch()
-    cases = {
-        "cannot be written to": {
-            "env": {"EVERLEARN_DATA": str(locked)},
-            "prelude": AS_ANOTHER_USER,
-        },
-        "not a database": {"database": f"sqlite:///{junk}"},
-        "is empty": {"database": f"sqlite:///{empty}"},
-        "newer Everlearn": {"database": f"sqlite:///{newer}"},
-        "must start with": {"database": "mysql://"},
-    }
-    servers = {cause: start_server(ready=False, **options) for cause, options in cases.items()}
-    for cause, server in servers.items():
-        assert cause in refuses_to_start(server)
-    assert empty.read_bytes() == b""
+from servers import SMALL, STILL, blobs, eventually, held_up, ok, refused
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
 def test_a_full_disk_refuses_writes_keeps_predicting_and_recovers(start_server):
     server, (x, y) = start_server(), blobs(2000, width=40)
-    model, acknowledged = server.model(**STILL), 2000
+    model, acknowledged = server.model(**SMALL), 2000
     model.teach(x, y)
 
     def allow(size):
@@ -132,32 +82,8 @@ def test_a_damaged_checkpoint_stops_one_model_until_a_snapshot_is_restored(start
     assert damaged.teach(x, y)["position"]["learned"] == 600
 
 
-def test_an_entry_that_fails_is_set_aside_and_leaves_no_trace(start_server, database):
-    server, (x, y) = start_server(database(), prelude=failing_on(13)), blobs(113)
-    model = server.model(**STILL)
-    model.teach(x[:100], y[:100])
-    before = model.status()["fingerprint"]
-    refused(model.send("exemplars", x[100:], y[100:], wait="learned"), 500, "101 to 113.*planted")
-    status = model.status()
-    assert (status["fingerprint"], status["memory"]["size"]) == (before, 100)
-    assert [(each["first"], each["last"]) for each in status["set_aside"]] == [(101, 113)]
-
-    model.call("DELETE", "exemplars/101", by="position")
-    kept = model.call("GET", "set-aside")["exemplars"]
-    assert np.array_equal(np.float32([row["x"] for row in kept]), x[101:])
-    assert model.teach(x[101:], y[101:])["position"]["learned"] == 125
-
-
-def test_rehearsal_that_fails_is_not_retried_for_ever(start_server):
-    fails = "from everlearn.learning.learner import Learner; Learner.rehearsing = lambda _: 1 / 0"
-    model = start_server(prelude=in_workers(fails)).model()
-    model.teach(*blobs(100), wait="settled")
-    (failure,) = model.status()["set_aside"]
-    assert "ZeroDivisionError" in failure["error"]
-
-
 def test_a_client_that_leaves_mid_body_or_mid_wait_harms_nothing(each_server):
-    model, row = each_server.model(), b'{"x":[1,2],"y":"a"}'
+    model, row = each_server.model(network={"hidden": [8]}), b'{"x":[1,2],"y":"a"}'
     for declared, wait in ((len(row) + 10, "stored"), (len(row), "settled")):
         with socket.create_connection(("127.0.0.1", each_server.port)) as client:
             head = f"POST {model.path}/exemplars?wait={wait} HTTP/1.1\r\nHost: localhost\r\n"
@@ -169,7 +95,8 @@ def test_a_client_that_leaves_mid_body_or_mid_wait_harms_nothing(each_server):
 
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGTERM")
 def test_sigterm_under_load_answers_every_accepted_request_and_checkpoints(start_server):
-    server, busy, (x, y) = start_server(), threading.Event(), blobs(50)
+    patient = "from everlearn.service.trainer import trainer; trainer.FINISH_SECONDS = 20"
+    server, busy, (x, y) = start_server(prelude=patient), threading.Event(), blobs(50)
     model = server.model()
 
     def teach_until_stopped(wait):
@@ -182,40 +109,9 @@ def test_sigterm_under_load_answers_every_accepted_request_and_checkpoints(start
 
     with ThreadPoolExecutor(4) as pool:
         acknowledged = pool.map(teach_until_stopped, ["stored", "stored", "learned", "settled"])
-        busy.wait(60)
+        was_busy = busy.wait(60)
         server.stop()
-    assert "Stopped" in server.log and "Traceback" not in server.log
+    assert was_busy and "Stopped" in server.log and "Traceback" not in server.log
     assert server.sql("SELECT checkpointed > 0 FROM models") == [(1,)]
     server.start()
     assert model.status("learned")["position"]["learned"] == sum(acknowledged)
-
-
-def test_a_flooded_model_does_not_starve_another(server):
-    flooded, other = server.model(rehearsal={"replay": 16, "idle": False}), server.model()
-    flooded.teach(*blobs(100_000), wait="stored")
-    other.teach([[0], [1]], ["a", "b"])
-    assert flooded.status()["position"]["learned"] < 100_000
-    flooded.call("DELETE")
-
-
-def test_an_unused_model_is_unloaded_and_comes_back_the_same(start_server):
-    prelude = "from everlearn.service.trainer import trainer; trainer.UNLOAD_SECONDS = 0"
-    fingerprints = []
-    for server in (start_server(prelude=prelude), start_server()):
-        model = server.model(**STILL)
-        for seed in range(3):
-            model.teach(*blobs(100, seed=seed))
-            model.status("settled")
-            model.call("GET", "quality")
-        fingerprints.append(model.status()["fingerprint"])
-    assert fingerprints[0] == fingerprints[1]
-
-
-def test_after_a_clean_stop_predictions_do_not_wait_for_the_backlog(start_server):
-    server, (x, y) = start_server(), blobs(100_000)
-    model = server.model(rehearsal={"replay": 16, "idle": False})
-    model.teach(x[:100], y[:100])
-    model.teach(x, y, wait="stored")
-    server.stop()
-    server.start()
-    assert 100 <= ok(model.send("predictions", x[:1]))["position"] < 100_100

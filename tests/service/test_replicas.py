@@ -7,9 +7,7 @@ from contextlib import suppress
 import pytest
 from sqlalchemy import make_url
 
-from servers import blobs, eventually, free_port, refused
-
-STILL = {"rehearsal": {"idle": False}}
+from servers import STILL, blobs, eventually, free_port, refused
 
 
 def start_together(start_server, urls):

@@ -10,9 +10,8 @@ import pytest
 
 from everlearn.store import exemplars, models
 from everlearn.store.sqlite import Sqlite
-from servers import Server, blobs, eventually, ok, refused
+from servers import SMALL, Server, blobs, eventually, ok, refused
 
-SMALL = {"rehearsal": {"idle": False}, "network": {"hidden": [8]}}
 PAGE, ROWS = 4096, 300
 
 VITAL = (

@@ -8,9 +8,8 @@ from itertools import count
 import numpy as np
 import pytest
 
-from servers import Server, eventually, ok, refused
+from servers import SMALL, Server, eventually, ok, refused
 
-SMALL = {"rehearsal": {"idle": False}, "network": {"hidden": [8]}}
 # Without the probe, /health would now pass at once.
 IMPATIENT = """
 from everlearn.service import running
@@ -20,7 +19,7 @@ database.FAULT_SECONDS, running.PROBE_SECONDS = 0, 0.05
 
 
 @pytest.fixture
-def server(tmp_path):
+def cramped(tmp_path):
     server = Server(tmp_path, prelude=IMPATIENT)
     server.data.mkdir()
     mount = ["mount", "-t", "tmpfs", "-o", "size=32m", "tmpfs", server.data]
@@ -40,7 +39,8 @@ def take_the_rest(server):
 
 
 @pytest.mark.parametrize("is_shared", [False, True], ids=["by the server", "by another program"])
-def test_erasing_and_deleting_work_on_a_full_disk(server, is_shared):
+def test_erasing_and_deleting_work_on_a_full_disk(cramped, is_shared):
+    server = cramped
     small, big, x = server.model(**SMALL), server.model(**SMALL), np.ones((1000, 250), np.float32)
     small.teach(["zqxj secret", "other"], ["a", "b"], ["gone", "kept"])
     big.teach(x[:2], np.array(["a", "b"]))

@@ -11,9 +11,7 @@ from sqlalchemy import make_url
 from everlearn.options import Options
 from everlearn.store.database import Unavailable
 from everlearn.store.opening import open_database
-from servers import blobs, eventually, free_port
-
-STILL = {"rehearsal": {"idle": False}}
+from servers import STILL, blobs, eventually, free_port
 
 
 def run(url, statement):

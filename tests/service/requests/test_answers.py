@@ -5,9 +5,8 @@ import io
 import numpy as np
 import pytest
 
-from servers import blobs, npz, ok, refused
+from servers import STILL, blobs, npz, ok, refused
 
-STILL = {"rehearsal": {"idle": False}}
 WORDS = {"bug": "crash", "auth": "login", "docs": "typo"}
 
 
@@ -25,7 +24,9 @@ def test_several_labels_are_a_task_like_the_others(each_server):
     model, (x, y) = each_server.model(None), issues(500)
     model.teach(x, y, wait="settled")
     assert model.status()["spec"]["task"] == "multilabel"
-    assert sets(model, x) == list(map(set, y)) and [set(r["y"]) for r in model.memory(y="bug")]
+    assert sets(model, x) == list(map(set, y))
+    bugs = {text for text, labels in zip(x, y, strict=True) if "bug" in labels}
+    assert {row["x"]["text"] for row in model.memory(y="bug")} == bugs
     (answer,) = model.answers(["crash login no. 5"], ["p"])
     chances = {each["y"]: each["p"] for each in answer["probabilities"]}
     assert min(chances["bug"], chances["auth"]) > 0.8 > 0.2 > chances["docs"]

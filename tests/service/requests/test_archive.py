@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from everlearn.service.model.state import FORMAT
-from servers import FIXTURES, Server, blobs, npz, ok, refused
+from servers import FIXTURES, blobs, npz, refused
 
 FORMAT_1 = FIXTURES / "format-1"
 STILL = {"rehearsal": {"idle": False}, "memory": {"capacity": 100}}
@@ -101,18 +101,3 @@ def test_whatever_is_done_to_its_arrays_an_archive_is_refused_or_works(server, a
                 ]
                 assert [each.status_code for each in replies] == [200] * 3, (name, choice)
     assert statuses == {201, 422}
-
-
-def test_a_backup_of_a_running_server_opens_whole(start_server, tmp_path):
-    server, restored = start_server(), Server(tmp_path / "restored")
-    model = server.model(**STILL)
-    model.teach(*blobs(300))
-    restored.data.mkdir()
-    assert server.command("backup", restored.data / "everlearn.db").returncode == 0
-    again = server.command("backup", restored.data / "everlearn.db")
-    assert again.returncode == 1 and "exists" in again.stderr
-    try:
-        status = ok(restored.start().http.get(model.path))
-    finally:
-        restored.close()
-    assert status["fingerprint"] == model.status()["fingerprint"]

@@ -3,11 +3,10 @@
 import numpy as np
 import pytest
 
-from servers import blobs, held_up, refused
+from servers import STILL, blobs, held_up, refused
 
 TOPICS = {"billing": "refund money card charge", "delivery": "parcel late courier box"}
 FILLER = ["my", "the", "is", "why", "today", "again", "still", "was", "not", "help", "need", "new"]
-STILL = {"rehearsal": {"idle": False}}
 
 
 def tickets(count, seed=0):
@@ -60,7 +59,7 @@ def test_it_holds_after_a_restart_and_in_an_archive(start_server, stop):
 
 
 def test_another_replica_serves_it(start_server, new_postgres):
-    one, other = (start_server(url) for url in [new_postgres()] * 2)
+    one, other = map(start_server, [new_postgres()] * 2)
     model = taught(one)
     correct(model.on(other), {"x": "refund my card", "y": "delivery"})
     assert [model.on(each).predict(["refund my card"]) for each in (one, other)] == [

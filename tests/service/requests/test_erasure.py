@@ -4,12 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from everlearn.service import limits
-from servers import blobs, eventually, held_up, refused
+from servers import SMALL, STILL, blobs, eventually, held_up, refused
 
 
 def test_erased_text_is_in_no_file_however_its_rows_have_been_moved_about(start_server):
     server, rng = start_server(), np.random.default_rng(0)
-    model = server.model(memory={"capacity": 300}, rehearsal={"idle": False})
+    model = server.model(memory={"capacity": 300}, **STILL)
     snapshots = []
     for version in range(6):
         numbers = rng.choice(600, 200, replace=False).tolist()
@@ -46,7 +46,7 @@ def test_erased_numbers_are_in_no_file_even_if_they_were_the_first_exemplar(star
 
 def test_an_erasure_that_a_long_reader_blocks_is_not_acknowledged(start_server):
     server = start_server(prelude="from everlearn.store import sqlite; sqlite.READER_SECONDS = 0")
-    model = server.model()
+    model = server.model(**STILL)
     model.teach(["zqxj secret", "other"], ["a", "b"], ["gone", "kept"], wait="settled")
     reader = sqlite3.connect(server.data / "everlearn.db", isolation_level=None)
     reader.executescript("BEGIN; SELECT * FROM exemplars")
@@ -57,7 +57,7 @@ def test_an_erasure_that_a_long_reader_blocks_is_not_acknowledged(start_server):
 
 
 def test_weights_are_marked_until_they_are_rebuilt(each_server):
-    model = each_server.model(rehearsal={"idle": False})
+    model = each_server.model(**SMALL)
     model.teach(*blobs(50))
     before = model.call("POST", "snapshots")["id"]
     model.call("DELETE", "exemplars/3", by="position")
@@ -82,7 +82,7 @@ def test_an_erased_pending_row_cannot_be_labelled(each_server):
 
 def test_an_erased_amount_is_not_left_among_the_quality_figures(start_server):
     server, (x, _), amount = start_server(), blobs(60), np.float64([123456.789012345])
-    model = server.model("regression", rehearsal={"idle": False})
+    model = server.model("regression", **STILL)
     model.teach(x, 1e5 * x[:, 0])
     model.teach(x[:1] + 1, amount, np.array(["salary"]))
     snapshot = model.call("POST", "snapshots")["id"]
@@ -93,7 +93,7 @@ def test_an_erased_amount_is_not_left_among_the_quality_figures(start_server):
 
 
 def test_many_ids_are_erased_at_once_even_if_one_was_a_key(each_server):
-    model, ids = each_server.model(), [f"<person {n}>" for n in range(1200)]
+    model, ids = each_server.model(**SMALL), [f"<person {n}>" for n in range(1200)]
     model.teach([[n] for n in range(1100)], ["a"] * 1100, ids[:1100], key=ids[0])
     model.answers([[0]] * 50, ids=ids[1100:1150])
     model.teach([[0], [1]], ["a", "b"], [7, "kept"])
@@ -133,7 +133,7 @@ saving.erase = noted
 
 def test_erasures_that_overlap_share_a_checkpoint_and_each_gets_its_answer(start_server, tmp_path):
     server = start_server(prelude=held_up(go := tmp_path / "go") + NOTES_CHECKPOINTS)
-    model = server.model(rehearsal={"idle": False})
+    model = server.model(**STILL)
     model.teach([[0], [1], [2]], ["a"] * 3, ["r0", "r1", "r2"], wait="stored")
     with ThreadPoolExecutor(5) as pool:
         replies = pool.map(lambda n: model.request("DELETE", f"exemplars/r{n}"), range(5))

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from servers import blobs, refused
+from servers import STILL, blobs, refused
 
 
 def label(model, labels):
@@ -14,8 +14,8 @@ def label(model, labels):
 
 @pytest.fixture
 def model(each_server):
-    model = each_server.model(late_labels={"rows": 5})
-    model.teach([[-1], [1]], [False, True], wait="settled")
+    model = each_server.model(late_labels={"rows": 5}, **STILL)
+    model.teach([[-1], [1]], [False, True])
     return model
 
 
@@ -30,6 +30,7 @@ def test_a_label_counts_once_and_missing_ids_are_named(model):
 
 def test_quality_is_scored_against_the_first_answer_served(model):
     (served,) = model.answers([[3]], ids=["t"])
+    model.call("PATCH", json={"rehearsal": {"idle": True}})
     model.teach([[3]] * 50, [False] * 50, wait="settled")
     assert (served["y"], model.answers([[3]], ids=["t"])[0]["y"]) == (True, False)
     before = model.call("GET", "quality")["all_time"]
@@ -59,7 +60,7 @@ def test_a_label_for_a_row_already_taught_is_not_scored_nor_is_its_correction(
     start_server, database
 ):
     server = start_server(database())
-    model = server.model(rehearsal={"idle": False})
+    model = server.model(**STILL)
     model.teach([[-1], [1]], [False, True], ["taught", None])
     model.answers([[-1], [2]], ids=["taught", "new"])
     for y in (False, True):
@@ -75,7 +76,7 @@ def test_a_label_for_a_row_already_taught_is_not_scored_nor_is_its_correction(
 @pytest.mark.parametrize("parts", [1, 10])
 def test_corrected_labels_leave_the_baseline_right(server, parts):
     """There are more of them than the recent figures cover, or than one journal entry holds."""
-    model, ids = server.model(rehearsal={"idle": False}), np.arange(2500).astype(str)
+    model, ids = server.model(**STILL), np.arange(2500).astype(str)
     model.teach([[-1] * 6, [1] * 6], [False, True])
     model.answers(blobs(2500)[0], ids=ids)
     for y in (False, True):
@@ -90,7 +91,7 @@ def test_corrected_labels_leave_the_baseline_right(server, parts):
 @pytest.fixture
 def amounts(server):
     """A regression with 1,500 rows that wait for their labels."""
-    model = server.model("regression", rehearsal={"idle": False})
+    model = server.model("regression", **STILL)
     model.teach([[-1] * 6, [1] * 6], [9, 11])
     model.answers(blobs(1500)[0], ids=np.arange(1500).astype(str))
     return model
@@ -147,8 +148,8 @@ def test_a_label_undone_by_a_restore_can_be_sent_again(each_server):
 
 
 def test_labels_follow_their_classes_through_renames_merges_and_retirements(each_server):
-    model, x = each_server.model(), [[0], [5], [10], [15]]
-    model.teach(x, list("abcd"), wait="settled")
+    model, x = each_server.model(**STILL), [[0], [5], [10], [15]]
+    model.teach(x, list("abcd"))
     assert [answer["y"] for answer in model.answers(x, ids=list("0123"))] == list("abcd")
     label(model, {"0": "a", "1": "b", "3": "d"})
     model.call("PATCH", "classes/a", {"y": "renamed"})

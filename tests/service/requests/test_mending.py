@@ -2,16 +2,14 @@ import unicodedata
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import pytest
 
-from servers import blobs, refused
+from servers import SMALL, STILL, blobs, eventually, in_workers, refused
 
 NAMES = np.array(["a/b", "é ?", "c", "d"])
 
 
-@pytest.fixture
-def model(each_server):
-    model, (x, y) = each_server.model(), blobs(200)
+def taught(server, **spec):
+    model, (x, y) = server.model(**spec), blobs(200)
     model.teach(x, NAMES[y])
     return model
 
@@ -22,8 +20,8 @@ def predicted(model, number):
     return set(model.predict(x[y == number]))
 
 
-def test_paging_gives_each_exemplar_once_as_it_was_sent(model):
-    x, y = blobs(200)
+def test_paging_gives_each_exemplar_once_as_it_was_sent(each_server):
+    model, (x, y) = taught(each_server, **STILL), blobs(200)
     rows = sorted(model.memory(limit=33), key=lambda row: row["position"])
     assert np.array_equal(np.float32([row["x"] for row in rows]), x)
     assert [row["y"] for row in rows] == NAMES[y].tolist()
@@ -31,8 +29,8 @@ def test_paging_gives_each_exemplar_once_as_it_was_sent(model):
     refused(model.request("GET", "exemplars", y="e"), 404, "classes are")
 
 
-def test_a_corrected_label_changes_the_answer(model):
-    far = [[30.0] * 6]
+def test_a_corrected_label_changes_the_answer(each_server):
+    model, far = taught(each_server), [[30.0] * 6]
     model.teach(far, ["c"], ids=["x/1"])
     model.call("PATCH", "exemplars/x%2F1", {"y": "new"})
     model.status("settled")
@@ -44,7 +42,8 @@ def test_a_corrected_label_changes_the_answer(model):
     assert "typo" not in model.status()["classes"]
 
 
-def test_a_numeric_id_is_never_mistaken_for_a_position(model):
+def test_a_numeric_id_is_never_mistaken_for_a_position(each_server):
+    model = taught(each_server, **STILL)
     assert model.call("GET", "exemplars/5")["position"] == 5
     refused(model.request("DELETE", "exemplars/5"), 404, "by=position")
     refused(model.request("PATCH", "exemplars/5", {"y": "c"}), 404, "by=position")
@@ -56,7 +55,8 @@ def test_a_numeric_id_is_never_mistaken_for_a_position(model):
     assert 5 not in [row["position"] for row in model.memory()]
 
 
-def test_renaming_merging_and_retiring_classes(model):
+def test_renaming_merging_and_retiring_classes(each_server):
+    model = taught(each_server, network={"hidden": [16]})
     assert model.call("PATCH", "classes/a%2Fb", {"y": "a"})["merged"] is False
     assert predicted(model, 0) == {"a"}
     assert model.call("PATCH", "classes/c", {"y": "d"})["merged"] is True
@@ -83,13 +83,32 @@ def test_with_every_class_retired_there_is_nothing_to_say(server):
     assert model.predict([[0]]) == ["a"]
 
 
-def test_a_rebuild_serves_the_old_weights_meanwhile(model):
-    old = model.status("settled")["fingerprint"]
+PAUSES_A_REBUILD = """
+import os, time
+from everlearn.learning import mending
+rebuild = mending.rebuild
+def paused(learner):
+    for number, step in enumerate(rebuild(learner)):
+        if number == 50:
+            print("The rebuild is under way", flush=True)
+        while number == 50 and not os.path.exists({go!r}):
+            yield time.sleep(0.01)
+        yield step
+mending.rebuild = paused
+"""
+
+
+def test_a_rebuild_serves_the_old_weights_meanwhile(start_server, database, tmp_path):
+    go, (x, y) = tmp_path / "go", blobs(100, seed=1)
+    server = start_server(database(), prelude=in_workers(PAUSES_A_REBUILD.format(go=str(go))))
+    model = taught(server, **SMALL)
+    old = model.answers(x)
     assert model.request("POST", "rebuild", timeout=0).status_code == 202
-    x, y = blobs(100, seed=1)
-    assert model.accuracy(x, NAMES[y]) > 0.95
-    assert model.status("settled")["fingerprint"] != old
-    assert model.accuracy(x, NAMES[y]) > 0.95
+    eventually(lambda: "The rebuild is under way" in server.log)
+    assert model.answers(x) == old
+    go.touch()
+    model.status("settled")
+    assert model.answers(x) != old and model.accuracy(x, NAMES[y]) > 0.95
 
 
 def test_labels_that_differ_in_unicode_form_or_outer_spaces_are_one_class(server):
@@ -117,7 +136,7 @@ def test_mending_a_model_while_it_is_deleted_gives_404(each_server):
     ]
     with ThreadPoolExecutor(8) as pool:
         for turn in range(len(mends) + 1):
-            model = each_server.model(rehearsal={"idle": False})
+            model = each_server.model(**SMALL)
             model.teach([[0], [1]], ["a", "b"], ["a", "b"])
             model.call("POST", "snapshots")
             requests = [*mends[:turn], ("DELETE",), *mends[turn:]]

@@ -88,7 +88,7 @@ def test_undoing_a_restore_brings_its_keys_back(each_server):
 
 
 def test_a_restore_says_all_that_it_reversed_and_reinstated(each_server):
-    model, (x, y) = each_server.model(**STILL), blobs(40)
+    model, (x, y) = each_server.model(**STILL, network={"hidden": [8]}), blobs(40)
     model.teach(x, y)
     model.call("PATCH", "classes/0", {"y": 10})
     snapshot = model.call("POST", "snapshots")["id"]

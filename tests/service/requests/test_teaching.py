@@ -4,9 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from servers import blobs, held_up, ok, refused
-
-STILL = {"rehearsal": {"idle": False}}
+from servers import STILL, blobs, held_up, ok, refused
 
 
 def test_every_body_format_teaches_the_same_weights(each_server):
@@ -52,8 +50,8 @@ def test_whole_numbers_need_a_task(server):
 
 @pytest.mark.parametrize("labels", [[0, 1], [False, True], ["0", "\0é\n"], [-(2**63), 2**63 - 1]])
 def test_labels_come_back_with_their_type(each_server, labels):
-    model = each_server.model()
-    model.teach([[-1], [1]], labels, wait="settled")
+    model = each_server.model(**STILL)
+    model.teach([[-1], [1]], labels)
     assert repr(model.predict([[-1], [1]])) == repr(labels)
 
 
@@ -87,7 +85,7 @@ def test_a_retry_gets_the_first_answer_and_adds_nothing(each_server):
 
 
 def test_a_bad_request_does_not_fail_those_that_share_its_commit(each_server):
-    model = each_server.model()
+    model = each_server.model(**STILL)
     model.teach([[0, 0]], ["first"])
 
     def send(i):
@@ -117,7 +115,7 @@ def test_a_null_leaves_that_output_untaught(each_server):
 
 def test_a_wait_runs_out_with_202_and_a_full_journal_gives_429(start_server, database, tmp_path):
     go, (x, y) = tmp_path / "go", blobs(100)
-    model = start_server(database(), prelude=held_up(go)).model()
+    model = start_server(database(), prelude=held_up(go)).model(**STILL)
     late = model.send("exemplars", x, y, key="k", wait="learned", timeout=0.1)
     assert (late.status_code, late.json()["position"]) == (202, {"stored": 100, "learned": 0})
     assert model.request("GET", wait="settled", timeout=0).status_code == 202

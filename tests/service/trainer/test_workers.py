@@ -1,6 +1,7 @@
 """Worker processes: they come and go with the work, and losing one loses nothing."""
 
 import os
+import re
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -9,11 +10,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from servers import blobs, eventually, held_up, in_workers, ok, refused
+from servers import SMALL, STILL, blobs, eventually, held_up, in_workers, ok, refused
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds processes in /proc")
 
-STILL = {"rehearsal": {"idle": False}}
 COSTLY = {"network": {"hidden": [512] * 4}, "rehearsal": {"replay": 16}}
 
 
@@ -26,7 +26,7 @@ def is_running(pid):
 
 def test_a_killed_worker_is_replaced_and_changes_no_bit(start_server, database):
     server, (x, y) = start_server(database()), blobs(3000)
-    uncut, cut = server.model(**STILL), server.model(**STILL)
+    uncut, cut = server.model(**SMALL), server.model(**SMALL)
     for model in uncut, cut:
         for number, rows in enumerate(np.array_split(np.arange(3000), 10)):
             model.teach(x[rows], y[rows], wait="stored" if number % 3 else "learned")
@@ -89,7 +89,9 @@ def test_a_costly_model_holds_up_nothing_even_on_one_worker(start_server):
 
 def test_no_worker_outlives_a_killed_server(start_server, tmp_path):
     server = start_server(prelude=held_up(tmp_path / "never"))
-    server.model().teach(*blobs(10), wait="stored")
+    model = server.model()
+    model.teach(*blobs(10), wait="stored")
+    model.call("GET", "quality")  # so the worker has started, and is in the middle of the entry
     workers = eventually(server.workers)
     server.kill()
     eventually(lambda: not any(map(is_running, workers)))
@@ -107,17 +109,39 @@ def test_a_signal_to_the_whole_group_still_ends_in_a_checkpoint(start_server):
     assert ok(model.send("predictions", x[:1]))["position"] == 100
 
 
-def test_a_second_worker_comes_for_a_second_busy_model_and_then_goes(start_server):
-    prelude = "from everlearn.service.trainer import pool; pool.SPARE_SECONDS = 1"
-    server, (x, y) = start_server(prelude=prelude, env={"EVERLEARN_WORKERS": "4"}), blobs(20_000)
-    alone = server.model(**STILL)
-    alone.teach(x, y)
-    assert len(server.workers()) == 1
-    pair = [server.model(**STILL), server.model(**STILL)]
-    for model in pair:
-        model.teach(x, y, wait="stored")
-    eventually(lambda: len(server.workers()) > 1)
-    expected = alone.status()["fingerprint"]
-    assert [model.status("learned")["fingerprint"] for model in pair] == [expected] * 2
-    eventually(lambda: len(server.workers()) == 1)
-    assert all(model.memory(y=0) == alone.memory(y=0) for model in pair)
+SLOW_AND_NOTED = """
+import os, time
+from everlearn.service.worker import applying
+teach = applying.teach
+def slow(*arguments):
+    print(f"<taught by {os.getpid()}>", flush=True)
+    yield time.sleep(0.2)
+    yield from teach(*arguments)
+applying.teach = slow
+"""
+
+
+def test_a_second_worker_comes_for_a_second_busy_model_and_then_goes(server, start_server):
+    prelude = "from everlearn.service.trainer import pool; pool.SPARE_SECONDS = 1\n"
+    busy = start_server(
+        prelude=prelude + in_workers(SLOW_AND_NOTED), env={"EVERLEARN_WORKERS": "4"}
+    )
+    first, second, undisturbed = busy.model(**SMALL), busy.model(**SMALL), server.model(**SMALL)
+    lessons = [blobs(50, seed=seed) for seed in range(6)]
+
+    def teach(*models):
+        for lesson in lessons:
+            for model in models:
+                model.teach(*lesson, wait="stored")
+        return [model.status("learned")["fingerprint"] for model in models]
+
+    def two_have_taught():
+        assert len(set(teach(first, second, undisturbed))) == 1
+        return len(set(re.findall(r"<taught by \d+>", busy.log))) > 1
+
+    teach(first, undisturbed)
+    teach(second)
+    assert len(busy.workers()) == 1
+    eventually(two_have_taught, seconds=60)
+    eventually(lambda: len(busy.workers()) == 1)
+    assert first.memory() == second.memory() == undisturbed.memory()
