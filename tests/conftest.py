@@ -15,6 +15,10 @@ threadpool_limits(1)  # as in the server; more threads only slow small matrices 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+ONE_WORKER = {
+    "EVERLEARN_WORKERS": "1"
+}  # or a shared server would keep starting and retiring spares
+
 
 @pytest.fixture(scope="session")
 def new_postgres():
@@ -53,14 +57,14 @@ def database(engine, request):
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
     """One SQLite server for every test that only needs models of its own."""
-    running = Server(tmp_path_factory.mktemp("server")).start()
+    running = Server(tmp_path_factory.mktemp("server"), env=ONE_WORKER).start()
     yield running
     running.close()
 
 
 @pytest.fixture(scope="session")
 def postgres_server(new_postgres, tmp_path_factory):
-    running = Server(tmp_path_factory.mktemp("server"), new_postgres()).start()
+    running = Server(tmp_path_factory.mktemp("server"), new_postgres(), env=ONE_WORKER).start()
     yield running
     running.close()
 

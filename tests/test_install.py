@@ -1,10 +1,10 @@
 """Installed outside the checkout, the command migrates its database and learns."""
 
 import shutil
-import site
 import subprocess
 import sys
 import venv
+from pathlib import Path
 
 import pytest
 
@@ -45,9 +45,8 @@ def test_an_installed_copy_serves(tmp_path, source):
     shutil.rmtree(project)
 
     # The dependencies are borrowed by path, which leaves out the checkout's editable install.
-    (next(target.glob("lib/*/site-packages")) / "borrowed.pth").write_text(
-        site.getsitepackages()[0]
-    )
+    borrowed = Path(pytest.__file__).parents[1]
+    (next(target.glob("lib/*/site-packages")) / "borrowed.pth").write_text(str(borrowed))
     server = Server(tmp_path, prelude="import everlearn; print(everlearn.__file__, flush=True)")
     server.python = target / "bin" / "python"
     try:

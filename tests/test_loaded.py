@@ -11,9 +11,9 @@ import pandas as pd
 import pytest
 
 import everlearn
+import tiny_encoder
 from everlearn.service.encoder import Encoders
 from servers import FIXTURES, SMALL, blobs, npz
-from tiny_encoder import FIXTURES as ENCODERS
 
 FORMAT_1 = FIXTURES / "format-1"
 X, Y = blobs(1100)
@@ -125,7 +125,7 @@ assert not {{"fastapi", "starlette", "sqlalchemy", "httpx"}} & sys.modules.keys(
 
 
 def test_an_encoder_is_opened_only_if_the_caller_allows_it(start_server, tmp_path, monkeypatch):
-    folder, texts = str(ENCODERS / "saved"), ["lost my card", "a new card"]
+    folder, texts = str(tiny_encoder.FIXTURES / "saved"), ["lost my card", "a new card"]
     server, file = start_server(env={"EVERLEARN_ENCODERS": folder}), tmp_path / "m.npz"
     with everlearn.Client(server.url) as client:
         model = client.model("m", "classification", text={"encoder": folder}, **SMALL)

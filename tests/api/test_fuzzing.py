@@ -31,13 +31,17 @@ def taught_models(server):
     return numbers, records, amounts
 
 
-def test_requests_made_from_the_openapi_document(each_server):
-    schema = schemathesis.openapi.from_dict(each_server.http.get("/openapi.json").json())
-    schema.config.update(base_url=each_server.url)
-    operations = [result.ok() for result in schema.get_all_operations()]
+@pytest.fixture(scope="session")
+def operations(server):
+    """Made once for both databases, since it is slow to work out how to draw their requests."""
+    schema = schemathesis.openapi.from_dict(server.http.get("/openapi.json").json())
+    return [result.ok() for result in schema.get_all_operations()]
+
+
+def test_requests_made_from_the_openapi_document(each_server, operations):
     assert len(operations) > 20
+    names = [model.name for model in taught_models(each_server)]
     for operation in operations:
-        names = [model.name for model in taught_models(each_server)]
         modes = schemathesis.GenerationMode
         has_input = bool(operation.path_parameters)
 
@@ -49,11 +53,13 @@ def test_requests_made_from_the_openapi_document(each_server):
         def check(case, name):
             if "name" in (case.path_parameters or {}):
                 case.path_parameters["name"] = name
-            case.call_and_validate(checks=CHECKS, proxies={"http": None})
+            case.call_and_validate(
+                each_server.url, checks=CHECKS, proxies={"http": None}, timeout=120
+            )
 
         check()
-        for name in names:
-            each_server.http.delete(f"/v1/models/{name}")
+        if operation.method.upper() != "GET":  # it may have changed or deleted them
+            names[:] = [model.name for model in taught_models(each_server)]
 
 
 @pytest.mark.parametrize("route", ["exemplars", "predictions", "archive"])

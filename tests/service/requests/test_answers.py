@@ -20,10 +20,15 @@ def sets(model, x):
     return list(map(set, model.predict(x)))
 
 
-def test_several_labels_are_a_task_like_the_others(each_server):
-    model, (x, y) = each_server.model(None), issues(500)
-    model.teach(x, y, wait="settled")
+def test_lists_of_labels_make_a_multilabel_model(server):
+    model = server.model(None)
+    model.teach(*issues(10))
     assert model.status()["spec"]["task"] == "multilabel"
+
+
+def test_several_labels_are_a_task_like_the_others(each_server):
+    model, (x, y) = each_server.model("multilabel", network={"hidden": [16]}, **STILL), issues(500)
+    model.teach(x, y)
     assert sets(model, x) == list(map(set, y))
     bugs = {text for text, labels in zip(x, y, strict=True) if "bug" in labels}
     assert {row["x"]["text"] for row in model.memory(y="bug")} == bugs

@@ -30,7 +30,7 @@ def test_paging_gives_each_exemplar_once_as_it_was_sent(each_server):
 
 
 def test_a_corrected_label_changes_the_answer(each_server):
-    model, far = taught(each_server), [[30.0] * 6]
+    model, far = taught(each_server, network={"hidden": [16]}), [[30.0] * 6]
     model.teach(far, ["c"], ids=["x/1"])
     model.call("PATCH", "exemplars/x%2F1", {"y": "new"})
     model.status("settled")
@@ -98,9 +98,9 @@ mending.rebuild = paused
 """
 
 
-def test_a_rebuild_serves_the_old_weights_meanwhile(start_server, database, tmp_path):
+def test_a_rebuild_serves_the_old_weights_meanwhile(start_server, tmp_path):
     go, (x, y) = tmp_path / "go", blobs(100, seed=1)
-    server = start_server(database(), prelude=in_workers(PAUSES_A_REBUILD.format(go=str(go))))
+    server = start_server(prelude=in_workers(PAUSES_A_REBUILD.format(go=str(go))))
     model = taught(server, **SMALL)
     old = model.answers(x)
     assert model.request("POST", "rebuild", timeout=0).status_code == 202

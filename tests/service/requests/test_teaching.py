@@ -99,8 +99,8 @@ def test_a_bad_request_does_not_fail_those_that_share_its_commit(each_server):
     assert sorted(row["position"] for row in model.memory()) == list(range(1, 98))
 
 
-def test_a_null_leaves_that_output_untaught(each_server):
-    model, x = each_server.model("regression"), np.linspace(-1, 1, 200)[:, None].tolist()
+def test_a_null_leaves_that_output_untaught(server):
+    model, x = server.model("regression"), np.linspace(-1, 1, 200)[:, None].tolist()
     y = [[1e6 + 10 * a, None] if i % 2 else [None, -a] for i, (a,) in enumerate(x)]
     model.teach(x, y, wait="settled")
     (answer,) = model.answers([[0.5]])

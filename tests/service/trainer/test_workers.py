@@ -140,8 +140,8 @@ def test_a_second_worker_comes_for_a_second_busy_model_and_then_goes(server, sta
         return len(set(re.findall(r"<taught by \d+>", busy.log))) > 1
 
     teach(first, undisturbed)
-    teach(second)
     assert len(busy.workers()) == 1
+    teach(second)
     eventually(two_have_taught, seconds=60)
     eventually(lambda: len(busy.workers()) == 1)
     assert first.memory() == second.memory() == undisturbed.memory()
