@@ -75,7 +75,7 @@ def backtest(
     """See how Everlearn would have done on a file's rows, in order. It needs no server."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from everlearn.cli import showing, terminal
-    from everlearn.cli.backtest import pictures, report
+    from everlearn.cli.backtest import findings, pictures
     from everlearn.cli.backtest.prequential import replay
     from everlearn.cli.reading.known import KnownModel
     from everlearn.cli.reading.plan import read
@@ -85,8 +85,8 @@ def backtest(
         raise SystemExit(f"The picture's name must end in .svg, and {svg} does not.")
     with terminal.plain_errors():
         with read(file, choices, KnownModel(), task) as plan:
-            result = report.judged(replay(plan, delay, batch), target)
-        echo(showing.as_json(result) if json else report.in_words(result, target))
+            result = findings.judged(replay(plan, delay, batch), target)
+        echo(showing.as_json(result) if json else findings.in_words(result, target))
         if svg:
             svg.write_text(pictures.as_svg(result.chart), encoding="utf-8")
             terminal.tell([f"Wrote {svg}."])
