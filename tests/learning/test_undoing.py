@@ -71,5 +71,5 @@ def test_a_correction_that_was_sent_twice_is_undone_to_the_label_before_it():
     pupil = Pupil(idle=False).teach(x, y, ids=[str(n) for n in range(100)])
     for _ in range(2):
         pupil.correct(x[:1], 1 - y[:1], ids=["0"])
-    assert pupil.undo(101, 102).relabelled == 1
+    assert pupil.undo(101, 102).relabelled == 1 and not len(pupil.learner.table.corrected)
     assert pupil.held.batch.targets[pupil.held.batch.ids.index("0")] == y[0]

@@ -58,12 +58,14 @@ def _correct_some(learner: Learner, batch: Batch, slots: Array | None) -> Steps[
     for row, one in enumerate(ones):
         named = _named(table, one, keys[row]) if slots is None else slots[[row]]
         withdrawn.append(table.targets[named[table.active[named]]])
-        position, was_corrected = int(one.positions[0]), table.marks["corrected"][named].any()
-        release(table, table.corrected[table.readings[table.corrected] == keys[row]], position)
+        position = int(one.positions[0])
         is_held = len(named) and table.readings[named[0]] == keys[row]
-        if was_corrected and is_held and (table.targets[named] == one.targets).all():
-            held = named  # a retry, which must not overwrite the label that is kept for undoing
+        standing = table.corrected[table.readings[table.corrected] == keys[row]]
+        if np.isin(standing, named).any() and (table.targets[named] == one.targets).all():
+            release(table, standing)  # a retry ends nothing, and keeps the label saved for undoing
+            held = named
         else:
+            release(table, standing, position)
             held = _relabel(learner, named, one.targets) if is_held else _add(learner, named, one)
         _mark(table, held, position, position if slots is None else 0)
         placed += held.tolist()

@@ -146,7 +146,7 @@ class Learner(Part):
 
     @property
     def retired(self) -> int:
-        return int(self.retirement.retired.sum())
+        return int(self.retirement.retired.sum()) + self.retirement.in_bad_batches
 
     @property
     def ensembles(self) -> list[Ensemble]:

@@ -80,8 +80,9 @@ def retire_bad_batch(learner: "Learner") -> None:
     if len(bad := slots[bad_batch(chances, table.labels[slots])]):
         first, last = table.positions[bad[[0, -1]]]
         is_victim = marks["dormant"] & (first <= marks["decided"]) & (marks["decided"] <= last)
-        retire(learner, bad, int(table.positions[slots[-1]]))
-        wake(learner, np.flatnonzero(is_victim))
+        retire(learner, bad, table.positions[bad])
+        learner.retirement.in_bad_batches += len(bad)
+        wake(learner, np.flatnonzero(is_victim & (table.positions < first)))
 
 
 def _describer(learner: "Learner", suspect: int, *, by_one_member: bool = False) -> Describe:

@@ -111,7 +111,8 @@ def test_a_run_of_inverted_labels_is_retired_and_its_victims_wake_when_good_ones
     held = pupil.teach(*rare_rows(rng, 600), entry=50).settle().held
     retired = held.batch.positions[held.marks["dormant"]]
     assert np.count_nonzero((retired > 2000) & (retired <= 2150)) > 110
-    assert len(retired) < 160
+    assert len(retired) < 160 < pupil.learner.retired
+    assert pupil.undo(2750, 2750).woken == 0
 
 
 def test_a_burst_of_real_rare_cases_is_not_a_bad_batch():

@@ -42,6 +42,7 @@ class Retirement(Part):
         "onsets": "onsets",
         "rests": "rests",
         "retired": "retired",
+        "in_bad_batches": "in_bad_batches",
         "error_rate": "usual",
         "clock": "clock",
         "next_search": "next_search",
@@ -55,6 +56,7 @@ class Retirement(Part):
         self.onsets = np.zeros(0, np.int64)  # the position at which each sum left zero
         self.rests = np.zeros(0, np.int64)  # when each may be looked into again
         self.retired = np.zeros(0, np.int64)
+        self.in_bad_batches = 0  # retired rows that were never really of their class
         self.usual = 0.0
         self.clock = self.next_search = self.next_recheck = 0  # in rows
         self.patience = INTERVAL  # rows between rechecks; it grows while they wake nothing
