@@ -35,7 +35,12 @@ export function ask({ title, content, action, kind = "primary", work }) {
   draw();
   dialog.showModal();
   dialog.querySelector("input")?.select();
-  return new Promise((resolve) => (dialog.onclose = () => resolve(result)));
+  return new Promise((resolve) => {
+    dialog.onclose = () => {
+      if (!dialog.open) dialog.replaceChildren(); // it may show an exemplar that is now erased
+      resolve(result);
+    };
+  });
 }
 
 /** If the button that opened the dialog has gone with its row, go on from the announcement. */

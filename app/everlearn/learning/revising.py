@@ -132,11 +132,13 @@ def follow_recurring(learner: "Learner", new: Batch, first: "FirstAnswers") -> A
     for dispute in recurring.observe(places, targets, said, wrong, new.positions, unit):
         stale, fresh = recurring.examine(dispute, table, describe, unit, learner.rng)
         if len(stale):
+            label = int(table.labels[stale[0]])
+            moved = int(np.ptp(recurring.answers[dispute], axis=0).argmax())
+            output = label if table.targets.ndim == 1 else moved
             # A recheck samples the whole class, so it can only judge a large part of one.
-            is_large = len(stale) > table.class_sizes[table.labels[stale[0]]] / 4
-            output = int(np.ptp(recurring.answers[dispute], axis=0).argmax()) if is_large else None
-            retire(learner, stale, int(recurring.onsets[dispute]), output)
-            learner.retirement.retired[min(table.labels[stale[0]], head.outputs - 1)] += len(stale)
+            is_large = len(stale) > table.class_sizes[label] / 4
+            retire(learner, stale, int(recurring.onsets[dispute]), output if is_large else None)
+            learner.retirement.retired[output] += len(stale)
             if len(true_again := fresh[~table.active[fresh]]):
                 wake(learner, true_again)
             found.append(fresh[np.argsort(table.positions[fresh])[-RUNS[-1] :]])
