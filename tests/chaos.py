@@ -151,8 +151,7 @@ class Client:
         first = self.random.choice(taught)
         run = range(first, first + self.random.randint(1, 40))
         run = list(takewhile(taught.__contains__, run))
-        # A 202 says that it is queued. Sending it again would queue a second rebuild.
-        self.until_answered("POST", "undo", {"from": first, "to": run[-1]}, also=[202])
+        self.until_answered("POST", "undo", {"from": first, "to": run[-1]})
         self.held = {id: row for id, row in self.held.items() if row.position not in run}
         self.check()
 
@@ -237,10 +236,10 @@ def run(server, kills, clients=3):
     """Returns counts of what was done, and the erased ids, if every model was as acknowledged."""
     team = [Client(server, seed) for seed in range(clients)]
     stop, rng, counts = threading.Event(), random.Random(0), Counter()
-    turns = cycle([["workers"], ["server"], ["workers", "server"]])
+    turns, last_done = cycle([["workers"], ["server"], ["workers", "server"]]), [0] * clients
 
-    def done():
-        return sum(client.counts[name] for client in team for name in OPERATIONS)
+    def done(clients=team):
+        return sum(client.counts[name] for client in clients for name in OPERATIONS)
 
     with ThreadPoolExecutor(clients) as pool:
         running = [pool.submit(client.run, stop) for client in team]
@@ -251,6 +250,11 @@ def run(server, kills, clients=3):
                 goal = done() + (rng.randint(1, 20) if number % 4 < 3 else 0)
                 while done() < goal and not stop.wait(0.01):
                     pass
+                # A retraining starts again at each kill, so now and then all must get past theirs.
+                for client, before in zip(team, last_done, strict=True) if number % 4 == 2 else ():
+                    while done([client]) == before and not stop.wait(0.01):
+                        pass
+                last_done = [done([client]) for client in team]
                 if stop.wait(rng.uniform(0, 0.2)):
                     break
                 counts["kills while rehearsal was under way or due"] += any(

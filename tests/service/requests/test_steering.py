@@ -19,7 +19,8 @@ def test_undo_takes_back_a_batch_and_can_itself_be_undone(each_server):
     status = model.status()
     assert (status["memory"]["size"], sorted(status["classes"])) == (300, [1, 2, 3, 7])
     assert model.accuracy(x, np.where(y, y, 7)) > 0.98
-    assert model.call("POST", "undo", {"from": 250, "to": 300})["undone"] == 0
+    again = model.call("POST", "undo", {"from": 250, "to": 300})
+    assert (again["undone"], again["rebuilt"]) == (0, False)
 
     assert model.call("POST", f"snapshots/{undone['undo']}/restore")["brought_back"] == 100
     assert model.status()["memory"]["size"] == 400

@@ -154,6 +154,9 @@ def mend(state: State, command: Command) -> Steps[Outcome]:
 
 def _undo(state: State, first: int, last: int) -> Steps[Outcome]:
     progress, before = state.progress, state.progress.rows
+    outcome = {"undone": before.without(first, last).undone_beyond(before), "undo": progress.entry}
+    if not outcome["undone"]:  # a retry must not cost another retraining
+        return undoing.UndoCounts(0, 0, 0, rebuilt=False)._asdict() | outcome
     undone = yield from undoing.undo(state.learner, first, last)
     if undone.rebuilt and not state.learner.size:
         state.learner = Learner(state.spec.settings())
@@ -163,10 +166,7 @@ def _undo(state: State, first: int, last: int) -> Steps[Outcome]:
     state.quality.undo(first, last)
     watching.note_undo(state, first, last)
     watching.audit(state, progress.learned)
-    return undone._asdict() | {
-        "undone": progress.rows.undone_beyond(before),
-        "undo": progress.entry,
-    }
+    return undone._asdict() | outcome
 
 
 def restore(now: State, then: State, position: int) -> Outcome:
