@@ -45,12 +45,12 @@ def history(count):
     texts = [
         chance.choice(OPENINGS) + " ".join(map(chance.choice, SUBJECTS[team])) for team in teams
     ]
-    return [{"text": text, "channel": chance.choice(["mail", "chat"])} for text in texts], teams
+    return [{"text": text} for text in texts], teams
 
 
 def route(tickets, ticket_id, text):
     """Send a ticket to its team, or to a person if the model is unsure or on unfamiliar ground."""
-    ticket = {"text": text, "channel": "mail"}
+    ticket = {"text": text}
     [answer] = tickets.predictions([ticket], [ticket_id], precision=0.95, explain=1, reasons=2)
     trusted = not answer.abstain and answer.novelty < 0.8
     print(f"{text} -> {answer.y if trusted else 'a person'}")
