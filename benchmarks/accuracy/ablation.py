@@ -25,6 +25,7 @@ TRIALS |= {
     "noisy table, loss": trials.noisy,
     "wide clouds": trials.clouds,
     "probability error": trials.calibration,
+    "Adult, 300 rows, loss": lambda *trial: 100 * refit.loss_at("adult", 300, *trial),
     "pm25, 1,500 rows, error": partial(refit.loss_at, "pm25", 1500),
 }
 
@@ -32,7 +33,7 @@ TRIALS |= {
 MECHANISMS = {
     "rehearsal": ({"idle": False}, "noisy table, loss"),
     "gains": ({"gain_rate": 0}, "noisy table, loss"),
-    "noise in rehearsal": ({"noise": 0}, "Letter, 5,000"),
+    "noise in rehearsal": ({"noise": 0}, "Adult, 300 rows, loss"),
     "shifting": ({"shift_tolerance": -1e9}, "MNIST, 200"),
     "warm-up": ({"warm_up": 1}, "wide clouds"),
     "small first layer": ({"first_layer_init": 1e9}, "wide clouds"),
@@ -50,7 +51,7 @@ MECHANISMS = {
     "balancing and thinning": ({"policy": "reservoir"}, "rare classes, mean recall"),
     "drawing rows by their weight": ({"mass_power": 0}, "probability error"),
     "discounting near-copies": ({"crowd": 2}, "near-copy flood"),
-    "dwelling on new classes": ({"new_class_share": 0}, "new class from five"),
+    "oversampling new classes": ({"new_class_share": 0}, "new class from five"),
     "credit for new classes": ({"new_class_credit": 0}, "new class from five"),
     "retirement": ({"alarm": 1e9}, "relabelled classes"),
     "retiring a bad batch": ({"bad_batch_rows": 0}, "bad batch, ROC area"),
