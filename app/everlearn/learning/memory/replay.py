@@ -13,6 +13,7 @@ from everlearn.learning.memory.marks import NO_FOLD
 from everlearn.learning.memory.table import NO_SLOTS, Table
 
 RECENT = 2048  # at most this many of the newest rows count as recent
+SCANNED = 65_536  # about the most slots among which held-out rows are chosen
 
 
 class Replay(Part):
@@ -83,8 +84,12 @@ class Replay(Part):
         The same memory always gives the same ones, so that two losses can be compared.
         """
         table, labels = self.table, self.table.labels
-        top = table.top
-        slots = np.flatnonzero(table.active[:top] & (table.marks["fold"][:top] != NO_FOLD))
+        # Of a large memory, only an even sample and the rare classes are looked at.
+        stride = table.top // SCANNED + 1
+        is_candidate = (table.class_sizes <= 64 * stride).take(labels[: table.top])
+        is_candidate[::stride] = True
+        slots = np.flatnonzero(is_candidate & table.active[: table.top])
+        slots = slots[table.marks["fold"][slots] != NO_FOLD]
         sizes = np.bincount(labels[slots])
         if len(slots) > most:
             # Each class keeps the rows with the lowest hashes, up to a quota.

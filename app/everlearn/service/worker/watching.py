@@ -17,6 +17,7 @@ AUDIT_ROWS = 2000
 """Both the new rows between audits, and about how many held-out rows one tests."""
 TROUBLED_AUDIT_ROWS = 200  # between audits while a class has slipped, or rows are being retired
 PROFILE_ROWS = 400, 4000  # the fewest that a profile is made from, and the most between two
+MOST_SORTED = 65_536  # of a larger memory, a profile is made from an even sample
 BLOCK = 128  # rows of a large upload that are judged together
 SLIP, GOOD = 0.3, 0.6  # a class has slipped if its recall was GOOD, and has fallen by SLIP
 
@@ -88,6 +89,7 @@ def profile(state: State) -> None:
     table, watch = state.learner.table, state.watch
     watch.profile, watch.profiled = {}, state.progress.learned
     if len(slots := table.slots()) >= PROFILE_ROWS[0]:
+        slots = slots[:: len(slots) // MOST_SORTED + 1]
         slots = slots[table.positions[slots].argsort(kind="stable")][sample_of(len(slots))]
         distinct, rows = np.unique(slots, return_inverse=True)
         inputs = columns_of(rows_from(table.held(distinct)), state.schema)[0]
