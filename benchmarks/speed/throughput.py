@@ -110,7 +110,10 @@ def by_models() -> Iterator[Row]:
         for count in (1, 2, 4):
             models = [server.model(rehearsal={"idle": False}) for _ in range(count)]
             teaching = pool.map(lambda model: server.connect().teach(model, lessons), models)
-            yield {"models": str(count), "rows": rate(count * 60_000, seconds(list, teaching))}
+            yield {
+                "models": str(count),
+                "rows a second": rate(count * 60_000, seconds(list, teaching)),
+            }
 
 
 def by_connections() -> Iterator[Row]:
