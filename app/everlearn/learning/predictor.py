@@ -79,6 +79,13 @@ class Predictor:
         through = Pass(self.inputs, values, tokens, [x], outputs[None])
         return HeldOut(sample, through, outputs, lambda v, t: answer(self.inputs(v), t))
 
+    def answer_held_out(self, sample: Sample) -> Forecast:
+        """Each row's answer from the member that never trained on it."""
+        through = self.held_out(sample).through
+        if self.recent:  # the newest rows correct answers by where the whole model places them
+            through = replace(through, given=self.run(sample.features).given)
+        return self.answer(through)
+
     @cached_property
     def fingerprint(self) -> str:
         digest = hashlib.sha256()

@@ -71,10 +71,12 @@ def revise(learner: "Learner", rows: int, *, quiet: bool) -> None:
 def retire_bad_batch(learner: "Learner") -> None:
     """Retire any run of wrong labels that has ended, before rehearsal can learn it by heart, and
     wake the rows that it retired."""
+    if learner.settings.task != "classification":
+        return
     table, marks, predictor = learner.table, learner.table.marks, learner.ensemble.predictor()
     slots = np.flatnonzero(table.active & (marks["fold"] != NO_FOLD))
     slots = slots[np.argsort(-table.positions[slots])[: learner.tuning.bad_batch_rows][::-1]]
-    if learner.settings.task != "classification" or not len(slots):
+    if not len(slots):
         return
     chances = predictor.head.expected(predictor.held_out(table.sample(slots)).through)
     if len(bad := slots[bad_batch(chances, table.labels[slots])]):

@@ -1,7 +1,5 @@
 """What a multilabel learner has forgotten, label by label. `report` tells it for classes."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from everlearn.learning.batch import Array
@@ -19,10 +17,7 @@ def audit_labels(learner: Learner, most: int, labels: int) -> tuple[Array, Array
     rows, found = np.zeros((2, labels), np.int64)
     if (predictor := learner.predictor()) and len(slots := learner.replay.held_out(most)):
         sample = learner.table.sample(slots)
-        through = predictor.held_out(sample).through
-        if predictor.recent:  # the newest rows correct answers by where the whole model places them
-            through = replace(through, given=predictor.run(sample.features).given)
-        said, has = predictor.answer(through), unpacked(sample.targets, labels)
+        said, has = predictor.answer_held_out(sample), unpacked(sample.targets, labels)
         rows, found = has.sum(0), (has & unpacked(predictor.head.decided(said), labels)).sum(0)
     # A label's only row is judged by a member that has never met the label.
     return found / np.where(rows > 1, rows, np.nan), rows

@@ -30,12 +30,9 @@ def audit(learner: Learner, most: int, *, served: bool = True) -> tuple[ClassTot
     weights *= table.marks["importance"][slots]
     weights = weights * head.counts.clip(1)[labels] / np.bincount(labels, weights)[labels]
     totals, rows = ClassTotals(head.outputs), np.bincount(labels, minlength=head.outputs)
+    predictor = predictor if served else replace(predictor, recent=None)
     for part in (slice(start, start + 1024) for start in range(0, len(slots), 1024)):
-        sample = table.sample(slots[part])
-        through = predictor.held_out(sample).through
-        if recent := predictor.recent if served else None:
-            through = replace(through, given=predictor.run(sample.features).given)
-        said = replace(predictor, recent=recent).answer(through)
+        said = predictor.answer_held_out(table.sample(slots[part]))
         totals.add(score(said, labels[part]), weights[part])
     # A class's only row is judged by a member that has never met the class.
     can_tell = (rows > 0) & (np.maximum(rows, head.counts) > 1)

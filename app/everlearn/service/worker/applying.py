@@ -154,13 +154,14 @@ def mend(state: State, command: Command) -> Steps[Outcome]:
 
 def _undo(state: State, first: int, last: int) -> Steps[Outcome]:
     progress, before = state.progress, state.progress.rows
-    outcome = {"undone": before.without(first, last).undone_beyond(before), "undo": progress.entry}
+    after = before.without(first, last)
+    outcome = {"undone": after.undone_beyond(before), "undo": progress.entry}
     if not outcome["undone"]:  # a retry must not cost another retraining
         return undoing.UndoCounts(0, 0, 0, rebuilt=False)._asdict() | outcome
     undone = yield from undoing.undo(state.learner, first, last)
     if undone.rebuilt and not state.learner.size:
         state.learner = Learner(state.spec.settings())
-    progress.undone = before.without(first, last).undone
+    progress.undone = after.undone
     pinning.replace_champion(state)
     progress.served_since = progress.learned
     state.quality.undo(first, last)

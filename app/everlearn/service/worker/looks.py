@@ -44,7 +44,7 @@ def suspects(
     if not len(slots := slots[table.active[slots]]):
         return [], rest
     sample = table.sample(slots)
-    said = predictor.answer(predictor.held_out(sample).through)
+    said = predictor.answer_held_out(sample)
     scores, decided = predictor.head.label_error(said, sample.targets), predictor.head.decided(said)
     scores[answer_keys(decided) == answer_keys(sample.targets)] = 0
     worst = np.argsort(-scores, kind="stable")[: min(limit, np.count_nonzero(scores > 0))]
